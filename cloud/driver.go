@@ -1,0 +1,80 @@
+// Package cloud is what the core knows about any cloud: the Provider, its instances, our marks and error kinds.
+package cloud
+
+import (
+	"context"
+	"crypto/tls"
+	"net/http"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
+)
+
+// Driver is one cloud, under the name that the agent knows it by.
+type Driver struct {
+	Name string
+	// MaxUserData is the most user data that the cloud takes, in bytes before base64.
+	MaxUserData int
+	// NewAccount returns empty settings for the agent's target block.
+	NewAccount func() Account
+	// NewShape returns empty settings for a policy's target block.
+	NewShape func() Shape
+}
+
+// Account is the cloud's part of the agent config.
+type Account interface {
+	// Keys returns the rows that fill this Account.
+	Keys() []setting.Key
+	// Connect completes the settings from the environment and local files. It uses no network.
+	// The Session is nil if any problem is an error.
+	Connect(Options) (Session, setting.Problems)
+}
+
+// Shape is the cloud's part of a policy: what a new instance looks like.
+type Shape interface {
+	// Keys returns the rows that fill this Shape.
+	Keys() []setting.Key
+	// Check finds what single keys cannot show: rival or missing keys, and names that this cloud refuses.
+	// It uses no network.
+	Check(Pool) setting.Problems
+}
+
+// Options is what the core lends to a Session.
+type Options struct {
+	// HTTP returns a client of the shared HTTP layer, cloud/transport. A nil config trusts the system's roots.
+	HTTP   func(*tls.Config) *http.Client
+	Getenv func(string) string
+	Log    hclog.Logger
+	// ActionTimeout bounds a provider's own waits, such as for a busy load balancer.
+	ActionTimeout time.Duration
+}
+
+// Session is one login, shared by the pools of one target block. It logs in when first used.
+type Session interface {
+	// Login proves the credentials, the region and the endpoints with read-only requests.
+	Login(ctx context.Context) error
+	// Provider binds the session to a pool. The shape comes from the same Driver, and has passed Check.
+	Provider(Pool, Shape) Provider
+}
+
+// Pool holds the policy keys that every cloud shares.
+type Pool struct {
+	Name           string
+	FixedName      string // set if NamePrefix is not
+	NamePrefix     string
+	SecurityGroups []string
+	SpreadZones    bool // evenly_split_azs
+}
+
+// NameSuffixLength is how much of a random UUID follows a name prefix.
+const NameSuffixLength = 13
+
+// InstanceName returns the name of the instance that was given this random UUID.
+func (p Pool) InstanceName(randomUUID string) string {
+	if p.FixedName != "" {
+		return p.FixedName
+	}
+	return p.NamePrefix + randomUUID[:NameSuffixLength]
+}

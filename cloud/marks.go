@@ -1,0 +1,136 @@
+package cloud
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
+)
+
+// The names of marks are a stored format: docs/safety.md. Every later release must read them.
+const (
+	// MarkPrefix begins every key of ours, so a policy's own metadata and labels may not.
+	MarkPrefix = "na_"
+	// PoolMark is the label, or with ":" and the pool's name the tag, that makes an instance ours.
+	PoolMark = "na_pool"
+	// ProtectedMark is set to "true" by people, to keep an instance from being picked.
+	ProtectedMark = "autoscaler.protected"
+
+	markLaunch     = "na_launch"
+	markZone       = "na_zone"
+	markTemplate   = "na_template"
+	markReplaces   = "na_replaces"
+	markNode       = "na_node"
+	markRetiring   = "na_retiring"
+	markUnattached = "na_unattached"
+	markSpared     = "na_spared_until"
+	markStrikes    = "na_strikes"
+
+	// Exoscale's label values may not begin with a digit.
+	valuePrefix = "v-"
+)
+
+// Marks is what we store on an instance, as Nova metadata or Exoscale labels.
+type Marks struct {
+	Launch     string // a token of the create; empty if someone else made the instance
+	Zone       string // the zone asked for, which Nova forgets when a spawn fails
+	Template   string // a hash of the user-data template
+	Replaces   string // the ID of the instance that it succeeds
+	Node       string // the ID of the node that it joined as
+	Retiring   string // why we are removing it
+	Unattached bool   // Attach has yet to succeed
+	// SparedUntil keeps it from being picked, after a person's veto or a refused delete.
+	SparedUntil time.Time
+	Strikes     Strikes
+	// Protected is ProtectedMark, which we only read.
+	Protected bool
+}
+
+// Strikes counts the successors that failed in a row under one revision of the policy and its image.
+type Strikes struct {
+	Count    int
+	Revision string
+	At       time.Time
+}
+
+// MarkChanges holds new values by key. An empty value removes the key.
+type MarkChanges map[string]string
+
+// ParseMarks reads our marks from all of an instance's metadata. A malformed mark reads as absent.
+func ParseMarks(labels map[string]string) Marks {
+	value := func(key string) string { return strings.TrimPrefix(labels[key], valuePrefix) }
+	marks := Marks{
+		Launch: value(markLaunch), Zone: value(markZone), Template: value(markTemplate),
+		Replaces: value(markReplaces), Node: value(markNode), Retiring: value(markRetiring),
+		Unattached: value(markUnattached) == "true", SparedUntil: parseUnix(value(markSpared)),
+		Strikes: parseStrikes(value(markStrikes)),
+	}
+	if text, ok := labels[ProtectedMark]; ok {
+		protected, clear := setting.ParseBool(text)
+		marks.Protected = protected || !clear // a slip of the pen must not cost a server
+	}
+	return marks
+}
+
+// Labels returns the marks as they are stored.
+func (m Marks) Labels() map[string]string {
+	values := map[string]string{
+		markLaunch: m.Launch, markZone: m.Zone, markTemplate: m.Template,
+		markReplaces: m.Replaces, markNode: m.Node, markRetiring: m.Retiring,
+	}
+	if m.Unattached {
+		values[markUnattached] = "true"
+	}
+	if !m.SparedUntil.IsZero() {
+		values[markSpared] = strconv.FormatInt(m.SparedUntil.Unix(), 10)
+	}
+	if s := m.Strikes; s.Count > 0 {
+		values[markStrikes] = fmt.Sprintf("%d_%d_%s", s.Count, s.At.Unix(), s.Revision)
+	}
+	for key, value := range values {
+		if value == "" {
+			delete(values, key)
+		} else {
+			values[key] = valuePrefix + value
+		}
+	}
+	return values
+}
+
+// ChangesTo returns the writes that turn m into wanted.
+func (m Marks) ChangesTo(wanted Marks) MarkChanges {
+	changes := MarkChanges(wanted.Labels())
+	for key, old := range m.Labels() {
+		switch value, kept := changes[key]; {
+		case !kept:
+			changes[key] = ""
+		case value == old:
+			delete(changes, key)
+		}
+	}
+	return changes
+}
+
+func parseUnix(text string) time.Time {
+	seconds, err := strconv.ParseInt(text, 10, 40)
+	if err != nil || seconds <= 0 {
+		return time.Time{}
+	}
+	return time.Unix(seconds, 0)
+}
+
+func parseStrikes(text string) Strikes {
+	countText, rest, _ := strings.Cut(text, "_")
+	atText, revision, ok := strings.Cut(rest, "_")
+	if !ok {
+		return Strikes{}
+	}
+	count, err := strconv.Atoi(countText)
+	at := parseUnix(atText)
+	if err != nil || count <= 0 || at.IsZero() {
+		return Strikes{}
+	}
+	return Strikes{Count: count, Revision: revision, At: at}
+}

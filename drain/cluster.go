@@ -1,0 +1,73 @@
+// Package drain is all that talks to Nomad: nodes, allocations, drains, metadata and purges.
+package drain
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+var (
+	// ErrNotFound means that Nomad answered, and does not know the node or job.
+	ErrNotFound = errors.New("not found in Nomad")
+	// ErrDenied means that the token lacks a capability, which the wrapping error names.
+	ErrDenied = errors.New("permission denied")
+)
+
+// Cluster is Nomad as the core needs it. It is safe for concurrent use. No method blocks for a change, and
+// none reads from a follower that may be stale. Results may be shared, and must not be changed.
+type Cluster interface {
+	// Nodes returns every node, from a listing that began after since or after this call.
+	// It costs one request, and one more for each node that is new or has changed.
+	Nodes(ctx context.Context, since time.Time) ([]*Node, error)
+	// Node reads one node afresh.
+	Node(ctx context.Context, nodeID string) (*Node, error)
+	// OwnNode returns the ID of the node that this process runs on as a Nomad task, or "".
+	OwnNode(ctx context.Context) (string, error)
+
+	// CanSeeWork returns ErrDenied unless the token can read jobs in every namespace.
+	// Without that, Nomad answers as if a busy node were empty.
+	CanSeeWork(ctx context.Context) error
+	// Allocations returns those that have not really stopped, by node ID, for the whole cluster.
+	Allocations(ctx context.Context) (map[string][]Allocation, error)
+	// NodeAllocations returns one node's that have not really stopped, with Protected filled in.
+	NodeAllocations(ctx context.Context, nodeID string) ([]Allocation, error)
+	// Job reads a job's latest version.
+	Job(ctx context.Context, key JobKey) (*Job, error)
+
+	// Drain starts a drain that carries the claim.
+	Drain(ctx context.Context, nodeID string, claim Claim, spec Spec) error
+	// Undo ends our drain, whether it is running or complete, records the claim as undone, and makes the node
+	// eligible. If it is cut short the node shows the undone claim or the old one, and it can be repeated.
+	Undo(ctx context.Context, nodeID string, claim Claim) error
+	// SetMeta merges into a node's dynamic metadata; nil unsets. It gives up soon on a frozen client.
+	SetMeta(ctx context.Context, nodeID string, meta map[string]*string) error
+	// LiveMeta asks the client itself for its metadata, which Node.Meta follows some ten seconds late.
+	// It gives up soon on a frozen client.
+	LiveMeta(ctx context.Context, nodeID string) (map[string]string, error)
+	// Purge makes Nomad forget a node. Already gone is success.
+	Purge(ctx context.Context, nodeID string) error
+}
+
+// Spec says how to drain.
+type Spec struct {
+	Deadline         time.Duration // as in Nomad: 0 is none, and below 0 stops everything at once
+	IgnoreSystemJobs bool
+}
+
+// Claim is what we store in a drain's meta. It binds only the server that it names.
+type Claim struct {
+	Pool     string
+	ServerID string
+	Reason   string
+	Undone   bool
+}
+
+// Keys of node and job metadata. They are a stored format: docs/safety.md.
+const (
+	MetaState     = "unique.autoscaler.state"
+	MetaReason    = "unique.autoscaler.reason"
+	MetaPool      = "unique.autoscaler.pool"
+	MetaOwnedKeys = "unique.autoscaler.keys"
+	MetaProtected = "autoscaler.protected"
+)

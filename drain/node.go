@@ -1,0 +1,86 @@
+package drain
+
+import (
+	"net/netip"
+	"time"
+)
+
+// Status is a node's status, in Nomad's words.
+type Status string
+
+// The statuses.
+const (
+	Initializing Status = "initializing"
+	Ready        Status = "ready"
+	Disconnected Status = "disconnected"
+	Down         Status = "down"
+)
+
+// Node is a Nomad client.
+type Node struct {
+	ID, Name                    string
+	Datacenter, Class, NodePool string
+	Addresses                   []netip.Addr // all that it advertises or has fingerprinted, without loopback
+	Attributes, Meta            Properties
+	CreateIndex                 uint64
+
+	Status Status
+	// StatusSince is when it took its status. It is only sure for a node that is down or disconnected.
+	StatusSince time.Time
+	// FirstSeen is the time of its oldest remaining event: it registered then or earlier.
+	FirstSeen time.Time
+	Eligible  bool
+	LastDrain *Drain // nil if it was never drained
+
+	// Capacity is what allocations may use: its resources less those reserved.
+	Capacity      Resources
+	MaxAllocs     int // 0 is no limit
+	ReservedPorts []PortRange
+	Drivers       []string // detected and healthy
+	HostVolumes   []HostVolume
+	Devices       []Device
+}
+
+// Alive is true unless the node is down: a disconnected one may well be running work.
+func (n *Node) Alive() bool { return n.Status != Down }
+
+// Draining is true while anyone's drain is running.
+func (n *Node) Draining() bool { return n.LastDrain != nil && n.LastDrain.Status == DrainRunning }
+
+// DrainStatus is a drain's status, in Nomad's words.
+type DrainStatus string
+
+// The drain statuses. Complete comes while some allocations are still stopping.
+const (
+	DrainRunning  DrainStatus = "draining"
+	DrainComplete DrainStatus = "complete"
+	DrainCanceled DrainStatus = "canceled"
+)
+
+// Drain is a node's latest drain. Nomad keeps it after the node is made eligible again.
+type Drain struct {
+	Status           DrainStatus
+	Started, Updated time.Time
+	Claim            *Claim // nil if the drain is someone else's
+	// Overridden is when someone last toggled the node's eligibility, either way, after this drain began.
+	// It is zero if nobody has. Cluster.Undo never sets it.
+	Overridden time.Time
+}
+
+// Resources is an amount of what the scheduler packs.
+type Resources struct{ CPU, MemoryMB, DiskMB int64 }
+
+// PortRange includes both ends.
+type PortRange struct{ First, Last int }
+
+// HostVolume is a directory that a node offers.
+type HostVolume struct {
+	Name     string
+	ReadOnly bool
+}
+
+// Device is a number of like devices: healthy ones on a node, or those that an allocation holds.
+type Device struct {
+	Vendor, Type, Model string
+	Count               int
+}
