@@ -1,0 +1,48 @@
+version: "2"
+
+run:
+  timeout: 15m
+  build-tags: [openstack, exoscale]
+
+linters:
+  default: standard # errcheck, govet, ineffassign, staticcheck, unused
+  enable:
+    - bidichk
+    - copyloopvar
+    - durationcheck
+    - errorlint
+    - gocheckcompilerdirectives
+    - makezero
+    - misspell
+    - nilnesserr
+    - nolintlint
+    - reassign
+    - unconvert
+    - usestdlibvars
+    - wastedassign
+  settings:
+    errorlint:
+      errorf: false # %v is how we keep a cause out of errors.Is on purpose
+    misspell:
+      ignore-rules: [availavility] # os-nova spells its key so
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    staticcheck:
+      checks:
+        - all
+        - -QF1001 # De Morgan's law is a matter of taste
+        - -QF1008 # so is naming an embedded field
+        - -ST1005 # our errors may start with Nomad, Nova or Exoscale
+  exclusions:
+    presets: [std-error-handling]
+    rules:
+      - path: _test\.go
+        linters: [errcheck]
+
+formatters:
+  enable: [gofmt]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
