@@ -1,0 +1,79 @@
+package transport
+
+import (
+	"context"
+	"math"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+// rateMargin keeps uneven delays on the way from crowding one more request into the cloud's second.
+const rateMargin = 0.97
+
+// gate decides when a request may begin.
+type gate struct {
+	slots   chan struct{}
+	limiter *rate.Limiter
+
+	mu          sync.Mutex
+	pausedUntil time.Time
+}
+
+func newGate(concurrency int, perSecond float64) *gate {
+	limit := rate.Inf
+	if perSecond >= 1 {
+		perSecond = math.Floor(perSecond) // at 2.5, some seconds would hold three
+	}
+	if perSecond > 0 {
+		limit = rate.Limit(perSecond * rateMargin)
+	}
+	// Any burst would come on top of the second's steady share.
+	return &gate{slots: make(chan struct{}, concurrency), limiter: rate.NewLimiter(limit, 1)}
+}
+
+// enter takes a slot, or reports that the context ended. Pacing comes last, so that requests which queued for
+// a slot or sat out a pause do not leave together.
+func (g *gate) enter(ctx context.Context) bool {
+	select {
+	case g.slots <- struct{}{}:
+	case <-ctx.Done():
+		return false
+	}
+	for sleep(ctx, g.pauseLeft()) && sleep(ctx, g.limiter.Reserve().Delay()) {
+		if g.pauseLeft() <= 0 {
+			return true
+		}
+	}
+	g.leave()
+	return false
+}
+
+func (g *gate) leave() { <-g.slots }
+
+// pause holds back every request for at least this long.
+func (g *gate) pause(length time.Duration) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if until := time.Now().Add(length); until.After(g.pausedUntil) {
+		g.pausedUntil = until
+	}
+}
+
+func (g *gate) pauseLeft() time.Duration {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return time.Until(g.pausedUntil)
+}
+
+// sleep reports whether the context outlasted the wait.
+func sleep(ctx context.Context, length time.Duration) bool {
+	if length > 0 {
+		select {
+		case <-time.After(length):
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err() == nil
+}
