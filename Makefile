@@ -1,0 +1,107 @@
+# `make help` lists the targets. Tools install themselves under .tools/ on first use.
+
+VERSION       ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+PLATFORMS     ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+DIST_DIR      ?= dist
+CLOUD         ?= openstack
+FUZZTIME      ?= 10s
+AGENT_VERSION ?= 0.5.0
+NOMAD_VERSION ?= 1.11.3
+
+DRIVERS := os-nova exoscale
+TOOLS   := $(CURDIR)/.tools
+LINT    := $(TOOLS)/golangci-lint/bin/golangci-lint
+
+NOMAD_AUTOSCALER_BIN ?= $(TOOLS)/agent-$(AGENT_VERSION)/nomad-autoscaler
+NOMAD_BIN            ?= $(or $(shell command -v nomad),$(TOOLS)/nomad-$(NOMAD_VERSION)/bin/nomad)
+TOFU_BIN             ?= $(or $(shell command -v tofu),$(TOOLS)/opentofu/bin/tofu)
+# Tests run in their own directories, so they need absolute paths.
+override NOMAD_AUTOSCALER_BIN := $(abspath $(NOMAD_AUTOSCALER_BIN))
+override NOMAD_BIN            := $(abspath $(NOMAD_BIN))
+override TOFU_BIN             := $(abspath $(TOFU_BIN))
+export NOMAD_AUTOSCALER_BIN NOMAD_BIN TOFU_BIN
+
+# All but the race detector's builds share these settings, and so compile each package once.
+STATIC  := CGO_ENABLED=0 GOFLAGS="$(GOFLAGS) -trimpath"
+BUILD   := $(STATIC) go build -ldflags "-s -w -X main.version=$(VERSION)"
+CLUSTER := $(NOMAD_AUTOSCALER_BIN) $(NOMAD_BIN)
+
+.DEFAULT_GOAL := build
+.PHONY: help build install dist tools check test test-unit test-e2e test-openstack test-exoscale demo soak bench fuzz clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-15s %s\n", $$1, $$2 }' Makefile
+
+build: ## Build bin/nomad-cloud-target
+	$(BUILD) -o bin/nomad-cloud-target .
+
+install: build ## Install both drivers in PLUGIN_DIR, the agent's plugin directory
+	@test -n "$(PLUGIN_DIR)" || { echo "name the agent's plugin directory: make install PLUGIN_DIR=/opt/nomad-autoscaler/plugins" >&2; exit 2; }
+	@test -d "$(PLUGIN_DIR)" || install -d -m 755 "$(PLUGIN_DIR)"
+	for driver in $(DRIVERS); do install -m 755 bin/nomad-cloud-target "$(PLUGIN_DIR)/$$driver" || exit; done
+
+dist: ## Build an archive for each of PLATFORMS, with checksums, in dist/
+	for platform in $(PLATFORMS); do \
+		GOOS=$${platform%/*} GOARCH=$${platform#*/} $(BUILD) -o "$(DIST_DIR)/build/$$platform/nomad-cloud-target" . || exit; \
+	done
+	tools/pack "$(DIST_DIR)" "$(VERSION)" "$(PLATFORMS)" "$(DRIVERS)"
+
+tools: $(CLUSTER) $(TOFU_BIN) $(LINT) ## Install the agent, Nomad, OpenTofu and the linter now
+
+check: $(LINT) ## Check formatting, vet, lint and the import rules
+	@unformatted=$$(gofmt -l *.go */) && test -z "$$unformatted" || { echo "run gofmt -w on:" $$unformatted >&2; exit 1; }
+	$(STATIC) go run ./tools/imports
+	$(STATIC) go vet -tags openstack,exoscale ./...
+	$(STATIC) $(LINT) run --allow-parallel-runners ./...
+
+test: ## Run test-unit, then test-e2e
+	@$(MAKE) --no-print-directory test-unit
+	@$(MAKE) --no-print-directory test-e2e
+
+test-unit: $(NOMAD_BIN) $(TOFU_BIN) ## Run the unit tests, the contract suite and the examples' tests with -race
+	go test -race -timeout 20m $$(go list ./... | grep -v '/e2e$$')
+
+test-e2e: $(CLUSTER) ## Run the end-to-end tests, or those that match RUN, with the real agent and Nomad
+	$(STATIC) go test -count=1 -timeout 20m -run '$(RUN)' ./e2e/
+
+test-openstack: $(CLUSTER) ## Run the contract suite and the end-to-end tests on the cloud named by OS_*
+	@test -n "$$OS_AUTH_URL$$OS_CLOUD" || { echo "name a cloud: source an openrc file, or set OS_CLOUD" >&2; exit 2; }
+	$(STATIC) go test -count=1 -timeout 60m -tags openstack ./cloud/openstack/...
+	$(STATIC) go test -count=1 -timeout 60m -tags openstack -run '^TestOpenStack' ./e2e/
+
+test-exoscale: ## Run the contract suite on the account named by EXOSCALE_API_KEY and EXOSCALE_API_SECRET
+	@test -n "$$EXOSCALE_API_KEY" || { echo "name an account: set EXOSCALE_API_KEY and EXOSCALE_API_SECRET" >&2; exit 2; }
+	$(STATIC) go test -count=1 -timeout 60m -tags exoscale ./cloud/exoscale/...
+
+demo: build $(CLUSTER) ## Watch the real agent scale a simulated cloud; CLOUD is openstack or exoscale
+	@$(STATIC) go build -o bin/demo ./examples/demo
+	@exec bin/demo -cloud "$(CLOUD)" -plugin bin/nomad-cloud-target
+
+soak: ## Run 100,000 random histories of the property test
+	go test ./plugin/ -run TestHistories -histories 100000 -timeout 0
+
+bench: $(NOMAD_BIN) ## Measure the binary against the floor; ARGS go to e2e/bench
+	$(STATIC) go run ./e2e/bench $(ARGS)
+
+fuzz: ## Run each fuzz target for FUZZTIME
+	@grep -rEo --include='*_test.go' '^func Fuzz[A-Za-z0-9_]*' */ | while IFS=': ' read -r file _ target; do \
+		echo "$$target in $${file%/*}"; \
+		go test "./$${file%/*}" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) </dev/null || exit; \
+	done
+
+clean: ## Remove what was built, and keep the tools
+	rm -rf bin dist
+
+# The agent has a module of its own for each version, as it pulls in four clouds' SDKs.
+$(TOOLS)/agent-%/nomad-autoscaler:
+	@echo "Building Nomad Autoscaler $*, which takes a few minutes the first time"
+	$(STATIC) go build -C tools/agent-$* -ldflags "-s -w" -o "$@" github.com/hashicorp/nomad-autoscaler
+
+$(TOOLS)/nomad-%/bin/nomad:
+	tools/install nomad $* "$(TOOLS)/nomad-$*"
+
+$(TOOLS)/opentofu/bin/tofu:
+	tools/install opentofu 1.11.5 "$(TOOLS)/opentofu"
+
+$(LINT):
+	tools/install golangci-lint 2.12.2 "$(TOOLS)/golangci-lint"
