@@ -161,8 +161,8 @@ func nodeKeys(p *Policy) []setting.Key {
 		Name: "node_filter_ignore_drain", Field: setting.Bool(&p.IgnoreDrain),
 		Doc: "The pool stays ready while a node drains. A scale-in ends once its drains have begun, and a scale-out takes them back.",
 	}, {
-		Name: "node_filter_ignore_ineligible", Field: setting.Bool(&p.IgnoreIneligible),
-		Doc: "As in the Autoscaler: it governs how nodes that someone else made ineligible are treated.",
+		Name: "node_filter_ignore_ineligible", Field: setting.Bool(&p.IgnoreIneligible), Default: "true",
+		Doc: "A scale-in may pick a node that someone else made ineligible.",
 	}, {
 		Name: "max_concurrent_drains", Field: parsed("number or percentage", &p.MaxConcurrentDrains, parseAmount),
 		Doc: "The most nodes that drain at once. Without it there is no limit.",

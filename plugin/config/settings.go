@@ -46,7 +46,7 @@ type Policy struct {
 	MinSize     int
 
 	Filter                                    Filter
-	IgnoreInit, IgnoreDrain, IgnoreIneligible bool
+	IgnoreInit, IgnoreDrain, IgnoreIneligible bool // the last is true by default, as in the SDK's scale-in
 	NodeMeta                                  NodeMeta
 
 	Strategy            Strategy
