@@ -1,0 +1,183 @@
+package drain
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"net/url"
+	"slices"
+	"unique"
+
+	"github.com/hashicorp/nomad/api"
+)
+
+// notStopped excludes, so that a status that a later Nomad adds counts as running.
+const notStopped = `ClientStatus != "complete" and ClientStatus != "failed" and ClientStatus != "lost"`
+
+var errPagesOverlap = errors.New("the pages overlap")
+
+// Allocations implements Cluster.
+func (c *Client) Allocations(ctx context.Context) (map[string][]Allocation, error) {
+	byNode, err := c.listAllocations(ctx, c.pageSize)
+	if errors.Is(err, errPagesOverlap) {
+		return c.listAllocations(ctx, 0)
+	}
+	return byNode, err
+}
+
+func (c *Client) listAllocations(ctx context.Context, pageSize int) (map[string][]Allocation, error) {
+	type placed struct {
+		nodeID      string
+		createIndex uint64
+		Allocation
+	}
+	r := request{what: "list Nomad's allocations", needs: readJobs, timeout: listTimeout}
+	query := api.QueryOptions{
+		Namespace: api.AllNamespacesNamespace, Filter: notStopped, PerPage: int32(pageSize),
+		Params: map[string]string{"resources": "true", "task_states": "false"},
+	}
+	byNode, tokens := map[string][]Allocation{}, map[string]bool{}
+	var page []placed
+	var reached uint64
+	for {
+		var next string
+		err := c.stream(ctx, r, "/v1/allocations", query, func(body *json.Decoder, header http.Header) error {
+			page, next = page[:0], header.Get("X-Nomad-NextToken")
+			return eachElement(body, func(reply *allocationReply) error {
+				if !reply.stopped() {
+					page = append(page, placed{reply.NodeID, reply.CreateIndex, reply.allocation()})
+				}
+				return nil
+			})
+		})
+		if err != nil {
+			return nil, err
+		}
+		// Older Nomads compare page tokens as text, so a page that should start at index 1000 starts at 999 or before.
+		if tokens[next] || len(page) > 0 && page[0].createIndex < reached {
+			return nil, errPagesOverlap
+		}
+		for _, p := range page {
+			byNode[p.nodeID], reached = append(byNode[p.nodeID], p.Allocation), p.createIndex
+		}
+		if next == "" {
+			return byNode, nil
+		}
+		query.NextToken, tokens[next] = next, true
+	}
+}
+
+// NodeAllocations implements Cluster.
+func (c *Client) NodeAllocations(ctx context.Context, nodeID string) ([]Allocation, error) {
+	var all []Allocation
+	r := request{what: "list the allocations of the node " + nodeID, needs: nodeWrite, timeout: requestTimeout}
+	err := c.stream(ctx, r, nodePath(nodeID)+"/allocations", api.QueryOptions{}, func(body *json.Decoder, _ http.Header) error {
+		all = nil
+		return eachElement(body, func(reply *allocationReply) error {
+			if !reply.stopped() {
+				all = append(all, reply.allocation())
+			}
+			return nil
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	return all, nil
+}
+
+// OwnNode implements Cluster.
+func (c *Client) OwnNode(ctx context.Context) (string, error) {
+	if c.allocID == "" {
+		return "", nil
+	}
+	if known := c.ownNode.Load(); known != nil {
+		return *known, nil
+	}
+	var nodeID string
+	r := request{what: "find the node that the agent runs on", needs: readJobs, timeout: requestTimeout}
+	query := api.QueryOptions{Namespace: api.AllNamespacesNamespace}
+	reply, err := get[struct{ NodeID string }](ctx, c, r, "/v1/allocation/"+url.PathEscape(c.allocID), query)
+	if err == nil {
+		nodeID = reply.NodeID
+	} else if errors.Is(err, ErrNotFound) {
+		// Either the agent runs in another cluster, or Nomad hides the allocation from this token.
+		err = c.CanSeeWork(ctx)
+	}
+	if err != nil {
+		return "", err
+	}
+	c.ownNode.Store(&nodeID)
+	return nodeID, nil
+}
+
+// allocationReply is what we use of an allocation. A listing has its JobType, and a node's has the whole Job.
+type allocationReply struct {
+	ID, Name, NodeID                     string
+	Namespace, JobID, JobType, TaskGroup string
+	DesiredStatus, ClientStatus          string
+	CreateIndex                          uint64
+	Job                                  *jobReply
+	AllocatedResources                   struct {
+		Shared struct {
+			DiskMB   int64
+			Networks []networkReply
+			Ports    []portReply
+		}
+		TaskLifecycles map[string]lifecycle
+		Tasks          map[string]struct {
+			amounts
+			Networks []networkReply
+			Devices  []struct {
+				Vendor, Type, Name string
+				DeviceIDs          []string
+			}
+		}
+	}
+}
+
+func (r *allocationReply) stopped() bool {
+	return r.ClientStatus == api.AllocClientStatusComplete || r.ClientStatus == api.AllocClientStatusFailed ||
+		r.ClientStatus == api.AllocClientStatusLost
+}
+
+func (r *allocationReply) allocation() Allocation {
+	jobType := r.JobType
+	if r.Job != nil {
+		jobType = r.Job.Type
+	}
+	a := Allocation{
+		ID: r.ID, Name: r.Name, Job: JobKey{shared(r.Namespace), shared(r.JobID)}, Group: shared(r.TaskGroup),
+		System:    jobType == api.JobTypeSystem,
+		Pinned:    jobType == api.JobTypeSystem || jobType == api.JobTypeSysbatch,
+		Stopping:  r.DesiredStatus == api.AllocDesiredStatusStop || r.DesiredStatus == api.AllocDesiredStatusEvict,
+		Protected: r.Job != nil && r.Job.protected(),
+	}
+	held := &r.AllocatedResources
+	a.Ports = appendPorts(nil, held.Shared.Ports)
+	addNetworks := func(networks []networkReply) {
+		for _, network := range networks {
+			a.Ports = appendPorts(appendPorts(a.Ports, network.ReservedPorts), network.DynamicPorts)
+		}
+	}
+	addNetworks(held.Shared.Networks)
+	var tasks footprint
+	for name, task := range held.Tasks {
+		tasks.add(held.TaskLifecycles[name], task.CPU.Shares, task.Memory.MemoryMB)
+		addNetworks(task.Networks)
+		for _, device := range task.Devices {
+			a.Devices = append(a.Devices, Device{device.Vendor, device.Type, device.Name, len(device.DeviceIDs)})
+		}
+	}
+	a.Resources = tasks.peak(held.Shared.DiskMB)
+	slices.Sort(a.Ports)
+	slices.SortFunc(a.Devices, func(a, b Device) int {
+		return cmp.Or(cmp.Compare(a.Vendor, b.Vendor), cmp.Compare(a.Type, b.Type), cmp.Compare(a.Model, b.Model), a.Count-b.Count)
+	})
+	return a
+}
+
+// shared stores once a string that thousands of allocations repeat.
+func shared(s string) string { return unique.Make(s).Value() }

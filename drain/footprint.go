@@ -1,0 +1,31 @@
+package drain
+
+type lifecycle struct {
+	Hook    string
+	Sidecar bool
+}
+
+// footprint adds up tasks as the scheduler does: those that never run at the same time share their room.
+type footprint struct{ throughout, before, main, after Resources }
+
+func (f *footprint) add(when lifecycle, cpu, memoryMB int64) {
+	stage := &f.main
+	switch {
+	case when.Hook == "prestart" && when.Sidecar:
+		stage = &f.throughout
+	case when.Hook == "prestart":
+		stage = &f.before
+	case when.Hook == "poststop":
+		stage = &f.after
+	}
+	stage.CPU += cpu
+	stage.MemoryMB += memoryMB
+}
+
+func (f *footprint) peak(diskMB int64) Resources {
+	return Resources{
+		CPU:      f.throughout.CPU + max(f.before.CPU, f.main.CPU, f.after.CPU),
+		MemoryMB: f.throughout.MemoryMB + max(f.before.MemoryMB, f.main.MemoryMB, f.after.MemoryMB),
+		DiskMB:   diskMB,
+	}
+}

@@ -1,0 +1,183 @@
+package drain
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/nomad/api"
+)
+
+const (
+	defaultPool    = "default"
+	defaultNetwork = "default"
+)
+
+// Job implements Cluster.
+func (c *Client) Job(ctx context.Context, key JobKey) (*Job, error) {
+	r := request{what: fmt.Sprintf("read the job %q in namespace %q", key.ID, key.Namespace), needs: readJobs, timeout: requestTimeout}
+	reply, err := get[jobReply](ctx, c, r, "/v1/job/"+url.PathEscape(key.ID), api.QueryOptions{Namespace: key.Namespace})
+	if err != nil {
+		return nil, err
+	}
+	if reply.ID != key.ID {
+		return nil, fmt.Errorf("cannot %s: the reply is not that job", r.what)
+	}
+	return reply.job(), nil
+}
+
+// jobReply is what we use of a job.
+type jobReply struct {
+	ID, Type, NodePool string
+	Datacenters        []string
+	Meta               protection
+	Constraints        []constraintReply
+	TaskGroups         []groupReply
+}
+
+type groupReply struct {
+	Name          string
+	Meta          protection
+	Constraints   []constraintReply
+	EphemeralDisk struct{ SizeMB int64 }
+	Networks      []networkReply
+	Volumes       map[string]volumeReply
+	Tasks         []taskReply
+}
+
+type taskReply struct {
+	Driver      string
+	Meta        protection
+	Constraints []constraintReply
+	Lifecycle   lifecycle
+	Resources   struct {
+		CPU, Cores, MemoryMB, SecretsMB int64
+		NUMA                            struct{ Affinity string }
+		Networks                        []networkReply
+		Devices                         []struct {
+			Name        string
+			Count       int
+			Constraints []constraintReply
+		}
+	}
+}
+
+type volumeReply struct {
+	Type, Source, AccessMode   string
+	ReadOnly, PerAlloc, Sticky bool
+}
+
+type networkReply struct {
+	Mode                        string
+	MBits                       int
+	ReservedPorts, DynamicPorts []portReply
+}
+
+type portReply struct {
+	Value       int
+	HostNetwork string
+}
+
+type constraintReply struct{ LTarget, Operand, RTarget string }
+
+func (r *jobReply) protected() bool {
+	return r.Meta.set() || slices.ContainsFunc(r.TaskGroups, func(group groupReply) bool {
+		return group.Meta.set() || slices.ContainsFunc(group.Tasks, func(task taskReply) bool { return task.Meta.set() })
+	})
+}
+
+func (r *jobReply) job() *Job {
+	job := &Job{
+		Protected: r.protected(), Datacenters: r.Datacenters, NodePool: cmp.Or(r.NodePool, defaultPool),
+		Constraints: appendConstraints(nil, r.Constraints), Groups: make(map[string]Group, len(r.TaskGroups)),
+	}
+	for _, group := range r.TaskGroups {
+		job.Groups[group.Name] = group.group()
+	}
+	return job
+}
+
+func (r *groupReply) group() Group {
+	g := Group{Constraints: appendConstraints(nil, r.Constraints)}
+	g.addNetworks(r.Networks)
+	for _, name := range slices.Sorted(maps.Keys(r.Volumes)) {
+		g.addVolume(r.Volumes[name])
+	}
+	var tasks footprint
+	for _, task := range r.Tasks {
+		tasks.add(task.Lifecycle, task.Resources.CPU, task.Resources.MemoryMB+task.Resources.SecretsMB)
+		g.addTask(task)
+	}
+	g.Resources = tasks.peak(r.EphemeralDisk.SizeMB)
+	slices.Sort(g.Drivers)
+	slices.Sort(g.StaticPorts)
+	slices.SortStableFunc(g.HostVolumes, byVolumeName)
+	return g
+}
+
+// unjudgedIf keeps the first need that a Group cannot express.
+func (g *Group) unjudgedIf(present bool, need string) {
+	if present && g.Unjudged == "" {
+		g.Unjudged = need
+	}
+}
+
+func (g *Group) addTask(task taskReply) {
+	g.Constraints = appendConstraints(g.Constraints, task.Constraints)
+	if !slices.Contains(g.Drivers, task.Driver) {
+		g.Drivers = append(g.Drivers, task.Driver)
+	}
+	needs := task.Resources
+	g.unjudgedIf(needs.NUMA.Affinity != "" && needs.NUMA.Affinity != "none", "a NUMA affinity")
+	g.unjudgedIf(needs.Cores > 0, "reserved cores")
+	g.addNetworks(needs.Networks)
+	for _, device := range needs.Devices {
+		g.unjudgedIf(len(device.Constraints) > 0, "a device with constraints")
+		g.Devices = append(g.Devices, DeviceRequest{device.Name, max(device.Count, 1)})
+	}
+}
+
+func (g *Group) addNetworks(networks []networkReply) {
+	for _, network := range networks {
+		g.unjudgedIf(!slices.Contains([]string{"", "host", "bridge", "none"}, network.Mode), "the network "+network.Mode)
+		g.unjudgedIf(network.MBits > 0, "network bandwidth")
+		for _, port := range slices.Concat(network.ReservedPorts, network.DynamicPorts) {
+			g.unjudgedIf(port.HostNetwork != "" && port.HostNetwork != defaultNetwork, "the host network "+port.HostNetwork)
+		}
+		g.StaticPorts = appendPorts(g.StaticPorts, network.ReservedPorts)
+	}
+}
+
+func (g *Group) addVolume(volume volumeReply) {
+	if volume.Type != "host" && volume.Type != "" {
+		g.unjudgedIf(true, "a "+strings.ToUpper(volume.Type)+" volume")
+		return
+	}
+	g.unjudgedIf(volume.PerAlloc, "a volume for each allocation")
+	g.unjudgedIf(volume.Sticky, "a sticky volume")
+	g.unjudgedIf(volume.AccessMode == "single-node-single-writer", "a volume with a single writer")
+	g.unjudgedIf(strings.Contains(volume.Source, "${"), "a volume with an interpolated source")
+	g.HostVolumes = append(g.HostVolumes, HostVolume{volume.Source, volume.ReadOnly})
+}
+
+func appendConstraints(to []Constraint, replies []constraintReply) []Constraint {
+	for _, reply := range replies {
+		if constraint := (Constraint{reply.LTarget, reply.Operand, reply.RTarget}); !slices.Contains(to, constraint) {
+			to = append(to, constraint)
+		}
+	}
+	return to
+}
+
+func appendPorts(to []int, ports []portReply) []int {
+	for _, port := range ports {
+		if port.Value > 0 && !slices.Contains(to, port.Value) {
+			to = append(to, port.Value)
+		}
+	}
+	return to
+}
