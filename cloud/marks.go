@@ -24,6 +24,7 @@ const (
 	markReplaces   = "na_replaces"
 	markNode       = "na_node"
 	markRetiring   = "na_retiring"
+	markRestart    = "na_restart"
 	markUnattached = "na_unattached"
 	markSpared     = "na_spared_until"
 	markStrikes    = "na_strikes"
@@ -40,7 +41,8 @@ type Marks struct {
 	Replaces   string // the ID of the instance that it succeeds
 	Node       string // the ID of the node that it joined as
 	Retiring   string // why we are removing it
-	Unattached bool   // Attach has yet to succeed
+	Restart    bool   // we may have stopped it, so undoing the retirement starts it
+	Unattached bool   // it is new, and Attach has yet to succeed
 	// SparedUntil keeps it from being picked, after a person's veto or a refused delete.
 	SparedUntil time.Time
 	Strikes     Strikes
@@ -65,11 +67,11 @@ func ParseMarks(labels map[string]string) Marks {
 		Launch: value(markLaunch), Zone: value(markZone), Template: value(markTemplate),
 		Replaces: value(markReplaces), Node: value(markNode), Retiring: value(markRetiring),
 		Unattached: value(markUnattached) == "true", SparedUntil: parseUnix(value(markSpared)),
-		Strikes: parseStrikes(value(markStrikes)),
+		Restart: value(markRestart) == "true", Strikes: parseStrikes(value(markStrikes)),
 	}
 	if text, ok := labels[ProtectedMark]; ok {
-		protected, clear := setting.ParseBool(text)
-		marks.Protected = protected || !clear // a slip of the pen must not cost a server
+		protected, legible := setting.ParseBool(text)
+		marks.Protected = protected || !legible // a slip of the pen must not cost a server
 	}
 	return marks
 }
@@ -79,6 +81,9 @@ func (m Marks) Labels() map[string]string {
 	values := map[string]string{
 		markLaunch: m.Launch, markZone: m.Zone, markTemplate: m.Template,
 		markReplaces: m.Replaces, markNode: m.Node, markRetiring: m.Retiring,
+	}
+	if m.Restart {
+		values[markRestart] = "true"
 	}
 	if m.Unattached {
 		values[markUnattached] = "true"
