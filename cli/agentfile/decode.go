@@ -1,0 +1,120 @@
+package agentfile
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	hcljson "github.com/hashicorp/hcl/v2/json"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
+)
+
+const (
+	maxFileBytes = 1 << 20
+	refused      = "the agent would refuse this file: "
+)
+
+// parse returns a file's body, or nil after reporting why it has none.
+func (f *Files) parse(path string) hcl.Body {
+	var parser func([]byte) (*hcl.File, hcl.Diagnostics)
+	switch strings.ToLower(filepath.Ext(path)) {
+	case ".hcl":
+		parser = func(src []byte) (*hcl.File, hcl.Diagnostics) { return hclsyntax.ParseConfig(src, path, hcl.InitialPos) }
+	case ".json":
+		parser = func(src []byte) (*hcl.File, hcl.Diagnostics) { return hcljson.Parse(src, path) }
+	default:
+		f.errorf(path, refused+"its name must end in .hcl or .json")
+		return nil
+	}
+	if info, err := os.Stat(path); err == nil && (!info.Mode().IsRegular() || info.Size() > maxFileBytes) {
+		f.errorf(path, "it is not a regular file of at most %d KiB; name one that is", maxFileBytes>>10)
+		return nil
+	}
+	src, err := os.ReadFile(path)
+	if err != nil {
+		f.unreadable(path, err)
+		return nil
+	}
+	parsed, diagnostics := parser(src)
+	if !diagnostics.HasErrors() {
+		return parsed.Body
+	}
+	if parsed, diagnostics = parser(setting.PlainText(src)); diagnostics.HasErrors() {
+		f.report(path, diagnostics[:1]) // the rest follow from the first
+		return nil
+	}
+	f.errorf(path, refused+"it has a byte-order mark, UTF-16 or CR line ends; save it as plain UTF-8 with LF")
+	return parsed.Body
+}
+
+// structural matches the summaries whose details hold only names and types. Others may quote a value.
+var structural = regexp.MustCompile(`^(Unsupported (argument|block type)|Missing (required argument|\w+ (block|for \w+))|` +
+	`Extraneous (JSON object property|label for \w+)|Duplicate \w+( block)?|Attribute redefined|Unsuitable value type)$`)
+
+var mends = map[string]string{
+	"Variables not allowed":      "Put text in double quotes, and write $${ for a literal ${.",
+	"Function calls not allowed": "The agent has no functions; write the value itself.",
+	"Invalid escape sequence":    `Write \\ for a backslash.`,
+	"Invalid multi-line string":  "Close the quote, or use a heredoc.",
+	"Invalid character":          "Use straight double quotes and plain spaces.",
+}
+
+// report adds the diagnostics as problems, and says whether there were any.
+func (f *Files) report(path string, diagnostics hcl.Diagnostics) bool {
+	reported := map[string]bool{}
+	for _, d := range diagnostics {
+		place, mend := path, mends[d.Summary]
+		if d.Subject != nil {
+			place = fmt.Sprintf("%s:%d", path, d.Subject.Start.Line)
+		}
+		if reported[place] || strings.Contains(d.Detail, "must be known") { // an echo of a value that failed
+			continue
+		}
+		reported[place] = true
+		if structural.MatchString(d.Summary) {
+			mend = strings.TrimSuffix(d.Detail, ".") + "."
+		}
+		if strings.Contains(mend, "string required") {
+			mend += ` Write a list as one string, such as "a,b".`
+		}
+		if mend == "" {
+			mend = "Mend the syntax there."
+		}
+		f.errorf(place, refused+"%s. %s", d.Summary, mend)
+	}
+	return diagnostics.HasErrors()
+}
+
+// checkDurations reports bad durations in the agent's own types, which keep each as text in a field named …HCL.
+func (f *Files) checkDurations(path string, value reflect.Value) {
+	switch value.Kind() {
+	case reflect.Pointer:
+		f.checkDurations(path, value.Elem())
+	case reflect.Slice:
+		for _, item := range value.Seq2() {
+			f.checkDurations(path, item)
+		}
+	case reflect.Struct:
+		for field, content := range value.Fields() {
+			if !strings.HasSuffix(field.Name, "HCL") {
+				f.checkDurations(path, content)
+				continue
+			}
+			name, _, _ := strings.Cut(field.Tag.Get("hcl"), ",")
+			text := content.String()
+			if _, err := time.ParseDuration(text); err != nil && text != "" && (name != "query_window" || text != "instant") {
+				f.errorf(path, refused+`%s = %.40q is not a duration; write one such as "90s" or "5m"`, name, text)
+			}
+		}
+	}
+}
+
+// oneLine flattens the agent's lists of errors.
+func oneLine(err error) string { return strings.Join(strings.Fields(err.Error()), " ") }
