@@ -1,0 +1,194 @@
+package openstack
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
+)
+
+const (
+	kindFloatingIP = "floating IP"
+	kindMember     = "load-balancer member"
+
+	// lookupAge lets the servers of one scale-out share their lookups.
+	lookupAge = time.Minute
+)
+
+// attachTargets holds the IDs in Neutron that Attach needs.
+type attachTargets struct {
+	networks                []network
+	externalNetwork, subnet string
+}
+
+func (p *provider) attaches() bool { return p.shape.externalNetwork != "" || p.options.lbPool != "" }
+
+func (p *provider) findAttachTargets(ctx context.Context) (attachTargets, error) {
+	var targets attachTargets
+	t, err := p.token(ctx, nil)
+	if err != nil {
+		return targets, err
+	}
+	var external network
+	var subnet resource
+	err = gather(
+		func() (err error) { targets.networks, external, err = p.findNetworks(ctx, t.projectID); return err },
+		func() (err error) { subnet, err = p.findSubnet(ctx); return err },
+	)
+	targets.externalNetwork, targets.subnet = external.ID, subnet.ID
+	return targets, err
+}
+
+// withKind gives the problems of a policy the kind that callers test for.
+func withKind(err error) error {
+	if _, ok := errors.AsType[setting.Problems](err); ok {
+		return cloud.Errorf(cloud.ErrInvalid, "%w", err)
+	}
+	return err
+}
+
+type port struct {
+	ID       string    `json:"id"`
+	Device   string    `json:"device_id"`
+	Network  string    `json:"network_id"`
+	FixedIPs []fixedIP `json:"fixed_ips"`
+}
+
+type fixedIP struct {
+	Subnet  string     `json:"subnet_id"`
+	Address netip.Addr `json:"ip_address"`
+}
+
+func (p port) address(fits func(fixedIP) bool) (netip.Addr, bool) {
+	for _, ip := range p.FixedIPs {
+		if ip.Address.IsValid() && fits(ip) {
+			return ip.Address, true
+		}
+	}
+	return netip.Addr{}, false
+}
+
+// ports come from Neutron, because Nova's copy of the addresses lags, and names no subnet.
+func (p *provider) ports(ctx context.Context, serverID string) ([]port, error) {
+	query := fields("id", "device_id", "network_id", "fixed_ips")
+	query.Set("device_id", serverID)
+	ports, err := list[port](ctx, p.session, request{service: neutron, path: "ports", query: query, doing: "list the ports of server " + serverID}, "ports")
+	return slices.DeleteFunc(ports, func(p port) bool { return p.Device != serverID }), notAbsence(err)
+}
+
+// Attach implements cloud.Attacher.
+func (p *provider) Attach(ctx context.Context, instance cloud.Instance) error {
+	if !p.attaches() {
+		return nil
+	}
+	targets, err := p.targets.Get(ctx, time.Now().Add(-lookupAge))
+	if err != nil {
+		return withKind(err)
+	}
+	ports, err := p.ports(ctx, instance.ID)
+	if err != nil {
+		return err
+	}
+	if len(ports) == 0 {
+		if _, err := p.server(ctx, instance.ID); err != nil {
+			return err
+		}
+		return cloud.Errorf(cloud.ErrConflict, "server %s has no port yet", instance.Name)
+	}
+	// The policy's first network comes first, and ports that people added come last.
+	place := func(of port) uint {
+		return uint(slices.IndexFunc(targets.networks, func(n network) bool { return n.ID == of.Network }))
+	}
+	slices.SortFunc(ports, func(a, b port) int { return cmp.Or(cmp.Compare(place(a), place(b)), cmp.Compare(a.ID, b.ID)) })
+
+	if p.shape.externalNetwork != "" {
+		if err := p.attachFloatingIP(ctx, instance, ports, targets.externalNetwork); err != nil {
+			return err
+		}
+	}
+	if p.options.lbPool != "" {
+		return withKind(p.joinBalancer(ctx, instance, ports, targets.subnet))
+	}
+	return nil
+}
+
+// Detach implements cloud.Attacher. A floating IP stays until the server is gone, as the node may need it.
+func (p *provider) Detach(ctx context.Context, instance cloud.Instance) (bool, error) {
+	owns := p.attaches()
+	if p.options.lbPool != "" {
+		if err := p.leaveBalancer(ctx, instance); err != nil {
+			return owns, withKind(err)
+		}
+	}
+	if p.shape.externalNetwork == "" && !mayShowFloatingIP(instance) {
+		return owns, nil
+	}
+	marked, err := p.settleFloatingIPs(ctx, instance)
+	if !owns && !*p.options.releaseUnmarked && outOfReach(err) {
+		return false, nil
+	}
+	return owns || marked, err
+}
+
+// mayShowFloatingIP is true if a server has more IPv4 addresses than its networks explain.
+func mayShowFloatingIP(instance cloud.Instance) bool {
+	v4 := 0
+	for _, address := range instance.Addresses {
+		if address.Is4() {
+			v4++
+		}
+	}
+	v6 := len(instance.Addresses) - v4
+	return v4 > max(len(instance.Traits.Networks)-v6, 1)
+}
+
+// Attachments implements cloud.Attacher.
+func (p *provider) Attachments(ctx context.Context, ownerID string) ([]cloud.Attachment, error) {
+	t, err := p.token(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	var addresses, members []cloud.Attachment
+	unlessUnused := func(key string, err error) error {
+		if key == "" && (outOfReach(err) || errors.Is(err, cloud.ErrNotFound)) {
+			return nil
+		}
+		return notAbsence(err)
+	}
+	err = guard.All(
+		func() (err error) {
+			addresses, err = p.markedFloatingIPs(ctx, t.projectID, ownerID)
+			return unlessUnused(p.shape.externalNetwork, err)
+		},
+		func() (err error) {
+			members, err = p.markedMembers(ctx, t.projectID, ownerID)
+			if errors.Is(err, cloud.ErrTransient) && p.options.lbPool == "" && ctx.Err() == nil {
+				// A broken Octavia must not keep the floating IPs of a pool that does not use it.
+				p.log.Debug("not looking for load-balancer members", "pool", p.pool.Name, "error", err)
+				return nil
+			}
+			return unlessUnused(p.options.lbPool, err)
+		},
+	)
+	if err != nil {
+		return nil, err
+	}
+	return append(addresses, members...), nil
+}
+
+// Release implements cloud.Attacher.
+func (p *provider) Release(ctx context.Context, attachment cloud.Attachment) error {
+	switch attachment.Kind {
+	case kindFloatingIP:
+		return p.releaseFloatingIP(ctx, attachment)
+	case kindMember:
+		return p.releaseMember(ctx, attachment)
+	}
+	return cloud.Errorf(cloud.ErrInvalid, "cannot release %s: os-nova makes no %s", attachment.Label, attachment.Kind)
+}

@@ -1,0 +1,220 @@
+package openstack
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
+)
+
+const concurrentPoolReads = 8
+
+// balancerPool is a pool of Octavia.
+type balancerPool struct {
+	resource
+	Members []struct{} `json:"members"`
+}
+
+// member is named by its server's ID, as os-nova did. Ours also carry the pool's tag.
+type member struct {
+	ID      string     `json:"id,omitempty"`
+	Name    string     `json:"name"`
+	Address netip.Addr `json:"address"`
+	Port    int        `json:"protocol_port"`
+	Subnet  string     `json:"subnet_id,omitempty"`
+	Tags    []string   `json:"tags"`
+	Status  string     `json:"provisioning_status,omitempty"`
+}
+
+func (m member) leaving() bool { return m.Status == "PENDING_DELETE" || m.Status == "DELETED" }
+
+func (m member) label() string { return netip.AddrPortFrom(m.Address, uint16(m.Port)).String() }
+
+func (p *provider) balancerPools(ctx context.Context, filter url.Values) ([]balancerPool, error) {
+	return list[balancerPool](ctx, p.session, request{service: octavia, path: "lbaas/pools", query: filter, doing: "list the load-balancer pools"}, "pools")
+}
+
+func (p *provider) findBalancerPool(ctx context.Context) (balancerPool, error) {
+	text := p.options.lbPool
+	if uuid.Validate(text) == nil {
+		pool, err := get[balancerPool](ctx, p.session, request{service: octavia, path: pathOf("lbaas", "pools", strings.ToLower(text)),
+			doing: "look up the load-balancer pool"}, "pool")
+		if !errors.Is(err, cloud.ErrNotFound) {
+			return pool, err
+		}
+	}
+	pools, err := p.balancerPools(ctx, nil)
+	if err != nil {
+		return balancerPool{}, notAbsence(err)
+	}
+	return find("lb_pool_id", "load-balancer pool", text, pools)
+}
+
+func (p *provider) checkMemberPort() error {
+	if p.options.lbPort == 0 {
+		return problem("lb_member_port", "", "it is required with lb_pool_id; set the port on which servers take traffic")
+	}
+	return nil
+}
+
+func (p *provider) checkBalancer(ctx context.Context) error {
+	if p.options.lbPool == "" {
+		return nil
+	}
+	_, err := p.balancer.Get(ctx, time.Now())
+	if outOfReach(err) {
+		err = problem("lb_pool_id", p.options.lbPool, "%v; remove the key, or get access to Octavia (the role load-balancer_member)", err)
+	}
+	return combine(err, p.checkMemberPort())
+}
+
+func (p *provider) members(ctx context.Context, poolID string, filter url.Values) ([]member, error) {
+	return list[member](ctx, p.session, request{service: octavia, path: pathOf("lbaas", "pools", poolID, "members"),
+		query: filter, doing: "list the load-balancer members"}, "members")
+}
+
+// memberAddress prefers the load balancer's subnet, then IPv4, then the order of the ports.
+func memberAddress(ports []port, subnet string) (netip.Addr, bool) {
+	for _, fits := range []func(fixedIP) bool{
+		func(ip fixedIP) bool { return subnet != "" && ip.Subnet == subnet },
+		func(ip fixedIP) bool { return ip.Address.Is4() },
+		func(fixedIP) bool { return true },
+	} {
+		for _, port := range ports {
+			if address, ok := port.address(fits); ok {
+				return address, true
+			}
+		}
+	}
+	return netip.Addr{}, false
+}
+
+func (p *provider) joinBalancer(ctx context.Context, instance cloud.Instance, ports []port, subnet string) error {
+	pool, err := p.balancer.Get(ctx, time.Now().Add(-lookupAge))
+	if err := combine(err, p.checkMemberPort()); err != nil {
+		return err
+	}
+	address, ok := memberAddress(ports, subnet)
+	if !ok {
+		return cloud.Errorf(cloud.ErrConflict, "server %s has no address for the load balancer", instance.Name)
+	}
+	wanted := member{Name: instance.ID, Address: address, Port: p.options.lbPort, Subnet: subnet, Tags: []string{p.poolTag()}}
+	for attempt := 0; ; attempt++ {
+		joined, lookErr := p.clearPlace(ctx, pool.ID, wanted)
+		if joined || lookErr != nil {
+			return notAbsence(lookErr)
+		}
+		if attempt == lostReplyAttempts {
+			return err
+		}
+		err = p.changeBalancer(ctx, pool.ID, request{service: octavia, method: http.MethodPost, path: pathOf("lbaas", "pools", pool.ID, "members"),
+			body: map[string]any{"member": wanted}, doing: "add server " + instance.Name + " to the load balancer"})
+		if !errors.Is(err, cloud.ErrUnknownOutcome) && !errors.Is(err, cloud.ErrConflict) {
+			return notAbsence(err)
+		}
+	}
+}
+
+// clearPlace looks at who holds the wanted address and port, and removes an orphan of ours from there.
+func (p *provider) clearPlace(ctx context.Context, poolID string, wanted member) (joined bool, err error) {
+	members, err := p.members(ctx, poolID, url.Values{"address": {wanted.Address.String()}})
+	i := slices.IndexFunc(members, func(m member) bool { return m.Address == wanted.Address && m.Port == wanted.Port && !m.leaving() })
+	if i < 0 {
+		return false, err
+	}
+	holder := members[i]
+	if holder.Name == wanted.Name {
+		return true, nil
+	}
+	// Pools can share a load balancer and a subnet, so the orphan may be another pool's.
+	if slices.ContainsFunc(holder.Tags, func(tag string) bool { return strings.HasPrefix(tag, poolTagPrefix) }) {
+		owner, err := p.server(ctx, holder.Name)
+		if errors.Is(err, cloud.ErrNotFound) || err == nil && owner.state() == cloud.Deleting {
+			return false, p.removeMember(ctx, poolID, holder.ID, holder.label())
+		}
+		if err != nil {
+			return false, err
+		}
+	}
+	return false, cloud.Errorf(cloud.ErrInvalid, "load-balancer member %s (%q) already has %s; remove it if its server is gone",
+		holder.ID, holder.Name, holder.label())
+}
+
+func (p *provider) leaveBalancer(ctx context.Context, instance cloud.Instance) error {
+	pool, err := p.balancer.Get(ctx, time.Now().Add(-lookupAge))
+	if _, wrongName := errors.AsType[setting.Problems](err); wrongName || errors.Is(err, errNoService) {
+		// A wrong name fails scale-out only. A member of ours elsewhere is released once its server is gone.
+		p.log.Warn("there is no load balancer to leave", "pool", p.pool.Name, "server", instance.Name, "error", err)
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	members, err := p.members(ctx, pool.ID, url.Values{"name": {instance.ID}})
+	for _, m := range members {
+		if m.Name == instance.ID {
+			if err := p.removeMember(ctx, pool.ID, m.ID, m.label()); err != nil {
+				return err
+			}
+		}
+	}
+	return unlessGone(err)
+}
+
+// removeMember waits until the member is gone, because until then it may be sent traffic.
+func (p *provider) removeMember(ctx context.Context, poolID, id, label string) error {
+	r := request{service: octavia, method: http.MethodDelete, path: pathOf("lbaas", "pools", poolID, "members", id),
+		doing: "remove member " + label + " from the load balancer"}
+	if err := p.changeBalancer(ctx, poolID, r); err != nil {
+		return unlessGone(err)
+	}
+	r.method = http.MethodGet
+	return p.whileBusy(ctx, time.Now(), r.doing, func() (bool, error) {
+		m, err := get[member](ctx, p.session, r, "member")
+		if err == nil && m.Status == "ERROR" {
+			return false, cloud.Errorf(cloud.ErrTransient, "cannot %s: Octavia put it in ERROR", r.doing)
+		}
+		return err == nil && m.Status != "DELETED", unlessGone(err)
+	})
+}
+
+// markedMembers looks in every pool of the project, because the policy may have named another before.
+func (p *provider) markedMembers(ctx context.Context, projectID, ownerID string) ([]cloud.Attachment, error) {
+	pools, err := p.balancerPools(ctx, url.Values{"project_id": {projectID}})
+	if err != nil {
+		return nil, err
+	}
+	filter := url.Values{"tags": {p.poolTag()}}
+	if ownerID != "" {
+		filter = url.Values{"name": {ownerID}}
+	}
+	found := make([][]cloud.Attachment, len(pools))
+	err = guard.Each(pools, concurrentPoolReads, func(i int, pool balancerPool) error {
+		if pool.Members != nil && len(pool.Members) == 0 {
+			return nil
+		}
+		members, err := p.members(ctx, pool.ID, filter)
+		for _, m := range members {
+			if slices.Contains(m.Tags, p.poolTag()) && !m.leaving() && m.Name != "" && (ownerID == "" || m.Name == ownerID) {
+				found[i] = append(found[i], cloud.Attachment{Kind: kindMember, ID: pool.ID + "/" + m.ID, Label: m.label(), Owner: cloud.Ref{ID: m.Name}})
+			}
+		}
+		return unlessGone(err)
+	})
+	return slices.Concat(found...), err
+}
+
+func (p *provider) releaseMember(ctx context.Context, attachment cloud.Attachment) error {
+	poolID, id, _ := strings.Cut(attachment.ID, "/")
+	return p.removeMember(ctx, poolID, id, attachment.Label)
+}

@@ -1,0 +1,116 @@
+package openstack
+
+import (
+	"context"
+	"slices"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+)
+
+// The quotas, as OpenStack's APIs and its error messages name them.
+const (
+	quotaInstances    = "instances"
+	quotaCores        = "cores"
+	quotaRAM          = "ram"
+	quotaGroupMembers = "server_group_members"
+	quotaPorts        = "port"
+	quotaFloatingIPs  = "floatingip"
+	quotaVolumes      = "volumes"
+	quotaGigabytes    = "gigabytes"
+)
+
+func (p *provider) cost(f flavor, networks int) map[string]int {
+	cost := map[string]int{quotaInstances: 1, quotaCores: f.Cores, quotaRAM: f.RAMMiB, quotaPorts: max(networks, 1)}
+	if p.shape.serverGroup != "" {
+		cost[quotaGroupMembers] = 1
+	}
+	if p.shape.externalNetwork != "" {
+		cost[quotaFloatingIPs] = 1
+	}
+	if p.shape.volumeGiB > 0 {
+		cost[quotaVolumes], cost[quotaGigabytes] = 1, p.shape.volumeGiB
+	}
+	return cost
+}
+
+// limits is how Nova and Cinder report quota.
+type limits struct {
+	Absolute map[string]int `json:"absolute"`
+}
+
+func (l limits) quota(name, limitKey string, used int) cloud.Quota {
+	limit, ok := l.Absolute[limitKey]
+	if !ok {
+		limit = -1
+	}
+	return cloud.Quota{Name: name, Limit: limit, Used: used}
+}
+
+type serverGroup struct {
+	resource
+	Members []string `json:"members"`
+}
+
+// Quotas implements cloud.Provider.
+func (p *provider) Quotas(ctx context.Context) ([]cloud.Quota, error) {
+	t, err := p.token(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	var compute, storage limits
+	var groups []serverGroup
+	var network map[string]struct {
+		Limit          *int
+		Used, Reserved int
+	}
+	const doing = "read the quota"
+	reads := []func() error{
+		func() (err error) {
+			compute, err = get[limits](ctx, p.session, request{service: nova, path: "limits", doing: doing}, "limits")
+			return err
+		},
+		func() error {
+			return p.do(ctx, request{service: neutron, path: pathOf("quotas", t.projectID, "details"), doing: doing}, &struct{ Quota any }{&network})
+		},
+	}
+	if p.shape.serverGroup != "" {
+		reads = append(reads, func() (err error) {
+			groups, err = list[serverGroup](ctx, p.session, serverGroupListing, "server_groups")
+			return err
+		})
+	}
+	if p.shape.volumeGiB > 0 {
+		reads = append(reads, func() (err error) {
+			storage, err = get[limits](ctx, p.session, request{service: cinder, path: "limits", doing: doing}, "limits")
+			return err
+		})
+	}
+	if err := guard.All(reads...); err != nil {
+		if ctx.Err() != nil {
+			return nil, err
+		}
+		p.log.Debug("leaving out a quota that cannot be read", "pool", p.pool.Name, "error", err)
+	}
+
+	quotas := []cloud.Quota{
+		compute.quota(quotaInstances, "maxTotalInstances", compute.Absolute["totalInstancesUsed"]),
+		compute.quota(quotaCores, "maxTotalCores", compute.Absolute["totalCoresUsed"]),
+		compute.quota(quotaRAM, "maxTotalRAMSize", compute.Absolute["totalRAMUsed"]),
+		storage.quota(quotaVolumes, "maxTotalVolumes", storage.Absolute["totalVolumesUsed"]),
+		storage.quota(quotaGigabytes, "maxTotalVolumeGigabytes", storage.Absolute["totalGigabytesUsed"]),
+	}
+	if group, err := find("", "", p.shape.serverGroup, groups); err == nil {
+		quotas = append(quotas, compute.quota(quotaGroupMembers, "maxServerGroupMembers", len(group.Members)))
+	}
+	for _, name := range []string{quotaPorts, quotaFloatingIPs} {
+		if q := network[name]; q.Limit != nil {
+			quotas = append(quotas, cloud.Quota{Name: name, Limit: *q.Limit, Used: q.Used + q.Reserved})
+		}
+	}
+	drawnOn := p.cost(flavor{}, 0)
+	return slices.DeleteFunc(quotas, func(q cloud.Quota) bool {
+		_, used := drawnOn[q.Name]
+		return !used || q.Limit < 0
+	}), nil
+}

@@ -1,0 +1,214 @@
+package openstack
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/gophercloud/gophercloud/v2"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/transport"
+)
+
+// request is one call to a service.
+type request struct {
+	service *service
+	method  string // GET if empty
+	path    string
+	query   url.Values
+	body    any
+	doing   string // completes "cannot ..."
+
+	repeatable   bool   // a POST that is safe to send again
+	microversion string // in place of the usual one
+	secrets      []string
+}
+
+var successCodes = []int{http.StatusOK, http.StatusCreated, http.StatusAccepted, http.StatusNoContent}
+
+// pathOf joins segments so that a user's text stays one segment.
+func pathOf(segments ...string) string {
+	escaped := make([]string, len(segments))
+	for i, segment := range segments {
+		escaped[i] = url.PathEscape(segment)
+		if strings.Trim(segment, ".") == "" {
+			escaped[i] = "-" + segment // these would name the parent, and no ID looks like them
+		}
+	}
+	return strings.Join(escaped, "/")
+}
+
+// do sends a request, and decodes the reply into out unless that is nil.
+func (s *session) do(ctx context.Context, r request, out any) error {
+	return s.send(ctx, r, func(reply *json.Decoder) error {
+		if out == nil {
+			return nil
+		}
+		return reply.Decode(out)
+	})
+}
+
+func (s *session) send(ctx context.Context, r request, read func(*json.Decoder) error) error {
+	var rejected *token
+	for {
+		t, err := s.token(ctx, rejected)
+		if err != nil {
+			return err
+		}
+		response, err := t.send(ctx, r)
+		// A 401 comes from in front of the service, so even a create has had no effect.
+		if rejected == nil && gophercloud.ResponseCodeIs(err, http.StatusUnauthorized) {
+			rejected = t
+			continue
+		}
+		if err != nil {
+			return r.explain(err)
+		}
+		err = read(json.NewDecoder(response.Body))
+		_, _ = io.Copy(io.Discard, response.Body) // frees the connection for the next request
+		_ = response.Body.Close()
+		if err != nil {
+			return r.unreadable(cmp.Or(ctx.Err(), err))
+		}
+		return nil
+	}
+}
+
+func (t *token) send(ctx context.Context, r request) (*http.Response, error) {
+	client := gophercloud.ServiceClient{ProviderClient: t.client, Endpoint: t.endpoints[r.service]}
+	if client.Endpoint == "" {
+		return nil, cloud.Errorf(cloud.ErrInvalid, "%w: %s", errNoService, r.service.name)
+	}
+	if r.service == nova {
+		client.Type, client.Microversion = "compute", cmp.Or(r.microversion, microversion)
+	}
+	address := client.ServiceURL(r.path)
+	if len(r.query) > 0 {
+		address += "?" + r.query.Encode()
+	}
+	if r.repeatable {
+		ctx = transport.Repeatable(ctx)
+	}
+	return client.Request(ctx, cmp.Or(r.method, http.MethodGet), address,
+		&gophercloud.RequestOpts{JSONBody: r.body, OkCodes: successCodes, KeepResponseBody: true})
+}
+
+// get reads the object that a reply holds under key.
+func get[T any](ctx context.Context, s *session, r request, key string) (T, error) {
+	var item T
+	var reply map[string]json.RawMessage
+	if err := s.do(ctx, r, &reply); err != nil {
+		return item, err
+	}
+	if len(reply[key]) == 0 || string(reply[key]) == "null" {
+		return item, r.unreadable(fmt.Errorf("it has no %q", key))
+	}
+	if err := json.Unmarshal(reply[key], &item); err != nil {
+		return item, r.unreadable(err)
+	}
+	return item, nil
+}
+
+// list reads the array under key from every page of a listing.
+func list[T any](ctx context.Context, s *session, r request, key string) ([]T, error) {
+	var items []T
+	if err := each(ctx, s, r, key, func(item *T) error { items = append(items, *item); return nil }); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+// each decodes a listing one item at a time, so that no more than one is held in full.
+func each[T any](ctx context.Context, s *session, r request, key string, visit func(*T) error) error {
+	seen := map[string]bool{}
+	for {
+		var next string
+		err := s.send(ctx, r, func(reply *json.Decoder) (err error) {
+			next, err = readPage(reply, key, visit)
+			return err
+		})
+		if err != nil || next == "" {
+			return err
+		}
+		// Only the marker is taken: behind a proxy, the link often names a host that we cannot reach.
+		link, err := url.Parse(next)
+		if err != nil || link.Query().Get("marker") == "" || seen[link.Query().Get("marker")] {
+			return r.unreadable(errors.New("its link to the next page leads nowhere"))
+		}
+		marker := link.Query().Get("marker")
+		seen[marker] = true
+		query := url.Values{}
+		maps.Copy(query, r.query)
+		query.Set("marker", marker)
+		r.query = query
+	}
+}
+
+// readPage visits the items under key, and returns the link to the next page if there is one.
+func readPage[T any](reply *json.Decoder, key string, visit func(*T) error) (next string, err error) {
+	if err := expect(reply, '{'); err != nil {
+		return "", err
+	}
+	found := false
+	for reply.More() {
+		name, err := reply.Token()
+		if err != nil {
+			return "", err
+		}
+		switch name, _ := name.(string); {
+		case name == key:
+			found, err = true, readItems(reply, visit)
+		case name == "next": // Glance
+			err = reply.Decode(&next)
+		case strings.HasSuffix(name, "_links"):
+			var links []gophercloud.Link
+			err = reply.Decode(&links)
+			for _, link := range links {
+				if link.Rel == "next" {
+					next = link.Href
+				}
+			}
+		default:
+			err = reply.Decode(new(json.RawMessage))
+		}
+		if err != nil {
+			return "", err
+		}
+	}
+	if !found {
+		return "", fmt.Errorf("it has no %q", key)
+	}
+	return next, expect(reply, '}')
+}
+
+func readItems[T any](reply *json.Decoder, visit func(*T) error) error {
+	if err := expect(reply, '['); err != nil {
+		return err
+	}
+	for reply.More() {
+		var item T
+		if err := reply.Decode(&item); err != nil {
+			return err
+		}
+		if err := visit(&item); err != nil {
+			return err
+		}
+	}
+	return expect(reply, ']')
+}
+
+func expect(reply *json.Decoder, delimiter json.Delim) error {
+	got, err := reply.Token()
+	if err == nil && got != delimiter {
+		return fmt.Errorf("it lacks a %q", delimiter.String())
+	}
+	return err
+}

@@ -1,0 +1,111 @@
+package openstack
+
+import (
+	"cmp"
+	"context"
+	"strconv"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+)
+
+// resolved is what the names of a policy stand for.
+type resolved struct {
+	image                        image
+	flavors                      []flavor
+	zones                        []zone
+	networks                     []network
+	securityGroups               []owned
+	key, serverGroup, volumeType resource
+}
+
+// Resolve implements cloud.Provider. When the names are right, it takes one round of concurrent requests.
+func (p *provider) Resolve(ctx context.Context) (cloud.Blueprint, error) {
+	t, err := p.token(ctx, nil)
+	if err != nil {
+		return cloud.Blueprint{}, err
+	}
+	var r resolved
+	err = gather(
+		func() (err error) { r.image, err = p.findImage(ctx); return err },
+		func() (err error) { r.flavors, err = p.findFlavors(ctx); return err },
+		func() (err error) { r.zones, err = p.findZones(ctx); return err },
+		func() (err error) { r.networks, _, err = p.findNetworks(ctx, t.projectID); return err },
+		func() (err error) { r.securityGroups, err = p.findSecurityGroups(ctx, t.projectID); return err },
+		func() (err error) { r.key, err = p.findKey(ctx); return err },
+		func() (err error) { r.serverGroup, err = p.findServerGroup(ctx); return err },
+		func() (err error) { r.volumeType, err = p.findVolumeType(ctx); return err },
+		func() error { _, err := p.findSubnet(ctx); return err },
+		func() error { return p.checkBalancer(ctx) },
+	)
+	if err := combine(err, p.checkFit(r)); err != nil {
+		return cloud.Blueprint{}, err
+	}
+	blueprint := cloud.Blueprint{ZonesListed: len(p.shape.zones) > 0, Attaches: p.attaches()}
+	for _, z := range r.zones {
+		for rank, f := range r.flavors {
+			offer := cloud.Offer{Zone: z.Name, Rank: rank, SizeName: cmp.Or(f.Name, f.ID),
+				Traits: r.traits(f), Cost: p.cost(f, len(r.networks)), Resolved: r.launchIDs(f)}
+			if z.State.Available != nil && !*z.State.Available {
+				offer.Closed = "Nova marks the zone as unavailable"
+			}
+			blueprint.Offers = append(blueprint.Offers, offer)
+		}
+	}
+	return blueprint, nil
+}
+
+// checkFit finds a disk or a flavor that is too small for the image.
+func (p *provider) checkFit(r resolved) error {
+	var errs []error
+	needed, volume, key := r.image.diskGiB(), p.shape.volumeGiB, p.shape.flavors().key
+	if volume > 0 && volume < needed {
+		errs = append(errs, problem("boot_volume_size", strconv.Itoa(volume), "image %s needs %d GiB; write that or more", r.image.Name, needed))
+	}
+	for _, f := range r.flavors {
+		if f.RAMMiB > 0 && f.RAMMiB < r.image.MinRAMMiB {
+			errs = append(errs, problem(key, f.Name, "it has %d MiB of RAM, and image %s needs %d; name a larger flavor",
+				f.RAMMiB, r.image.Name, r.image.MinRAMMiB))
+		}
+		// A flavor with no disk takes the image's size.
+		if volume == 0 && f.DiskGiB > 0 && f.DiskGiB < needed {
+			errs = append(errs, problem(key, f.Name, "its disk is %d GiB, and image %s needs %d; name a larger flavor, or set boot_volume_size",
+				f.DiskGiB, r.image.Name, needed))
+		}
+	}
+	return combine(errs...)
+}
+
+// traits uses names, because a listing gives a server's flavor, networks and groups by name alone.
+func (r resolved) traits(f flavor) cloud.Traits {
+	var networks, groups []string
+	for _, n := range r.networks {
+		if n.Name == "" || len(n.Subnets) == 0 { // a listing would not show it
+			networks = nil
+			break
+		}
+		networks = append(networks, n.Name)
+	}
+	for _, group := range r.securityGroups {
+		if group.Name == "" {
+			groups = nil
+			break
+		}
+		groups = append(groups, group.Name)
+	}
+	return cloud.Traits{Image: r.image.ID, Size: cmp.Or(f.Name, f.ID), Networks: sortedSet(networks), SecurityGroups: sortedSet(groups)}
+}
+
+func (r resolved) launchIDs(f flavor) launchIDs {
+	ids := launchIDs{image: r.image.ID, flavor: f.ID, keyName: r.key.Name, serverGroup: r.serverGroup.ID, volumeType: r.volumeType.ID}
+	for _, n := range r.networks {
+		ids.networks = append(ids.networks, n.ID)
+	}
+	for _, group := range r.securityGroups {
+		ids.securityGroups = append(ids.securityGroups, group.ID)
+	}
+	// Only by name does Nova let the default group pass on a network without port security.
+	if len(r.securityGroups) == 1 && r.securityGroups[0].Name == "default" {
+		ids.securityGroups = []string{"default"}
+	}
+	return ids
+}

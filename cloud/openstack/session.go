@@ -1,0 +1,164 @@
+package openstack
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gophercloud/gophercloud/v2"
+	"github.com/gophercloud/gophercloud/v2/openstack/identity/v3/tokens"
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/transport"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/fresh"
+)
+
+const (
+	// sharedReadTimeout bounds a read that goes on after the caller who began it has given up.
+	sharedReadTimeout    = 5 * time.Minute
+	defaultActionTimeout = 2 * time.Minute
+	defaultTokenLife     = time.Hour
+)
+
+// login is all that it takes to get a token and choose its endpoints.
+type login struct {
+	url                       string
+	auth                      gophercloud.AuthOptions
+	region, endpointInterface string
+}
+
+// session is one login, shared by the pools of a target block.
+type session struct {
+	login         login
+	defaults      overridable
+	http          *http.Client
+	log           hclog.Logger
+	actionTimeout time.Duration
+
+	logins *fresh.Value[*token]
+	held   atomic.Pointer[token]
+	queues sync.Map // of *balancerQueue, by Octavia pool
+}
+
+// token is the result of one login.
+type token struct {
+	client    *gophercloud.ProviderClient
+	projectID string
+	endpoints map[*service]string
+
+	obtained, renewAt, expires time.Time
+}
+
+func newSession(login login, defaults overridable, client *http.Client, options cloud.Options) *session {
+	s := &session{login: login, defaults: defaults, http: client, log: options.Log,
+		actionTimeout: cmp.Or(options.ActionTimeout, defaultActionTimeout)}
+	if s.log == nil {
+		s.log = hclog.NewNullLogger()
+	}
+	s.logins = fresh.New(sharedReadTimeout, s.logIn)
+	return s
+}
+
+// Login implements cloud.Session.
+func (s *session) Login(ctx context.Context) error {
+	return s.do(ctx, request{service: nova, path: "limits", doing: "read the limits"}, nil)
+}
+
+// token returns one that is fit for use, and is not the one that a service has just rejected.
+func (s *session) token(ctx context.Context, rejected *token) (*token, error) {
+	held := s.held.Load()
+	usable := held != nil && held != rejected
+	if usable && time.Now().Before(held.renewAt) {
+		return held, nil
+	}
+	var since time.Time
+	if held != nil {
+		since = held.obtained
+	}
+	renewed, err := s.logins.Get(ctx, since)
+	if err != nil && usable && ctx.Err() == nil && time.Now().Before(held.expires) {
+		return held, nil
+	}
+	return renewed, err
+}
+
+func (s *session) logIn(ctx context.Context) (*token, error) {
+	client := &gophercloud.ProviderClient{HTTPClient: *s.http}
+	client.UserAgent.Prepend("nomad-cloud-target")
+	auth := s.login.auth
+	result := tokens.Create(transport.Repeatable(ctx), &gophercloud.ServiceClient{ProviderClient: client, Endpoint: s.login.url}, &auth)
+	if result.Err != nil {
+		return nil, s.login.explain(result.Err)
+	}
+	var reply struct {
+		Issued  time.Time             `json:"issued_at"`
+		Expires time.Time             `json:"expires_at"`
+		Project tokens.Project        `json:"project"`
+		Catalog []tokens.CatalogEntry `json:"catalog"`
+	}
+	client.TokenID = result.Header.Get("X-Subject-Token")
+	if client.TokenID == "" || result.ExtractInto(&reply) != nil {
+		return nil, cloud.Errorf(cloud.ErrTransient, "the login at %s gave no token; check that auth_url is Keystone's", s.login.url)
+	}
+	if reply.Project.ID == "" {
+		return nil, cloud.Errorf(cloud.ErrInvalid, "the login has no project; set project_name or project_id")
+	}
+	endpoints, err := s.login.chooseEndpoints(reply.Catalog)
+	if err != nil {
+		return nil, err
+	}
+	// Keystone's own two times give a life that does not depend on our clock.
+	life := reply.Expires.Sub(reply.Issued)
+	if reply.Issued.IsZero() || life <= 0 {
+		life = defaultTokenLife
+	}
+	// Nova goes on using the token while it builds a server, so it is renewed well before its end.
+	now := time.Now()
+	t := &token{client: client, projectID: reply.Project.ID, endpoints: endpoints,
+		obtained: now, renewAt: now.Add(life - life/5), expires: now.Add(life)}
+	s.held.Store(t)
+	return t, nil
+}
+
+// explain never quotes Keystone, whose complaints about a request can repeat the password in it.
+func (l login) explain(err error) error {
+	reply, answered := errors.AsType[gophercloud.ErrUnexpectedResponseCode](err)
+	switch {
+	case !answered && hasKind(err):
+		return fmt.Errorf("cannot log in: %w", err)
+	case !answered:
+		return cloud.Errorf(cloud.ErrTransient, "cannot log in at %s: %w", l.url, err)
+	case reply.Actual == http.StatusUnauthorized:
+		return cloud.Errorf(cloud.ErrInvalid, "Keystone at %s refused the login (401); check %s", l.url, l.describe())
+	case reply.Actual >= http.StatusInternalServerError:
+		return cloud.Errorf(cloud.ErrTransient, "cannot log in: %s answered %d", l.url, reply.Actual)
+	}
+	return cloud.Errorf(cloud.ErrInvalid, "cannot log in: %s answered %d; check auth_url, and %s", l.url, reply.Actual, l.describe())
+}
+
+func (l login) describe() string {
+	auth := l.auth
+	if credential := cmp.Or(auth.ApplicationCredentialID, auth.ApplicationCredentialName); credential != "" {
+		return fmt.Sprintf("the application credential %q, its secret and its expiry", credential)
+	}
+	inDomain := func(name, domain string) string {
+		if domain == "" {
+			return fmt.Sprintf("%q", name)
+		}
+		return fmt.Sprintf("%q in domain %q", name, domain)
+	}
+	who := "the token"
+	if auth.TokenID == "" {
+		who = "the password of user " + inDomain(auth.UserID+auth.Username, auth.DomainID+auth.DomainName)
+	}
+	if project := auth.Scope.ProjectID + auth.Scope.ProjectName; project != "" {
+		who += ", and its role in project " + inDomain(project, auth.Scope.DomainID+auth.Scope.DomainName)
+	}
+	return who
+}
