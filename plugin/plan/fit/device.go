@@ -1,0 +1,69 @@
+package fit
+
+import (
+	"math"
+	"strings"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+)
+
+// deviceNeed is a request for devices, which Nomad serves from one model. An empty part of the name is any.
+type deviceNeed struct {
+	drain.Device
+	// enough is how many of a model must be free, in case the group's other requests draw on it first.
+	enough int64
+}
+
+func deviceNeeds(requests []drain.DeviceRequest) []deviceNeed {
+	needs := make([]deviceNeed, len(requests))
+	for i, request := range requests {
+		parts := append(strings.SplitN(request.Name, "/", 3), "")
+		if len(parts) == 2 {
+			parts = []string{"", parts[0], ""}
+		}
+		needs[i].Device = drain.Device{Vendor: parts[0], Type: parts[1], Model: parts[2], Count: max(request.Count, 1)}
+	}
+	for i := range needs {
+		for _, other := range needs {
+			if needs[i].covers(other.Device) {
+				needs[i].enough += int64(other.Count)
+			}
+		}
+	}
+	return needs
+}
+
+// covers is true if some device has both names.
+func (n deviceNeed) covers(device drain.Device) bool {
+	agree := func(a, b string) bool { return a == b || a == "" || b == "" }
+	return agree(n.Vendor, device.Vendor) && agree(n.Type, device.Type) && agree(n.Model, device.Model)
+}
+
+// deviceSlots is how many allocations the free devices are sure to serve.
+func deviceSlots(needs []deviceNeed, free []drain.Device) int64 {
+	least := int64(math.MaxInt64)
+	for _, need := range needs {
+		var slots int64
+		for _, device := range free {
+			if need.covers(device) {
+				slots += int64(device.Count) / need.enough
+			}
+		}
+		least = min(least, slots)
+	}
+	return least
+}
+
+// deviceSlotsTaken is the most of those slots that one rival can take.
+func deviceSlotsTaken(needs, rival []deviceNeed) (most int64) {
+	for _, need := range needs {
+		var taken int64
+		for _, other := range rival {
+			if need.covers(other.Device) {
+				taken += divideUp(int64(other.Count), need.enough)
+			}
+		}
+		most = max(most, taken)
+	}
+	return most
+}
