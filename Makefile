@@ -2,6 +2,7 @@
 
 VERSION       ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 PLATFORMS     ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+BINARY        ?= bin/nomad-cloud-target
 DIST_DIR      ?= dist
 CLOUD         ?= openstack
 FUZZTIME      ?= 10s
@@ -33,12 +34,12 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-15s %s\n", $$1, $$2 }' Makefile
 
 build: ## Build bin/nomad-cloud-target
-	$(BUILD) -o bin/nomad-cloud-target .
+	$(BUILD) -o "$(BINARY)" .
 
 install: build ## Install both drivers in PLUGIN_DIR, the agent's plugin directory
 	@test -n "$(PLUGIN_DIR)" || { echo "name the agent's plugin directory: make install PLUGIN_DIR=/opt/nomad-autoscaler/plugins" >&2; exit 2; }
 	@test -d "$(PLUGIN_DIR)" || install -d -m 755 "$(PLUGIN_DIR)"
-	for driver in $(DRIVERS); do install -m 755 bin/nomad-cloud-target "$(PLUGIN_DIR)/$$driver" || exit; done
+	for driver in $(DRIVERS); do install -m 755 "$(BINARY)" "$(PLUGIN_DIR)/$$driver" || exit; done
 
 dist: ## Build an archive for each of PLATFORMS, with checksums, in dist/
 	for platform in $(PLATFORMS); do \
@@ -75,7 +76,7 @@ test-exoscale: ## Run the contract suite on the account named by EXOSCALE_API_KE
 
 demo: build $(CLUSTER) ## Watch the real agent scale a simulated cloud; CLOUD is openstack or exoscale
 	@$(STATIC) go build -o bin/demo ./examples/demo
-	@exec bin/demo -cloud "$(CLOUD)" -plugin bin/nomad-cloud-target
+	@exec bin/demo -cloud "$(CLOUD)" -plugin "$(BINARY)"
 
 soak: ## Run 100,000 random histories of the property test
 	go test ./plugin/ -run TestHistories -histories 100000 -timeout 0

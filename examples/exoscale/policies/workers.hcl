@@ -1,0 +1,42 @@
+# Keeps about 70% of the workers' memory allocated.
+scaling "workers" {
+  enabled = true
+  min     = 1
+  max     = 10
+
+  policy {
+    cooldown            = "2m"
+    evaluation_interval = "30s"
+
+    check "memory" {
+      source = "nomad-apm"
+      query  = "percentage-allocated_memory"
+
+      strategy "target-value" {
+        target = 70
+      }
+    }
+
+    target "exoscale" {
+      pool_name     = "workers"
+      name_prefix   = "worker-"
+      min_size      = 1
+      wait_for_join = true
+
+      zones               = "ch-gva-2,ch-dk-2,de-fra-1"
+      evenly_split_azs    = true
+      instance_type       = "standard.medium"
+      template_name       = "nomad-client"
+      template_visibility = "private"
+      disk_size           = 50
+      security_groups     = "nomad"
+
+      user_data_template = "cloud-init.yaml.tmpl"
+      user_data_vars     = "nomad_server=nomad.example.internal,datacenter=dc1,node_class=worker"
+
+      node_class          = "worker"
+      node_drain_deadline = "15m"
+      node_purge          = true
+    }
+  }
+}

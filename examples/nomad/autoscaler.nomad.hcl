@@ -1,0 +1,103 @@
+# Runs two Autoscaler agents with the plugin, of which one leads. It needs Nomad 1.7 or later, for the lock.
+# ../README.md has the commands.
+
+variable "agent_config" {
+  description = "The text of agent.hcl."
+  type        = string
+}
+
+variable "policy" {
+  description = "The text of the scaling policy."
+  type        = string
+}
+
+variable "user_data" {
+  description = "The text of cloud-init.yaml.tmpl."
+  type        = string
+}
+
+variable "plugin_url" {
+  description = "Where the clients can download an archive of `make dist`."
+  type        = string
+}
+
+variable "plugin_sha256" {
+  description = "That archive's checksum."
+  type        = string
+}
+
+variable "image" {
+  type    = string
+  default = "hashicorp/nomad-autoscaler:0.5.0"
+}
+
+job "autoscaler" {
+  group "autoscaler" {
+    count = 2
+
+    constraint {
+      distinct_hosts = true
+    }
+
+    # The plugin spares the node that it runs on, and this spares the standby's.
+    meta = {
+      "autoscaler.protected" = "true"
+    }
+
+    task "agent" {
+      driver = "docker"
+
+      config {
+        image    = var.image
+        work_dir = "/local"
+        command  = "nomad-autoscaler"
+        args     = ["agent", "-config", "agent.hcl", "-high-availability-enabled"]
+      }
+
+      env {
+        NOMAD_ADDR = "unix://${NOMAD_SECRETS_DIR}/api.sock"
+      }
+
+      artifact {
+        source      = var.plugin_url
+        destination = "local/plugins"
+
+        options {
+          checksum = "sha256:${var.plugin_sha256}"
+        }
+      }
+
+      # Each item of the variable becomes an environment variable: NOMAD_TOKEN, and OS_* or EXOSCALE_*.
+      template {
+        destination = "secrets/login.env"
+        env         = true
+        data        = <<-EOT
+          {{ with nomadVar "nomad/jobs/autoscaler" }}{{ range .Tuples }}
+          {{ .K }}={{ .V | toJSON }}
+          {{ end }}{{ end }}
+        EOT
+      }
+
+      # Other delimiters keep Nomad from rendering the {{ }} that are meant for the plugin.
+      dynamic "template" {
+        for_each = {
+          "agent.hcl"            = var.agent_config
+          "policies/workers.hcl" = var.policy
+          "cloud-init.yaml.tmpl" = var.user_data
+        }
+
+        content {
+          destination     = "local/${template.key}"
+          data            = template.value
+          left_delimiter  = "[[nomad"
+          right_delimiter = "nomad]]"
+        }
+      }
+
+      resources {
+        cpu    = 100
+        memory = 256
+      }
+    }
+  }
+}
