@@ -1,0 +1,124 @@
+package nomadsim
+
+import (
+	"slices"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+)
+
+type lastDrain struct {
+	Status               drain.DrainStatus
+	StartedAt, UpdatedAt time.Time
+	AccessorID           string
+	Meta                 map[string]string
+}
+
+// Drain is a person's `nomad node drain -enable`. It takes over a drain that is running.
+func (s *Sim) Drain(nodeID string, spec drain.Spec) {
+	s.withNode(nodeID, func(n *node) { s.updateDrain(n, &spec, false, map[string]string{}) })
+}
+
+// CancelDrain is a person's `nomad node drain -disable`, with or without -keep-ineligible.
+func (s *Sim) CancelDrain(nodeID string, keepIneligible bool) {
+	s.withNode(nodeID, func(n *node) { s.updateDrain(n, nil, !keepIneligible, nil) })
+}
+
+// SetEligible is a person's `nomad node eligibility`. It is false if Nomad refuses, as it does during a drain.
+func (s *Sim) SetEligible(nodeID string, eligible bool) (accepted bool) {
+	s.withNode(nodeID, func(n *node) { accepted = s.setEligible(n, eligible) })
+	return accepted
+}
+
+func (s *Sim) setEligible(n *node, eligible bool) bool {
+	if n.strategy != nil && eligible {
+		return false
+	}
+	if n.eligible == eligible {
+		return true
+	}
+	n.eligible = eligible
+	s.touch(n)
+	if eligible {
+		n.record("Cluster", "Node marked as eligible for scheduling")
+	} else {
+		n.record("Cluster", "Node marked as ineligible for scheduling")
+	}
+	s.offer(n)
+	return true
+}
+
+func (s *Sim) updateDrain(n *node, strategy *drain.Spec, markEligible bool, meta map[string]string) {
+	running := n.strategy != nil
+	n.strategy = strategy
+	s.touch(n)
+	switch {
+	case strategy != nil && running:
+		n.record("Drain", "Node drain strategy updated")
+	case strategy != nil:
+		n.record("Drain", "Node drain strategy set")
+		n.lastDrain = &lastDrain{Status: drain.DrainRunning, StartedAt: n.statusUpdated}
+	case running:
+		n.record("Drain", "Node drain disabled")
+		n.lastDrain.Status = drain.DrainCanceled
+	}
+	// Cancelling a drain that has ended records nothing.
+	if strategy != nil || running {
+		n.lastDrain.UpdatedAt = n.statusUpdated
+		if meta != nil {
+			n.lastDrain.Meta = meta
+		}
+	}
+	if strategy == nil {
+		n.eligible = n.eligible || markEligible
+		s.offer(n)
+		return
+	}
+	n.eligible = false
+	s.duringDrain(n, drainerDelay, s.completeIfEmpty)
+	s.duringDrain(n, migrationDelay, s.migrate)
+	if strategy.Deadline != 0 {
+		s.duringDrain(n, max(strategy.Deadline, drainerDelay), s.complete)
+	}
+}
+
+// duringDrain runs step later, unless the node's current drain has ended or changed by then.
+func (s *Sim) duringDrain(n *node, delay time.Duration, step func(*node)) {
+	strategy := n.strategy
+	if strategy == nil {
+		return
+	}
+	s.after(delay, func() {
+		if n.strategy == strategy {
+			step(n)
+		}
+	})
+}
+
+// migrate stops services even if they have nowhere to go, but no more of a job that already lacks one.
+func (s *Sim) migrate(n *node) {
+	for _, a := range n.allocations {
+		if a.job.Type == Service && a.wanted() && a.job.unplaced == 0 {
+			s.evict(a)
+		}
+	}
+}
+
+func (s *Sim) completeIfEmpty(n *node) {
+	if !slices.ContainsFunc(n.allocations, func(a *allocation) bool { return a.job.Type != System && a.outcome == "" }) {
+		s.complete(n)
+	}
+}
+
+// complete tells what is left to stop, and does not wait for it.
+func (s *Sim) complete(n *node) {
+	for _, a := range n.allocations {
+		if a.wanted() && (a.job.Type != System || !n.strategy.IgnoreSystemJobs) {
+			s.evict(a)
+		}
+	}
+	n.strategy = nil
+	s.touch(n)
+	n.lastDrain.Status, n.lastDrain.UpdatedAt = drain.DrainComplete, n.statusUpdated
+	n.record("Drain", "Node drain complete")
+}

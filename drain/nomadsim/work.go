@@ -1,0 +1,204 @@
+package nomadsim
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+)
+
+// JobType is a job's scheduler.
+type JobType string
+
+// The job types.
+const (
+	Service  JobType = "service"
+	Batch    JobType = "batch"
+	System   JobType = "system"
+	SysBatch JobType = "sysbatch"
+)
+
+// Never is the StopTakes of a task that does not stop until FinishAllocation.
+const Never time.Duration = math.MaxInt64
+
+// Group is the name of each job's only task group, and of its only task.
+const Group = "main"
+
+// JobSpec describes a job. Every field has a default.
+type JobSpec struct {
+	Namespace, ID string
+	Type          JobType // Service by default
+	Meta          map[string]string
+	Datacenters   []string
+	NodePool      string
+	// Constraints are all served, but placement obeys only =, != and distinct_hosts.
+	Constraints []drain.Constraint
+	// Resources defaults to Nomad's 100 MHz, 300 MB of memory and 300 MB of disk.
+	Resources   drain.Resources
+	StaticPorts []int
+	// StopTakes is how long an allocation runs on once it is told to stop.
+	StopTakes time.Duration
+}
+
+// AllocationSpec describes an allocation. Its replacements are like it.
+type AllocationSpec struct {
+	Job    drain.JobKey
+	NodeID string
+	// StopTakes replaces the job's.
+	StopTakes time.Duration
+	// RunsFor ends it by itself, as batch work does. 0 is until it is stopped or finished.
+	RunsFor time.Duration
+}
+
+type job struct {
+	JobSpec
+	named, unplaced int
+}
+
+func (j *job) key() drain.JobKey { return drain.JobKey{Namespace: j.Namespace, ID: j.ID} }
+
+type allocation struct {
+	id, name           string
+	job                *job
+	node               *node
+	createIndex        uint64
+	stopTakes, runsFor time.Duration
+	alive              bool   // the truth
+	stopping           bool   // the scheduler's wish
+	outcome            string // its final client status, once the servers know one
+}
+
+func (a *allocation) wanted() bool { return !a.stopping && a.outcome == "" }
+
+// AddJob registers a job, or changes one. A system job runs on every node that it can, now and later. Others run
+// where AddAllocation puts them.
+func (s *Sim) AddJob(spec JobSpec) drain.JobKey {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	spec.Namespace, spec.ID = cmp.Or(spec.Namespace, "default"), cmp.Or(spec.ID, fmt.Sprintf("job-%d", len(s.jobs)+1))
+	spec.Type, spec.NodePool = cmp.Or(spec.Type, Service), cmp.Or(spec.NodePool, "default")
+	if len(spec.Datacenters) == 0 {
+		spec.Datacenters = []string{"*"}
+	}
+	spec.Resources = drain.Resources{
+		CPU: cmp.Or(spec.Resources.CPU, 100), MemoryMB: cmp.Or(spec.Resources.MemoryMB, 300), DiskMB: cmp.Or(spec.Resources.DiskMB, 300),
+	}
+	j := &job{JobSpec: spec}
+	if known := s.jobs[j.key()]; known != nil {
+		known.JobSpec = spec
+		return j.key()
+	}
+	s.jobs[j.key()] = j
+	if j.Type == System {
+		s.systemJobs = append(s.systemJobs, j)
+		for _, n := range s.nodeOrder {
+			s.runSystemJob(j, n)
+		}
+	}
+	return j.key()
+}
+
+// AddAllocation runs one on a node, whether it fits or is eligible or not, and returns its ID. It returns "" if the
+// client is not running and in touch. A system job that already runs there keeps its allocation.
+func (s *Sim) AddAllocation(spec AllocationSpec) (id string) {
+	s.withNode(spec.NodeID, func(n *node) {
+		j := s.jobs[spec.Job]
+		if j == nil {
+			panic(fmt.Sprintf("nomadsim: no job %v: pass the key that AddJob returned", spec.Job))
+		}
+		if !n.reachable() {
+			return
+		}
+		a := n.allocationOf(j)
+		if a == nil || j.Type != System {
+			a = s.run(allocation{job: j, name: j.nextName(), runsFor: spec.RunsFor}, n)
+		}
+		a.stopTakes, id = cmp.Or(spec.StopTakes, j.StopTakes), a.id
+	})
+	return id
+}
+
+func (j *job) nextName() string {
+	ordinal := j.named
+	if j.Type == Service || j.Type == Batch {
+		j.named++
+	}
+	return fmt.Sprintf("%s.%s[%d]", j.ID, Group, ordinal)
+}
+
+// FinishAllocation ends one now, with no replacement.
+func (s *Sim) FinishAllocation(id string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if a := s.allocationByID[id]; a != nil {
+		s.finish(a)
+	}
+}
+
+func (s *Sim) run(like allocation, n *node) *allocation {
+	a := &allocation{
+		id: s.newID(), name: like.name, job: like.job, node: n, createIndex: s.nextIndex(),
+		stopTakes: like.stopTakes, runsFor: like.runsFor, alive: n.client == clientRunning,
+	}
+	s.allocations, s.allocationByID[a.id], n.allocations = append(s.allocations, a), a, append(n.allocations, a)
+	if a.runsFor > 0 {
+		s.after(a.runsFor, func() { s.finish(a) })
+	}
+	return a
+}
+
+func (s *Sim) finish(a *allocation) {
+	a.alive = false
+	if a.outcome != "" {
+		return
+	}
+	a.stopping = a.stopping || !a.node.reachable()
+	if a.node.reachable() {
+		a.outcome = "complete"
+		s.duringDrain(a.node, drainerDelay, s.completeIfEmpty)
+		s.placeOn(a.node)
+	}
+}
+
+// evict tells an allocation to stop, and starts its replacement without waiting.
+func (s *Sim) evict(a *allocation) {
+	a.stopping = true
+	s.stopTask(a)
+	s.replace(a)
+}
+
+func (s *Sim) stopTask(a *allocation) {
+	if a.stopTakes != Never && a.node.reachable() {
+		s.after(a.stopTakes, func() { s.finish(a) })
+	}
+}
+
+// loseAllocations gives up on a node's work. If its machine is running, so is the work.
+func (s *Sim) loseAllocations(n *node) {
+	for _, a := range n.allocations {
+		wanted := a.wanted()
+		if a.outcome == "" {
+			a.stopping, a.outcome = true, "lost"
+		}
+		if wanted {
+			s.replace(a)
+		}
+	}
+	s.duringDrain(n, drainerDelay, s.completeIfEmpty)
+}
+
+// catchUp has a client that is back in touch report what ended, stop what it was told to, and restart the rest.
+func (s *Sim) catchUp(n *node) {
+	for _, a := range n.allocations {
+		switch {
+		case a.wanted():
+			a.alive = true
+		case a.alive:
+			s.stopTask(a)
+		default:
+			s.finish(a)
+		}
+	}
+}
