@@ -1,0 +1,254 @@
+package exoscale
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	v3 "github.com/exoscale/egoscale/v3"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+)
+
+// An elastic IP of ours has two labels, which are a stored format: cloud.PoolMark, and ownerMark with its
+// instance's ID after ownerPrefix, as a label's value may not begin with a digit.
+const (
+	ownerMark   = cloud.MarkPrefix + "instance"
+	ownerPrefix = "v-"
+
+	// addressSettleTime is how long an elastic IP whose create went unanswered is given to appear.
+	addressSettleTime = 15 * time.Second
+	// holderReads caps the reads at once, should the API ignore the filter by address.
+	holderReads = 4
+)
+
+// asAttachment returns the pool that an elastic IP belongs to, which is empty unless it has both our labels.
+func asAttachment(zone string, address *v3.ElasticIP) (cloud.Attachment, string) {
+	owner, marked := strings.CutPrefix(address.Labels[ownerMark], ownerPrefix)
+	if !marked || !isID(owner) || !isID(string(address.ID)) {
+		return cloud.Attachment{}, ""
+	}
+	return cloud.Attachment{Kind: "elastic IP", ID: string(address.ID), Label: address.IP, Owner: cloud.Ref{ID: owner, Zone: zone}},
+		address.Labels[cloud.PoolMark]
+}
+
+func (z *zone) readElasticIPs(ctx context.Context) (map[string][]cloud.Attachment, error) {
+	const doing = "listing elastic IPs"
+	reply, err := z.client.ListElasticIPS(ctx)
+	if err != nil {
+		return nil, z.explain(doing, err)
+	}
+	if reply.ElasticIPS == nil {
+		return nil, z.lacks(doing, "elastic-ips")
+	}
+	pools := map[string][]cloud.Attachment{}
+	for i := range reply.ElasticIPS {
+		if attachment, pool := asAttachment(z.name, &reply.ElasticIPS[i]); pool != "" {
+			pools[pool] = append(pools[pool], attachment)
+		}
+	}
+	return pools, nil
+}
+
+// elasticIPsOf reads afresh. An empty ownerID is the whole pool.
+func (p *provider) elasticIPsOf(ctx context.Context, z *zone, ownerID string) ([]cloud.Attachment, error) {
+	pools, err := z.elasticIPs.Get(ctx, time.Now())
+	if len(pools[p.pool.Name]) > 0 {
+		p.footprint.noteElasticIP(z.name)
+	}
+	return slices.DeleteFunc(slices.Clone(pools[p.pool.Name]), func(a cloud.Attachment) bool {
+		return ownerID != "" && a.Owner.ID != ownerID
+	}), err
+}
+
+func (p *provider) Attachments(ctx context.Context, ownerID string) ([]cloud.Attachment, error) {
+	own, foreign, err := p.splitZones(ctx, p.shape.zones...)
+	if err != nil {
+		return nil, err
+	}
+	zones := slices.Concat(own, foreign)
+	found := make([][]cloud.Attachment, len(zones))
+	err = guard.Each(zones, len(zones), func(i int, z *zone) (err error) {
+		switch {
+		case i < len(own) || p.footprint.used(z.name):
+			found[i], err = p.elasticIPsOf(ctx, z, ownerID)
+		case ownerID == "":
+			// A dropped zone can be left with an address and no instance to show that the pool was there.
+			brief, cancel := context.WithTimeout(ctx, surveyPatience)
+			defer cancel()
+			var unseen error
+			if found[i], unseen = p.elasticIPsOf(brief, z, ""); unseen != nil {
+				p.log.Debug("cannot look for the pool's elastic IPs in a zone outside its policy",
+					"pool", p.pool.Name, "zone", z.name, "error", unseen)
+			}
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return slices.Concat(found...), nil
+}
+
+func (p *provider) attachElasticIP(ctx context.Context, z *zone, full *v3.Instance) error {
+	if !p.shape.elasticIP {
+		return nil
+	}
+	owner := string(full.ID)
+	id, err := p.findElasticIP(ctx, z, owner)
+	if err == nil && id == "" {
+		if id, err = p.createElasticIP(ctx, z, owner); errors.Is(err, cloud.ErrUnknownOutcome) {
+			unanswered := err
+			if id, err = p.findElasticIP(ctx, z, owner); err == nil && id == "" {
+				err = cloud.Errorf(cloud.ErrTransient, "%v; it has not appeared since", unanswered)
+			}
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return z.bind(ctx, full, binding{
+		doing: "attaching an elastic IP to instance " + owner,
+		done:  func(now *v3.Instance) bool { return holdsAddress(now, id) },
+		send: func() (*v3.Operation, error) {
+			return z.client.AttachInstanceToElasticIP(ctx, id, v3.AttachInstanceToElasticIPRequest{Instance: &v3.InstanceRef{ID: full.ID}})
+		},
+	})
+}
+
+// findElasticIP returns no ID only once an unanswered create has had its time to appear.
+func (p *provider) findElasticIP(ctx context.Context, z *zone, owner string) (id v3.UUID, err error) {
+	settled := p.ledger.get(owner).addressAsked.Add(addressSettleTime)
+	err = poll(ctx, "looking for the elastic IP of instance "+owner, func() (bool, error) {
+		lastLook := time.Now().After(settled)
+		found, err := p.elasticIPsOf(ctx, z, owner)
+		if len(found) > 0 {
+			id = v3.UUID(slices.MinFunc(found, func(a, b cloud.Attachment) int { return strings.Compare(a.ID, b.ID) }).ID)
+		}
+		return id != "" || lastLook, err
+	})
+	return id, err
+}
+
+func (p *provider) createElasticIP(ctx context.Context, z *zone, owner string) (v3.UUID, error) {
+	doing := "creating an elastic IP for instance " + owner
+	p.footprint.noteElasticIP(z.name)
+	op, err := z.client.CreateElasticIP(ctx, v3.CreateElasticIPRequest{
+		Description: "Made by nomad-cloud-target for instance " + owner,
+		Labels:      v3.Labels{cloud.PoolMark: p.pool.Name, ownerMark: ownerPrefix + owner},
+	})
+	if err != nil {
+		if err = z.explainCreate(doing, err); !errors.Is(err, cloud.ErrUnknownOutcome) {
+			return "", err
+		}
+	} else {
+		op, err = z.await(ctx, doing, op)
+		switch {
+		case err == nil && op.Reference != nil && isID(string(op.Reference.ID)):
+			return op.Reference.ID, nil
+		case err == nil:
+			err = z.lacks(doing, "elastic IP")
+		case op.State == v3.OperationStateFailure:
+			return "", err
+		}
+	}
+	p.ledger.update(owner, func(r *record) { r.addressAsked = time.Now() })
+	if op != nil && op.State == v3.OperationStateTimeout {
+		return "", err
+	}
+	return "", cloud.Errorf(cloud.ErrUnknownOutcome, "%v", err)
+}
+
+func holdsAddress(instance *v3.Instance, id v3.UUID) bool {
+	return slices.ContainsFunc(instance.ElasticIPS, func(address v3.ElasticIP) bool { return address.ID == id })
+}
+
+func (p *provider) Release(ctx context.Context, attachment cloud.Attachment) error {
+	if !isID(attachment.ID) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, p.actionTimeout)
+	defer cancel()
+	z, err := p.zone(ctx, attachment.Owner.Zone)
+	if err != nil {
+		return err
+	}
+	doing := "releasing elastic IP " + attachment.Label
+	address, err := z.client.GetElasticIP(ctx, v3.UUID(attachment.ID))
+	if absent(err) {
+		return nil
+	}
+	if err != nil {
+		return z.explain(doing, err)
+	}
+	if address.IP == "" {
+		return z.lacks(doing, "address")
+	}
+	current, pool := asAttachment(z.name, address)
+	if pool != p.pool.Name {
+		return cloud.Errorf(cloud.ErrRefused, "%s %s: it no longer has the pool's labels, so it is left alone", doing, z.where())
+	}
+	if err := z.freeElasticIP(ctx, doing, address, v3.UUID(current.Owner.ID)); err != nil {
+		return err
+	}
+	op, err := z.client.DeleteElasticIP(ctx, address.ID)
+	if absent(err) {
+		return nil
+	}
+	if err != nil {
+		return z.explain(doing, err)
+	}
+	if op, err = z.await(ctx, doing, op); op.Reason == v3.OperationReasonNotFound {
+		return nil
+	}
+	return err
+}
+
+// freeElasticIP detaches an address from its owner, unless another instance has it too.
+func (z *zone) freeElasticIP(ctx context.Context, doing string, address *v3.ElasticIP, owner v3.UUID) error {
+	// An elastic IP does not name its instances, and a listed instance does not name its elastic IPs.
+	reply, err := z.client.ListInstances(ctx, v3.ListInstancesWithIPAddress(address.IP))
+	if err != nil {
+		return z.explain(doing, err)
+	}
+	if reply.Instances == nil {
+		return z.lacks(doing, "instances")
+	}
+	suspects := []v3.UUID{owner}
+	for i := range reply.Instances {
+		if id := reply.Instances[i].ID; id != owner {
+			suspects = append(suspects, id)
+		}
+	}
+	var holdingOwner *v3.Instance
+	err = guard.Each(suspects, holderReads, func(i int, id v3.UUID) error {
+		switch full, err := z.readInstance(ctx, string(id)); {
+		case errors.Is(err, cloud.ErrNotFound):
+		case err != nil || !holdsAddress(full, address.ID):
+			return err
+		case i == 0:
+			holdingOwner = full
+		default:
+			return cloud.Errorf(cloud.ErrRefused, "%s %s: someone has attached it to instance %s, so it is left alone; "+
+				"remove its label %s to keep it for good", doing, z.where(), id, cloud.PoolMark)
+		}
+		return nil
+	})
+	if err != nil || holdingOwner == nil {
+		return err
+	}
+	err = z.bind(ctx, holdingOwner, binding{
+		doing: doing,
+		done:  func(now *v3.Instance) bool { return !holdsAddress(now, address.ID) },
+		send: func() (*v3.Operation, error) {
+			return z.client.DetachInstanceFromElasticIP(ctx, address.ID, v3.DetachInstanceFromElasticIPRequest{Instance: &v3.InstanceRef{ID: owner}})
+		},
+	})
+	if errors.Is(err, cloud.ErrNotFound) {
+		return nil
+	}
+	return err
+}

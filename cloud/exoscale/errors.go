@@ -1,0 +1,150 @@
+package exoscale
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+
+	v3 "github.com/exoscale/egoscale/v3"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+)
+
+const maxQuoted = 400
+
+// Exoscale documents no codes for these, so the wording is all there is to go by.
+var (
+	saysProtected = regexp.MustCompile(`(?i)instance protection`)
+	saysQuota     = regexp.MustCompile(`(?i)quota|maximum number|limit\b.*\b(reached|exceeded)|(reached|exceed\w*)\b.*\blimit`)
+	saysNoRoom    = regexp.MustCompile(`(?i)capacity|(not enough|insufficient) resources|no \w+ (host|hypervisor)|out of stock`)
+
+	// A validation error may echo the user data, or a part of it.
+	encodedRun = regexp.MustCompile(`[A-Za-z0-9+/]{40,}=*`)
+)
+
+// requestError has a text that is safe to log, and keeps its cause for errors.Is.
+type requestError struct {
+	text        string
+	kind, cause error
+}
+
+func (e *requestError) Error() string   { return e.text }
+func (e *requestError) Unwrap() []error { return []error{e.kind, e.cause} }
+
+// explain gives an error of the SDK its kind. A 404 is ErrInvalid: only a caller knows when it means that an
+// instance is gone, and asks absent.
+func (z *zone) explain(doing string, err error) error {
+	return z.explainAs(cloud.ErrTransient, doing, err)
+}
+
+// explainCreate is explain for a request that is not safe to send again, and may carry more to hide.
+func (z *zone) explainCreate(doing string, err error, hidden ...string) error {
+	return z.explainAs(cloud.ErrUnknownOutcome, doing, err, hidden...)
+}
+
+func (z *zone) explainAs(unsure error, doing string, err error, hidden ...string) error {
+	if err == nil {
+		return nil
+	}
+	text, kind := err.Error(), unsure
+	if reply, ok := errors.AsType[*v3.APIError](err); ok {
+		text, kind = describeReply(reply), kindOfReply(reply, unsure)
+	}
+	// The HTTP layer knows better whether the request was sent.
+	for _, given := range []error{cloud.ErrTransient, cloud.ErrInvalid, cloud.ErrUnknownOutcome} {
+		if errors.Is(err, given) {
+			kind = given
+		}
+	}
+	return &requestError{text: fmt.Sprintf("%s %s: %s", doing, z.where(), z.scrub(text, hidden...)), kind: kind, cause: err}
+}
+
+func absent(err error) bool { return errors.Is(err, v3.ErrNotFound) }
+
+// refusedForState is true if the reason may be the instance's state, for which no one status is documented.
+func refusedForState(err error) bool {
+	return errors.Is(err, cloud.ErrConflict) || errors.Is(err, v3.ErrBadRequest) || errors.Is(err, v3.ErrUnprocessableEntity)
+}
+
+func describeReply(reply *v3.APIError) string {
+	parts := []string{reply.Message, reply.Title, reply.Detail}
+	for _, entry := range reply.Errors {
+		parts = append(parts, strings.TrimSpace(entry.Location+" "+entry.Detail))
+	}
+	parts = slices.Compact(slices.DeleteFunc(parts, func(part string) bool { return part == "" }))
+	return fmt.Sprintf("HTTP %d: %s", reply.StatusCode, cmp.Or(strings.Join(parts, "; "), http.StatusText(reply.StatusCode)))
+}
+
+func kindOfReply(reply *v3.APIError, unsure error) error {
+	status := reply.StatusCode
+	if status == http.StatusTooManyRequests || status == http.StatusRequestTimeout {
+		return cloud.ErrTransient
+	}
+	if status >= http.StatusInternalServerError {
+		return unsure
+	}
+	// A denial names its operation, and some of those have "quota" in their names.
+	if kind := kindOfText(strings.NewReplacer("list-quotas", "", "get-quota", "").Replace(describeReply(reply))); kind != nil {
+		return kind
+	}
+	if status == http.StatusConflict || status == http.StatusPreconditionFailed || status == http.StatusLocked {
+		return cloud.ErrConflict
+	}
+	return cloud.ErrInvalid
+}
+
+func kindOfText(text string) error {
+	switch {
+	case saysProtected.MatchString(text):
+		return cloud.ErrRefused
+	case saysQuota.MatchString(text):
+		return cloud.ErrQuota
+	case saysNoRoom.MatchString(text):
+		return cloud.ErrNoCapacity
+	}
+	return nil
+}
+
+// failure returns the error of an operation that has ended badly, which is never ErrTransient.
+func (z *zone) failure(doing string, op *v3.Operation, hidden ...string) error {
+	if op.State != v3.OperationStateFailure && op.State != v3.OperationStateTimeout {
+		return nil
+	}
+	err := fmt.Errorf("%s %s: the operation ended in %s (%s): %s", doing, z.where(), op.State,
+		z.scrub(cmp.Or(string(op.Reason), "no reason given")), z.scrub(cmp.Or(op.Message, "no message"), hidden...))
+	kind := kindOfText(op.Message)
+	if kind == nil {
+		switch op.Reason {
+		case v3.OperationReasonBusy, v3.OperationReasonConflict:
+			kind = cloud.ErrConflict
+		case v3.OperationReasonIncorrect, v3.OperationReasonForbidden, v3.OperationReasonUnsupported:
+			kind = cloud.ErrInvalid
+		default:
+			return err
+		}
+	}
+	return cloud.Errorf(kind, "%w", err)
+}
+
+// lacks is the error for a reply without a field that must not be taken as empty.
+func (z *zone) lacks(doing, field string) error {
+	return cloud.Errorf(cloud.ErrTransient, "%s %s: the reply has no %s", doing, z.where(), field)
+}
+
+// scrub makes the cloud's words fit for a log: one short line, without credentials or user data.
+func (z *zone) scrub(text string, hidden ...string) string {
+	for _, secret := range append([]string{z.keys.secret, z.keys.key}, hidden...) {
+		if secret != "" {
+			text = strings.ReplaceAll(text, secret, "(hidden)")
+		}
+	}
+	text = strings.Join(strings.Fields(encodedRun.ReplaceAllString(text, "(hidden)")), " ")
+	if len(text) > maxQuoted {
+		return strings.ToValidUTF8(text[:maxQuoted], "") + "…"
+	}
+	return text
+}

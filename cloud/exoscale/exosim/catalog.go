@@ -1,0 +1,176 @@
+package exosim
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/cloudtest"
+)
+
+const (
+	gibibyte              = 1 << 30
+	antiAffinityGroupSize = 8
+)
+
+type item struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+}
+
+// These belong to the organisation, and are the same in every zone.
+var (
+	sizes              = []string{"standard.medium", "standard.large", "standard.tiny", RareSize, UnauthorizedSize}
+	securityGroups     = items("security-group", "default", SecurityGroup)
+	antiAffinityGroups = items("anti-affinity-group", AntiAffinityGroup)
+)
+
+func (z *zone) networks() []item      { return items(z.name+"/network", privateNetwork, "storage") }
+func (z *zone) deployTargets() []item { return items(z.name+"/deploy-target", DeployTarget) }
+
+func items(kind string, names ...string) (made []item) {
+	for _, name := range names {
+		made = append(made, item{ID: fixedID(kind, name), Name: name})
+	}
+	return made
+}
+
+func has(among []item, id string) bool {
+	return slices.ContainsFunc(among, func(i item) bool { return i.ID == id })
+}
+
+func sizeID(size string) string { return fixedID("instance-type", size) }
+
+// template has another ID in each zone.
+type template struct {
+	item
+	Visibility string `json:"visibility"`
+	Size       int64  `json:"size"`
+	superseded bool
+}
+
+func (s *Sim) addTemplate(z *zone, name, visibility string, gibibytes int64) *template {
+	t := &template{item: item{ID: s.newID(), Name: name}, Visibility: visibility, Size: gibibytes * gibibyte}
+	z.templates = append(z.templates, t)
+	return t
+}
+
+func (s *Sim) templateNamed(z *zone, name string) *template {
+	for _, t := range z.templates {
+		if t.Name == name && !t.superseded {
+			return t
+		}
+	}
+	return s.addTemplate(z, name, "private", 10)
+}
+
+func (z *zone) template(id string) (*template, *refusal) {
+	for _, t := range z.templates {
+		if t.ID == id {
+			return t, nil
+		}
+	}
+	return nil, refuse(http.StatusNotFound, "Template not found")
+}
+
+func (s *Sim) offers(z *zone, size string) bool {
+	return z.fault != cloudtest.ZoneUnavailable && (size != RareSize || z == s.zones[0])
+}
+
+func (s *Sim) usage(quota string) int {
+	if quota == quotaInstances {
+		return s.living
+	}
+	used := 0
+	for _, z := range s.zones {
+		used += len(z.elasticIPs)
+	}
+	return used
+}
+
+func (s *Sim) checkQuota(quota string) *refusal {
+	if limit := s.limits[quota]; limit >= 0 && s.usage(quota) >= limit {
+		return refuse(http.StatusForbidden, "Usage of resource '%s' has reached its quota of %d", quota, limit)
+	}
+	return nil
+}
+
+func members(group string, zones ...*zone) []reference {
+	found := []reference{}
+	for _, z := range zones {
+		for _, m := range z.machines {
+			if slices.Contains(m.antiAffinityGroups, group) {
+				found = append(found, reference{m.id})
+			}
+		}
+	}
+	return found
+}
+
+func listZones(c *call) (any, *refusal) {
+	var zones []object
+	for _, z := range c.sim.zones {
+		zones = append(zones, object{"name": z.name, "api-endpoint": z.endpoint})
+	}
+	return object{"zones": zones}, nil
+}
+
+func listQuotas(c *call) (any, *refusal) {
+	quotas := []object{{"resource": "snapshot", "usage": 0, "limit": 0}}
+	for _, name := range c.sim.Quotas() {
+		quotas = append(quotas, object{"resource": name, "usage": c.sim.usage(name), "limit": c.sim.limits[name]})
+	}
+	return object{"quotas": quotas}, nil
+}
+
+func listInstanceTypes(c *call) (any, *refusal) {
+	var types []object
+	for _, name := range sizes {
+		zones := []string{}
+		for _, z := range c.sim.zones {
+			if c.sim.offers(z, name) {
+				zones = append(zones, z.name)
+			}
+		}
+		family, size, _ := strings.Cut(name, ".")
+		types = append(types, object{"id": sizeID(name), "family": family, "size": size, "authorized": name != UnauthorizedSize, "zones": zones})
+	}
+	return object{"instance-types": types}, nil
+}
+
+func listTemplates(c *call) (any, *refusal) {
+	visibility := cmp.Or(c.query.Get("visibility"), "public")
+	if visibility != "public" && visibility != "private" {
+		return nil, c.malformed("the visibility %q is not known", visibility)
+	}
+	return object{"templates": slices.DeleteFunc(slices.Clone(c.zone.templates), func(t *template) bool {
+		return t.superseded || t.Visibility != visibility
+	})}, nil
+}
+
+func getTemplate(c *call) (any, *refusal) { return c.zone.template(c.id) }
+
+func listSecurityGroups(*call) (any, *refusal) { return object{"security-groups": securityGroups}, nil }
+
+func listSSHKeys(*call) (any, *refusal) { return object{"ssh-keys": []object{{"name": SSHKey}}}, nil }
+
+func listAntiAffinityGroups(*call) (any, *refusal) {
+	return object{"anti-affinity-groups": antiAffinityGroups}, nil
+}
+
+// getAntiAffinityGroup shows only this zone's members, though all count towards the limit.
+func getAntiAffinityGroup(c *call) (any, *refusal) {
+	if !has(antiAffinityGroups, c.id) {
+		return nil, refuse(http.StatusNotFound, "Anti-affinity group not found")
+	}
+	return object{"id": c.id, "name": AntiAffinityGroup, "instances": members(c.id, c.zone)}, nil
+}
+
+func listPrivateNetworks(c *call) (any, *refusal) {
+	return object{"private-networks": c.zone.networks()}, nil
+}
+
+func listDeployTargets(c *call) (any, *refusal) {
+	return object{"deploy-targets": c.zone.deployTargets()}, nil
+}

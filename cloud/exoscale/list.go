@@ -1,0 +1,90 @@
+package exoscale
+
+import (
+	"context"
+	"slices"
+	"time"
+	"unique"
+
+	v3 "github.com/exoscale/egoscale/v3"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+)
+
+// readInstances lists everything and matches labels here: the API's label filter is undocumented, and a
+// misread one would look like an empty pool.
+func (z *zone) readInstances(ctx context.Context) (map[string][]cloud.Instance, error) {
+	const doing = "listing instances"
+	reply, err := z.client.ListInstances(ctx)
+	if err != nil {
+		return nil, z.explain(doing, err)
+	}
+	if reply.Instances == nil {
+		return nil, z.lacks(doing, "instances")
+	}
+	pools := map[string][]cloud.Instance{}
+	for i := range reply.Instances {
+		listed := &reply.Instances[i]
+		pool := poolOf(listed)
+		if pool == "" || listed.State == v3.InstanceStateDestroyed {
+			continue
+		}
+		if listed.ID == "" {
+			return nil, z.lacks(doing, "ID for an instance of the pool "+z.scrub(pool))
+		}
+		instance := newInstance(z.name, listed)
+		for _, common := range []*string{&instance.Pool, &instance.Traits.Image, &instance.Traits.Size} {
+			*common = unique.Make(*common).Value()
+		}
+		pools[pool] = append(pools[pool], instance)
+	}
+	return pools, nil
+}
+
+func (p *provider) List(ctx context.Context, since time.Time) ([]cloud.Instance, error) {
+	own, foreign, err := p.splitZones(ctx, p.shape.zones...)
+	if err != nil {
+		return nil, err
+	}
+	var held, unheld []*zone
+	for _, z := range foreign {
+		if p.footprint.holds(z.name) {
+			held = append(held, z)
+		} else {
+			unheld = append(unheld, z)
+		}
+	}
+	surveyed := p.beginSurvey(ctx, unheld, since)
+	instances, err := p.listZones(ctx, append(own, held...), since)
+	if waitErr := surveyed.wait(ctx); err == nil {
+		err = waitErr
+	}
+	if err != nil {
+		return nil, err
+	}
+	found, err := p.listZones(ctx, slices.DeleteFunc(unheld, func(z *zone) bool { return !p.footprint.holds(z.name) }), since)
+	if err != nil {
+		return nil, err
+	}
+	instances = append(instances, found...)
+	p.ledger.observe(instances)
+	return instances, nil
+}
+
+// listZones returns a copy of the pool's part of each zone's shared listing.
+func (p *provider) listZones(ctx context.Context, zones []*zone, since time.Time) ([]cloud.Instance, error) {
+	parts := make([][]cloud.Instance, len(zones))
+	err := guard.Each(zones, len(zones), func(i int, z *zone) error {
+		pools, err := z.instances.Get(ctx, since)
+		if err == nil {
+			parts[i] = pools[p.pool.Name]
+			p.footprint.note(z.name, len(parts[i]) > 0)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return slices.Concat(parts...), nil
+}

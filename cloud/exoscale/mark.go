@@ -1,0 +1,74 @@
+package exoscale
+
+import (
+	"context"
+	"errors"
+	"maps"
+
+	v3 "github.com/exoscale/egoscale/v3"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+)
+
+func (p *provider) Mark(ctx context.Context, ref cloud.Ref, changes cloud.MarkChanges) error {
+	if len(changes) == 0 {
+		return nil
+	}
+	doing := "labelling instance " + ref.ID
+	return p.change(ctx, ref, doing, func(ctx context.Context, z *zone, full *v3.Instance) error {
+		// The API replaces labels whole.
+		labels := maps.Clone(full.Labels)
+		for key, value := range changes {
+			if value == "" {
+				delete(labels, key)
+			} else {
+				labels[key] = value
+			}
+		}
+		if maps.Equal(labels, full.Labels) {
+			return nil
+		}
+		op, err := z.client.UpdateInstance(ctx, full.ID, v3.UpdateInstanceRequest{Labels: labels})
+		if absent(err) {
+			return gone(ref.ID)
+		}
+		if err != nil {
+			return z.explain(doing, err)
+		}
+		_, err = z.await(ctx, doing, op)
+		return err
+	})
+}
+
+// change runs write on a fresh read of one of the pool's instances, within the action timeout. Changes with
+// the same description run one at a time.
+func (p *provider) change(ctx context.Context, ref cloud.Ref, doing string, write func(context.Context, *zone, *v3.Instance) error) error {
+	unlock, err := p.locks.lock(ctx, doing)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	ctx, cancel := context.WithTimeout(ctx, p.actionTimeout)
+	defer cancel()
+
+	z, full, err := p.locate(ctx, ref)
+	if err != nil {
+		return err
+	}
+	if full == nil {
+		full, err = z.readInstance(ctx, ref.ID)
+	}
+	switch {
+	case errors.Is(err, cloud.ErrNotFound):
+		return p.whyMissing(ctx, z, ref.ID)
+	case err != nil:
+		return err
+	case full.Labels == nil: // to merge into a sparse reply would wipe the pool's label
+		return z.lacks(doing, "labels")
+	case poolOf(asListed(full)) != p.pool.Name:
+		return cloud.Errorf(cloud.ErrInvalid, "%s %s: it is not in the pool %s", doing, z.where(), p.pool.Name)
+	case stateOf(full.State) == cloud.Deleting:
+		return cloud.Errorf(cloud.ErrConflict, "%s %s: it is being deleted", doing, z.where())
+	}
+	return write(ctx, z, full)
+}

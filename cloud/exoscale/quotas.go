@@ -1,0 +1,133 @@
+package exoscale
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+
+	v3 "github.com/exoscale/egoscale/v3"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
+)
+
+const (
+	quotaInstances        = "instance"
+	quotaElasticIPs       = "elastic-ip"
+	antiAffinityGroupSize = 8
+)
+
+func groupQuotaName(group setting.Named) string { return "anti-affinity group " + group.Name }
+
+func (p *provider) Quotas(ctx context.Context) ([]cloud.Quota, error) {
+	all, err := p.allZones(ctx, p.shape.zones...)
+	if err != nil {
+		return nil, err
+	}
+	zones, _ := pickZones(all, p.shape.zones) // wrong names are for Resolve to report
+	if len(zones) == 0 {
+		return nil, nil
+	}
+	var limits, groups []cloud.Quota
+	err = guard.All(
+		func() (err error) { limits, err = p.readLimits(ctx, zones[0]); return err },
+		func() (err error) { groups, err = p.readGroupRoom(ctx, zones); return err },
+	)
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	if err != nil {
+		p.log.Debug("cannot read every quota", "pool", p.pool.Name, "error", err)
+	}
+	return append(limits, groups...), nil
+}
+
+// readLimits reads the organisation's quotas, which any zone can tell.
+func (p *provider) readLimits(ctx context.Context, z *zone) ([]cloud.Quota, error) {
+	const doing = "listing quotas"
+	// The SDK reads a missing limit as 0, which would stop every launch.
+	var body bytes.Buffer
+	var reply struct {
+		Quotas []struct {
+			Resource     string
+			Limit, Usage *int
+		}
+	}
+	_, err := z.client.ListQuotas(context.WithValue(ctx, replyCopy{}, &body))
+	if err == nil {
+		err = json.Unmarshal(body.Bytes(), &reply)
+	}
+	if err != nil {
+		return nil, z.explain(doing, err)
+	}
+	var quotas []cloud.Quota
+	for _, q := range reply.Quotas {
+		drawnOn := q.Resource == quotaInstances || (q.Resource == quotaElasticIPs && p.shape.elasticIP)
+		if drawnOn && q.Limit != nil && q.Usage != nil && *q.Limit >= 0 {
+			quotas = append(quotas, cloud.Quota{Name: q.Resource, Limit: *q.Limit, Used: *q.Usage})
+		}
+	}
+	return quotas, nil
+}
+
+// readGroupRoom asks every zone, because a group spans zones and an endpoint may show only its own members.
+func (p *provider) readGroupRoom(ctx context.Context, zones []*zone) ([]cloud.Quota, error) {
+	if len(p.shape.antiAffinityGroups) == 0 {
+		return nil, nil
+	}
+	listed, err := zones[0].readAntiAffinityGroups(ctx)
+	if err != nil {
+		return nil, err
+	}
+	groups := findAntiAffinityGroups(p.shape, listed, new(setting.Problems))
+	quotas := make([]cloud.Quota, len(groups))
+	err = guard.Each(groups, len(groups), func(i int, group setting.Named) error {
+		used, err := countMembers(ctx, zones, group)
+		quotas[i] = cloud.Quota{Name: groupQuotaName(group), Limit: antiAffinityGroupSize, Used: used}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return quotas, nil
+}
+
+func countMembers(ctx context.Context, zones []*zone, group setting.Named) (int, error) {
+	shown := make([][]v3.Instance, len(zones))
+	err := guard.Each(zones, len(zones), func(i int, z *zone) error {
+		reply, err := z.client.GetAntiAffinityGroup(ctx, v3.UUID(group.ID))
+		if err == nil {
+			shown[i] = reply.Instances
+		}
+		return z.explain("reading "+groupQuotaName(group), err)
+	})
+	members := map[v3.UUID]bool{}
+	for _, instances := range shown {
+		for _, instance := range instances {
+			if instance.State != v3.InstanceStateDestroyed {
+				members[instance.ID] = true
+			}
+		}
+	}
+	return len(members), err
+}
+
+// replyCopy is the context key of a buffer that replyTap fills with the reply's body as the SDK reads it.
+type replyCopy struct{}
+
+type replyTap struct{ next http.RoundTripper }
+
+func (t replyTap) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := t.next.RoundTrip(request)
+	if into, wanted := request.Context().Value(replyCopy{}).(*bytes.Buffer); wanted && err == nil {
+		into.Reset()
+		response.Body = struct {
+			io.Reader
+			io.Closer
+		}{io.TeeReader(response.Body, into), response.Body}
+	}
+	return response, err
+}

@@ -1,0 +1,203 @@
+package exoscale
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+
+	v3 "github.com/exoscale/egoscale/v3"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
+)
+
+const gibibyte = 1 << 30
+
+func (p *provider) Resolve(ctx context.Context) (cloud.Blueprint, error) {
+	all, err := p.allZones(ctx, p.shape.zones...)
+	if err != nil {
+		return cloud.Blueprint{}, err
+	}
+	zones, problems := pickZones(all, p.shape.zones)
+	resolvers := make([]*resolver, len(zones))
+	err = guard.Each(zones, len(zones), func(i int, z *zone) error {
+		found, err := p.readCatalog(ctx, z)
+		resolvers[i] = &resolver{pool: p.pool, shape: p.shape, zone: z.name, catalog: found}
+		return err
+	})
+	if err != nil {
+		return cloud.Blueprint{}, err
+	}
+
+	blueprint := cloud.Blueprint{ZonesListed: true, Attaches: p.shape.attaches()}
+	unknownTypes := findUnknownTypes(p.shape.instanceTypes, resolvers)
+	for _, r := range resolvers {
+		offers := r.offers()
+		if len(offers) == 0 && len(unknownTypes) == 0 {
+			r.problems.Errorf(keyInstanceType, strings.Join(p.shape.instanceTypes, ", "),
+				"no such type is offered; add one that is, or drop the zone")
+		}
+		blueprint.Offers = append(blueprint.Offers, offers...)
+	}
+	if problems = slices.Concat(problems, unknownTypes, mergeProblems(resolvers)); len(problems) > 0 {
+		return cloud.Blueprint{}, cloud.Errorf(cloud.ErrInvalid, "%w", problems)
+	}
+	return blueprint, nil
+}
+
+// resolver turns a policy's names into one zone's IDs.
+type resolver struct {
+	pool  cloud.Pool
+	shape *shape
+	zone  string
+	catalog
+	problems setting.Problems
+}
+
+func (r *resolver) offers() []cloud.Offer {
+	request, traits, cost := r.common()
+	// A zone that offers no type at all is out of service, which is not the policy's mistake.
+	var closed string
+	if !slices.ContainsFunc(r.types, r.offered) {
+		closed = "Exoscale offers no instance type in " + r.zone + " now"
+	}
+	var offers []cloud.Offer
+	for rank, text := range r.shape.instanceTypes {
+		found, err := findType(text, r.types)
+		repeated := slices.ContainsFunc(offers, func(o cloud.Offer) bool { return o.Traits.Size == string(found.ID) })
+		if err != nil || repeated || (closed == "" && !r.offered(found)) {
+			continue
+		}
+		if found.Authorized != nil && !*found.Authorized {
+			r.problems.Errorf(keyInstanceType, text, "the organisation is not authorised to use it; ask Exoscale's support, or choose another")
+		}
+		sized := request
+		sized.InstanceType, traits.Size = &v3.InstanceType{ID: found.ID}, string(found.ID)
+		offers = append(offers, cloud.Offer{
+			Zone: r.zone, Rank: rank, SizeName: typeName(found).Name, Traits: traits, Cost: cost, Closed: closed, Resolved: &sized,
+		})
+	}
+	return offers
+}
+
+func (r *resolver) offered(t v3.InstanceType) bool {
+	return t.Zones == nil || slices.Contains(t.Zones, v3.ZoneName(r.zone))
+}
+
+// common resolves all but the instance type.
+func (r *resolver) common() (v3.CreateInstanceRequest, cloud.Traits, map[string]int) {
+	s := r.shape
+	request := v3.CreateInstanceRequest{
+		DiskSize: int64(s.diskSize), PublicIPAssignment: s.publicIP, Template: &v3.Template{ID: r.templateID()},
+	}
+	cost := map[string]int{quotaInstances: 1}
+	if s.elasticIP {
+		cost[quotaElasticIPs] = 1
+	}
+	for _, group := range findAll(keySecurityGroups, "security group", r.pool.SecurityGroups, r.securityGroups, &r.problems) {
+		request.SecurityGroups = append(request.SecurityGroups, v3.SecurityGroup{ID: v3.UUID(group.ID)})
+	}
+	for _, key := range findAll(keySSHKeys, "SSH key", s.sshKeys, r.sshKeys, &r.problems) {
+		request.SSHKeys = append(request.SSHKeys, v3.SSHKey{Name: key.Name})
+	}
+	for _, group := range findAntiAffinityGroups(s, r.antiAffinityGroups, &r.problems) {
+		request.AntiAffinityGroups = append(request.AntiAffinityGroups, v3.AntiAffinityGroup{ID: v3.UUID(group.ID)})
+		cost[groupQuotaName(group)] = 1
+	}
+	if s.deployTarget != "" {
+		for _, target := range findAll(keyDeployTarget, "deploy target", []string{s.deployTarget}, r.deployTargets, &r.problems) {
+			request.DeployTarget = &v3.DeployTarget{ID: v3.UUID(target.ID)}
+		}
+	}
+	traits := cloud.Traits{
+		Image:    string(request.Template.ID),
+		Networks: idSet(findNetworks(s, r.networks, &r.problems), func(n setting.Named) v3.UUID { return v3.UUID(n.ID) }),
+	}
+	// Security groups filter the public interface, so an instance without one need not report them.
+	if s.publicIP != v3.PublicIPAssignmentNone {
+		traits.SecurityGroups = idSet(request.SecurityGroups, func(g v3.SecurityGroup) v3.UUID { return g.ID })
+	}
+	return request, traits, cost
+}
+
+func (r *resolver) templateID() v3.UUID {
+	var template v3.Template
+	var err error
+	switch s := r.shape; {
+	case s.templateID == "":
+		template, err = setting.Find(string(s.templateVisibility)+" template", s.templateName, r.templates, templateName)
+		if err != nil {
+			r.problems.Errorf(keyTemplateName, s.templateName, "%v (template_visibility is %s)", err, s.templateVisibility)
+		}
+	case len(r.templates) == 0:
+		r.problems.Errorf(keyTemplateID, s.templateID, "there is no such template; use template_name, which is looked up in each zone")
+	default:
+		template = r.templates[0]
+	}
+	if least := (template.Size + gibibyte - 1) / gibibyte; int64(r.shape.diskSize) < least {
+		r.problems.Errorf(keyDiskSize, strconv.Itoa(r.shape.diskSize), "the template needs more; write %d or more", least)
+	}
+	return template.ID
+}
+
+func findType(text string, types []v3.InstanceType) (v3.InstanceType, error) {
+	if !strings.Contains(text, ".") && !isID(text) {
+		text = "standard." + text
+	}
+	return setting.Find("instance type", text, types, typeName)
+}
+
+// findUnknownTypes returns a problem for each type that no zone has heard of.
+func findUnknownTypes(texts []string, resolvers []*resolver) (problems setting.Problems) {
+	for _, text := range texts {
+		var err error
+		for _, r := range resolvers {
+			if _, err = findType(text, r.types); err == nil {
+				break
+			}
+		}
+		if err != nil {
+			problems.Errorf(keyInstanceType, text, "%v", err)
+		}
+	}
+	return problems
+}
+
+func findNetworks(s *shape, among []setting.Named, problems *setting.Problems) []setting.Named {
+	return findAll(keyNetworks, "private network", s.privateNetworks, among, problems)
+}
+
+func findAntiAffinityGroups(s *shape, among []setting.Named, problems *setting.Problems) []setting.Named {
+	return findAll(keyAntiAffinity, "anti-affinity group", s.antiAffinityGroups, among, problems)
+}
+
+// findAll returns each thing once, however often it is named.
+func findAll(key, what string, texts []string, among []setting.Named, problems *setting.Problems) (found []setting.Named) {
+	for _, text := range texts {
+		if item, err := setting.Find(what, text, among, itself); err != nil {
+			problems.Errorf(key, text, "%v", err)
+		} else if !slices.Contains(found, item) {
+			found = append(found, item)
+		}
+	}
+	return found
+}
+
+// mergeProblems states each problem once, with the zones that have it.
+func mergeProblems(resolvers []*resolver) (merged setting.Problems) {
+	zones := map[setting.Problem][]string{}
+	for _, r := range resolvers {
+		for _, problem := range r.problems {
+			if zones[problem] == nil {
+				merged = append(merged, problem)
+			}
+			zones[problem] = append(zones[problem], r.zone)
+		}
+	}
+	for i, problem := range merged {
+		merged[i].Mend = "in " + strings.Join(zones[problem], ", ") + ": " + problem.Mend
+	}
+	return merged
+}

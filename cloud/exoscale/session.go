@@ -1,0 +1,87 @@
+package exoscale
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"sync"
+	"time"
+
+	v3 "github.com/exoscale/egoscale/v3"
+	"github.com/exoscale/egoscale/v3/credentials"
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/fresh"
+)
+
+const (
+	// readTimeout bounds a shared read, which goes on after its callers have given up.
+	readTimeout          = 5 * time.Minute
+	defaultActionTimeout = 2 * time.Minute
+)
+
+type session struct {
+	// entry is the endpoint that is asked for the others.
+	entry          *zone
+	customEndpoint string
+	directory      *fresh.Value[[]*zone]
+
+	log           hclog.Logger
+	actionTimeout time.Duration
+	ledger        ledger
+	locks         keyedLocks
+
+	mu         sync.Mutex
+	zones      []*zone
+	footprints map[string]*footprint // by pool
+}
+
+type provider struct {
+	*session
+	pool      cloud.Pool
+	shape     *shape
+	footprint *footprint
+	survey    survey
+}
+
+func newSession(keys keyPair, customEndpoint string, options cloud.Options) (*session, error) {
+	httpClient := *options.HTTP(nil)
+	httpClient.Transport = replyTap{next: cmp.Or(httpClient.Transport, http.DefaultTransport)}
+	client, err := v3.NewClient(credentials.NewStaticCredentials(keys.key, keys.secret),
+		v3.ClientOptWithEndpoint(cmp.Or(v3.Endpoint(customEndpoint), v3.CHGva2)),
+		v3.ClientOptWithHTTPClient(&httpClient), // the SDK's own would send a create up to five times
+		v3.ClientOptWithUserAgent("nomad-cloud-target"),
+		v3.ClientOptWithValidator(nil), // no request uses it, and it is most of a client's memory
+	)
+	if err != nil {
+		return nil, err
+	}
+	s := &session{
+		entry:          &zone{client: client, keys: keys},
+		customEndpoint: customEndpoint,
+		log:            cmp.Or(options.Log, hclog.NewNullLogger()),
+		actionTimeout:  cmp.Or(options.ActionTimeout, defaultActionTimeout),
+		footprints:     map[string]*footprint{},
+	}
+	s.directory = fresh.New(readTimeout, s.readDirectory)
+	return s, nil
+}
+
+func (s *session) Login(ctx context.Context) error {
+	if _, err := s.allZones(ctx); err != nil {
+		return err
+	}
+	// Anyone may list the zones, so prove the key with the one right that no pool can do without.
+	_, err := s.entry.readInstances(ctx)
+	return err
+}
+
+func (s *session) Provider(pool cloud.Pool, given cloud.Shape) cloud.Provider {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.footprints[pool.Name] == nil {
+		s.footprints[pool.Name] = &footprint{holding: map[string]bool{}}
+	}
+	return &provider{session: s, pool: pool, shape: given.(*shape), footprint: s.footprints[pool.Name]}
+}
