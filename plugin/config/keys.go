@@ -104,7 +104,7 @@ func launchKeys(p *Policy) []setting.Key {
 		Name: "evenly_split_azs", Field: setting.Flag(&p.Pool.SpreadZones),
 		Doc: "Keep the zones balanced, when growing and when shrinking.",
 	}, {
-		// The separator is needed before any row is parsed, so separatorOf reads it.
+		// The separator is needed before any row is parsed, so Separator reads it.
 		Name: keySeparator, Field: setting.Text(new(string)), Default: ",",
 		Doc: "What separates the items of this policy's lists. It may be a space. A line break always separates.",
 	}, {

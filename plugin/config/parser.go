@@ -46,7 +46,7 @@ func (p Parser) Policy(agent *Agent, raw map[string]string) (*Policy, setting.Pr
 	raw = maps.Clone(raw)
 	maps.DeleteFunc(raw, func(name, _ string) bool { return strings.HasPrefix(name, injectedPrefix) })
 
-	found := p.parse(policyBlock, append(policyKeys(policy), policy.Shape.Keys()...), raw, separatorOf(raw))
+	found := p.parse(policyBlock, append(policyKeys(policy), policy.Shape.Keys()...), raw, Separator(raw))
 	found.addNew(policy.check())
 	found.addNew(policy.Shape.Check(policy.Pool))
 	if found.problems.Err() != nil {
@@ -98,8 +98,8 @@ func (p *Policy) check() (problems setting.Problems) {
 	return problems
 }
 
-// separatorOf keeps white space only where it is all of the separator.
-func separatorOf(raw map[string]string) string {
+// Separator returns a policy's value_separator. White space counts only where it is all of it.
+func Separator(raw map[string]string) string {
 	if separator := setting.Clean(raw[keySeparator]); separator != "" {
 		return separator
 	}
@@ -112,7 +112,7 @@ func digest(raw map[string]string) string {
 	for _, name := range slices.Sorted(maps.Keys(raw)) {
 		value := strings.ReplaceAll(setting.Clean(raw[name]), "\r\n", "\n")
 		if name == keySeparator {
-			value = separatorOf(raw)
+			value = Separator(raw)
 		}
 		if value != "" {
 			framed = fmt.Appendf(framed, "%q=%q\n", name, value)
