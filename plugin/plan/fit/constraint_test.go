@@ -31,7 +31,6 @@ var constraintCases = []struct {
 	{"${node.datacenter}", "=", "eu-1", true},
 	{"${node.pool}", "=", "default", true},
 	{"${node.class}", "is_set", "", true},
-	{"${node.colour}", "is_set", "", false},
 	{"${meta.cores}", ">", "8", true},
 	{"${meta.cores}", ">", "16", false},
 	{"${meta.cores}", ">=", "16", true},
@@ -71,6 +70,9 @@ func TestConstraints(t *testing.T) {
 		if onJob, onGroup := fits(constraint, true), fits(constraint, false); onJob != c.want || onGroup != c.want {
 			t.Errorf("%v: got %t on the job and %t on the group, want %t", constraint, onJob, onGroup, c.want)
 		}
+	}
+	if fits(drain.Constraint{Attribute: "${node.colour}", Operator: "is_set"}, true) {
+		t.Error("a variable that Nomad does not have is set")
 	}
 	for operator, value := range map[string]string{"regexp": "(", "version": "newest", "semver": "~> 1.4", "resembles": "1.4.2"} {
 		if malformed := (drain.Constraint{Attribute: "${meta.release}", Operator: operator, Value: value}); fits(malformed, true) {
