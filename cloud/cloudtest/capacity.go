@@ -1,6 +1,7 @@
 package cloudtest
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,7 +20,8 @@ func (t *simTrial) poolOfAllSizes() *pool {
 	return t.newPool(t.poolName, map[string]string{keys[0]: strings.Join(t.Simulator.Sizes(), ",")})
 }
 
-// launchFault creates an instance, and returns the cause if it fails to run. Either Create or Get may give that.
+// launchFault creates an instance, and returns the cause if it fails to run. The cause comes from Create,
+// from the instance's Fault, or, where a failed launch leaves no instance, with the ErrNotFound of Get.
 func (p *pool) launchFault(offer cloud.Offer) (cloud.Ref, error) {
 	p.t.Helper()
 	ref, err := p.tryCreate(p.newLaunch(offer))
@@ -28,11 +30,15 @@ func (p *pool) launchFault(offer cloud.Offer) (cloud.Ref, error) {
 	}
 	var instance cloud.Instance
 	p.t.must("waiting for a launch to end", p.t.poll(func() error {
-		if instance = p.get(ref); instance.State == cloud.Building {
+		if instance, err = p.Get(p.t.ctx, ref); instance.State == cloud.Building {
 			return fmt.Errorf("%s is still building", ref.ID)
 		}
 		return nil
 	}))
+	if errors.Is(err, cloud.ErrNotFound) {
+		return ref, err
+	}
+	p.t.must("Get", err)
 	if instance.State == cloud.Running {
 		return ref, nil
 	}

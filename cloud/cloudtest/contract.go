@@ -99,6 +99,14 @@ type member struct {
 	launch cloud.Launch
 }
 
+// markAttached does as the core does after Attach. Until then a provider may leave networks unknown.
+func (m *member) markAttached(t *trial) {
+	launched := m.launch.Marks
+	t.wantEqual("the marks of the launch", m.pool.await(m.Ref, cloud.Running).Marks, launched)
+	m.launch.Marks.Unattached = false
+	t.must("Mark", m.pool.Mark(t.ctx, m.Ref, launched.ChangesTo(m.launch.Marks)))
+}
+
 func checkLifecycle(t *trial) {
 	ours := t.newPool(t.poolName, t.AttachmentPolicy)
 	otherCase, longer := t.newPool(strings.ToUpper(t.poolName), nil), t.newPool(t.poolName+"-2", nil)
@@ -116,18 +124,24 @@ func checkLifecycle(t *trial) {
 		stranger.pool.wantListing(stranger.Ref)
 		t.wantEqual("the Pool of an instance of "+stranger.pool.settings.Name+", as "+t.poolName+" sees it", ours.get(stranger.Ref).Pool, "")
 	}
-	checkNothingToAttach(t, members[2])
+	for _, stranger := range members[2:] {
+		checkNothingToAttach(t, stranger)
+	}
 	var attached []cloud.Attachment
 	if len(t.AttachmentPolicy) > 0 {
 		attached = checkAttach(t, first, second)
 		for _, stranger := range members[2:] {
 			t.wantEqual("the attachments of "+stranger.pool.settings.Name, stranger.pool.attachments(""), []cloud.Attachment{})
 		}
+	} else {
+		checkNothingToAttach(t, first)
+		checkNothingToAttach(t, second)
 	}
-	for _, m := range members {
-		checkDescription(t, m)
+	for i := range members {
+		members[i].markAttached(t)
+		checkDescription(t, members[i])
 	}
-	checkMarks(t, first)
+	checkMarks(t, members[0])
 	checkPower(t, members[2])
 	checkDelete(t, members)
 	if len(t.AttachmentPolicy) > 0 {
@@ -205,9 +219,10 @@ func checkMarks(t *trial, m member) {
 	now := time.Unix(time.Now().Unix(), 0)
 	added := m.launch.Marks
 	added.Node, added.Retiring, added.Template = uuid.NewString(), "scale-in", "4567cdef"
+	added.Restart = true
 	added.SparedUntil, added.Strikes = now.Add(time.Hour), cloud.Strikes{Count: 2, Revision: "89ab", At: now}
 	removed := added
-	removed.Retiring, removed.Replaces, removed.Unattached, removed.Node = "", "", false, uuid.NewString()
+	removed.Retiring, removed.Replaces, removed.Restart, removed.Node = "", "", false, uuid.NewString()
 
 	for _, step := range []struct {
 		name    string

@@ -130,6 +130,7 @@ func checkPartialListing(t *simTrial) {
 	for i := range refs {
 		refs[i] = t.addMachine(Machine{Name: fmt.Sprint("by-hand-", i), Zone: zones[i%len(zones)], Pool: t.poolName})
 	}
+	t.pool.wantListing(refs...) // the first may also look round zones that the policy does not name
 	t.wire.Reset()
 	t.pool.wantListing(refs...)
 	parts := int64(len(t.wire.Requests(sim.OpList)))
