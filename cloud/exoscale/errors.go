@@ -19,7 +19,7 @@ const maxQuoted = 400
 // Exoscale documents no codes for these, so the wording is all there is to go by.
 var (
 	saysProtected = regexp.MustCompile(`(?i)instance protection`)
-	saysQuota     = regexp.MustCompile(`(?i)quota|maximum number|limit\b.*\b(reached|exceeded)|(reached|exceed\w*)\b.*\blimit`)
+	saysQuota     = regexp.MustCompile(`(?i)\bquota\b|maximum number|(resource|usage|instance) limit`)
 	saysNoRoom    = regexp.MustCompile(`(?i)capacity|(not enough|insufficient) resources|no \w+ (host|hypervisor)|out of stock`)
 
 	// A validation error may echo the user data, or a part of it.
@@ -87,8 +87,7 @@ func kindOfReply(reply *v3.APIError, unsure error) error {
 	if status >= http.StatusInternalServerError {
 		return unsure
 	}
-	// A denial names its operation, and some of those have "quota" in their names.
-	if kind := kindOfText(strings.NewReplacer("list-quotas", "", "get-quota", "").Replace(describeReply(reply))); kind != nil {
+	if kind := kindOfText(describeReply(reply)); kind != nil {
 		return kind
 	}
 	if status == http.StatusConflict || status == http.StatusPreconditionFailed || status == http.StatusLocked {

@@ -26,9 +26,6 @@ func (p *provider) Create(ctx context.Context, launch cloud.Launch) (cloud.Ref, 
 	if err != nil {
 		return cloud.Ref{}, err
 	}
-	if err := ctx.Err(); err != nil {
-		return cloud.Ref{}, err
-	}
 
 	request := *resolved
 	request.Name, request.UserData = launch.Name, base64.StdEncoding.EncodeToString(launch.UserData)

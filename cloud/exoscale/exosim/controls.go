@@ -146,7 +146,8 @@ func (s *Sim) AddForeignAddress() {
 	s.locked(func() { s.zones[0].elasticIPs = append(s.zones[0].elasticIPs, s.newElasticIP()) })
 }
 
-// SetZoneFault implements cloudtest.Simulator. An unavailable zone is missing from every instance type's zones.
+// SetZoneFault implements cloudtest.Simulator. A create in a full zone leaves no instance, and one whose spawn
+// fails leaves one in error. An unavailable zone is missing from every instance type's zones.
 func (s *Sim) SetZoneFault(zone string, fault cloudtest.ZoneFault) {
 	s.locked(func() { s.zone(zone).fault = fault })
 }

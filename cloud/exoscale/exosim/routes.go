@@ -56,6 +56,16 @@ var routes = []route{
 	{"update-reverse-dns-instance", "POST", "/reverse-dns/instance/{id}", sim.OpAttach, updateReverseDNS, nil},
 }
 
+// Operations returns the operationIds that the simulator serves, sorted. Any other request is a violation.
+func Operations() []string {
+	ids := make([]string, len(routes))
+	for i, r := range routes {
+		ids[i] = r.id
+	}
+	slices.Sort(ids)
+	return ids
+}
+
 // match is needed because http.ServeMux cannot match a suffix such as ":stop".
 func (r route) match(request *http.Request) (id string, ok bool) {
 	path, versioned := strings.CutPrefix(request.URL.Path, "/v2")
