@@ -1,0 +1,80 @@
+package plan
+
+import (
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+)
+
+// Chores is the work that is half done or overdue. None of it changes the count that was asked for, and
+// each piece is checked against a fresh read before it does harm, so the snapshot may be a little old.
+type Chores struct {
+	// Finish lists retirements that an earlier process began, and Undo those that no longer hold.
+	Finish, Undo []*Member
+	// Discard lists failed launches, and Attach the new servers that still lack something.
+	Discard, Attach []*Member
+	Marks           []MarkChore
+	Meta            []MetaChore
+	// Orphans lists the nodes that we drained for a server that is no longer in the pool.
+	Orphans []*drain.Node
+}
+
+// MarkChore is a server whose marks are out of date.
+type MarkChore struct {
+	*Member
+	Wanted cloud.Marks
+}
+
+// Chores returns what the pool's worker has to do, besides replacing.
+func (p *Pool) Chores() (chores Chores) {
+	pool, strikes := p.policy.Pool.Name, p.strikeChores()
+	for _, m := range p.Members {
+		_, underway := p.memory.Underway[m.ID]
+		switch {
+		case underway || m.State == cloud.Deleting:
+			continue
+		case m.Phase == Retiring:
+			chores.Finish = append(chores.Finish, m)
+			continue
+		case m.Phase == Failed:
+			if ServerObjection(m.Instance) == "" && !p.sparedUntil(m).After(p.now) {
+				chores.Discard = append(chores.Discard, m)
+			}
+			continue
+		case ClaimToUndo(m.Node, pool, m.ID) != nil || m.Marks.Retiring != "" && (takesMarks(m) || m.poweredOff()):
+			chores.Undo = append(chores.Undo, m)
+		case m.Phase == Ignored:
+			continue
+		case m.Marks.Unattached && m.State == cloud.Running:
+			chores.Attach = append(chores.Attach, m)
+		}
+		if wanted := wantedMarks(m, strikes); wanted != m.Marks && markable(m) {
+			chores.Marks = append(chores.Marks, MarkChore{m, wanted})
+		}
+		if changes := p.metaChanges(m); len(changes) > 0 {
+			chores.Meta = append(chores.Meta, MetaChore{m, changes})
+		}
+	}
+	chores.Orphans = keep(p.nodes, func(node *drain.Node) bool {
+		server := claimedServer(node)
+		return server != "" && node.LastDrain.Claim.Pool == pool && p.byID[server] == nil &&
+			(node.Alive() || p.policy.Purge && p.policy.Filter.Matches(node))
+	})
+	return chores
+}
+
+func wantedMarks(m *Member, strikes map[*Member]cloud.Strikes) cloud.Marks {
+	wanted := m.Marks
+	if m.Node != nil && (m.Node.Status == drain.Ready || m.Node.Status == drain.Disconnected) {
+		wanted.Node = m.Node.ID
+	}
+	if record, ok := strikes[m]; ok {
+		wanted.Strikes = record
+	}
+	return wanted
+}
+
+func markable(m *Member) bool { return m.Phase.Counted() && takesMarks(m) }
+
+func takesMarks(m *Member) bool {
+	return !m.Locked && (m.State == cloud.Running || m.State == cloud.Stopped)
+}

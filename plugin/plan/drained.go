@@ -1,0 +1,65 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/config"
+)
+
+// stopGrace is how long past its deadline a drain may take before we give the node back.
+const stopGrace = 15 * time.Minute
+
+// ServerObjection says why the server may not be removed, or "".
+func ServerObjection(instance *cloud.Instance) string {
+	switch {
+	case instance.Marks.Protected:
+		return "the server has " + cloud.ProtectedMark
+	case instance.Locked:
+		return "the server is locked"
+	}
+	return ""
+}
+
+// NodeObjection says why a node with this metadata may not be removed, or "".
+func NodeObjection(meta drain.Properties) string {
+	if meta.Protected() {
+		return "its node has the meta " + drain.MetaProtected
+	}
+	return ""
+}
+
+// WorkObjection says why a node with these allocations may not be removed for this reason, or "".
+func WorkObjection(allocations []drain.Allocation, policy *config.Policy, reason Reason) string {
+	mustBeEmpty := reason == ScaleIn && (policy.Strategy == config.Empty || policy.Strategy == config.EmptyIgnoreSystem)
+	for _, a := range allocations {
+		switch {
+		case a.Stopping:
+		case a.Protected:
+			return protectedJob(a.Job)
+		case mustBeEmpty && (!a.System || policy.Strategy == config.Empty):
+			return fmt.Sprintf("it runs %s, and node_selector_strategy is %s", a.Name, policy.Strategy)
+		}
+	}
+	return ""
+}
+
+func protectedJob(job drain.JobKey) string {
+	return fmt.Sprintf("it runs job %s, which has the meta %s", job.ID, drain.MetaProtected)
+}
+
+// Awaited returns the allocations that must stop before the node's server may go.
+func Awaited(allocations []drain.Allocation, policy *config.Policy) []drain.Allocation {
+	return slices.DeleteFunc(slices.Clone(allocations), func(a drain.Allocation) bool {
+		return a.System && policy.Drain.IgnoreSystemJobs
+	})
+}
+
+// DrainStuck reports whether the node's drain is so far past its deadline that waiting is useless.
+func DrainStuck(node *drain.Node, policy *config.Policy, now time.Time) bool {
+	deadline := policy.Drain.Deadline
+	return deadline != 0 && now.Sub(node.LastDrain.Started) > max(deadline, 0)+stopGrace
+}

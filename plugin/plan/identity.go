@@ -1,0 +1,55 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+)
+
+const (
+	maxHostLabel = 63
+	// defaultIDAttribute is where the example cloud-init puts the server's ID.
+	defaultIDAttribute = "meta.instance_id"
+)
+
+// Attribute returns a node's attribute, or its metadata for a name that begins with "meta.".
+func Attribute(node *drain.Node, name string) string {
+	if key, isMeta := strings.CutPrefix(name, "meta."); isMeta {
+		return strings.TrimSpace(node.Meta.Get(key))
+	}
+	return strings.TrimSpace(node.Attributes.Get(name))
+}
+
+// usualNames returns the names by which a node may know its machine when nothing is configured.
+func usualNames(node *drain.Node) [3]string {
+	return [3]string{Attribute(node, "unique.platform.aws.hostname"), Attribute(node, "unique.hostname"), node.Name}
+}
+
+// hostLabel makes a server's name into a host name as Nova does: cut first, then tidy.
+func hostLabel(name string) string {
+	return strings.Trim(strings.Map(func(r rune) rune {
+		switch {
+		case r >= 'a' && r <= 'z', r >= '0' && r <= '9':
+			return r
+		case r >= 'A' && r <= 'Z':
+			return r + 'a' - 'A'
+		case r == ' ', r == '_', r == '.', r == '-':
+			return '-'
+		}
+		return -1
+	}, name[:min(len(name), maxHostLabel)]), "-")
+}
+
+// appendLabels adds the labels of the servers that a node's name may stand for: with a domain, or without.
+func appendLabels(labels []string, names ...string) []string {
+	for _, name := range names {
+		first, _, _ := strings.Cut(name, ".")
+		for _, label := range [2]string{hostLabel(name), hostLabel(first)} {
+			if label != "" && !slices.Contains(labels, label) {
+				labels = append(labels, label)
+			}
+		}
+	}
+	return labels
+}

@@ -1,0 +1,217 @@
+package plan
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+)
+
+// clockSkew is how far the cloud's clock and Nomad's may disagree.
+const clockSkew = 2 * time.Minute
+
+// clues is the nodes that have something in common with one server.
+type clues struct {
+	*Member
+	label                string
+	byRecord, byID, byIP []*drain.Node
+	namesakes            *namesakes
+}
+
+// namesakes is the servers and nodes that share a name. A fixed name puts a whole pool in one.
+type namesakes struct {
+	servers, unmatched int
+	nodes              []*drain.Node
+}
+
+type matcher struct {
+	Settings
+	servers []clues
+	taken   map[*drain.Node]bool
+}
+
+// match gives each server its node, and returns the policy's live nodes that are left over.
+// The strongest evidence goes first, and a live node comes before any that is down.
+func match(members []*Member, nodes []*drain.Node, settings Settings) (strangers []*drain.Node) {
+	m := matcher{Settings: settings, taken: make(map[*drain.Node]bool, len(members))}
+	m.gather(members, nodes)
+	for _, alive := range []bool{true, false} {
+		for _, evidence := range []func(*clues) []*drain.Node{m.sameID, m.recorded, m.sameNameAndIP, m.sameName, m.sameIP} {
+			m.pairOff(alive, evidence)
+		}
+	}
+	for i := range m.servers {
+		m.servers[i].lookalike = m.lookalike(&m.servers[i])
+	}
+	for _, node := range nodes {
+		if node.Alive() && !m.taken[node] && m.Policy.Filter.Matches(node) && claimedServer(node) == "" {
+			strangers = append(strangers, node)
+		}
+	}
+	return strangers
+}
+
+func (m *matcher) gather(members []*Member, nodes []*drain.Node) {
+	m.servers = make([]clues, len(members))
+	byID := make(map[string]*clues, len(members))
+	byNode := make(map[string][]*clues, len(members))
+	byIP := make(map[netip.Addr][]*clues, len(members))
+	byName := make(map[string]*namesakes, len(members))
+	for i, member := range members {
+		server := &m.servers[i]
+		server.Member, server.label = member, hostLabel(member.Name)
+		byID[strings.ToLower(member.ID)] = server
+		byNode[member.Marks.Node] = append(byNode[member.Marks.Node], server)
+		for _, address := range member.Addresses {
+			byIP[address] = append(byIP[address], server)
+		}
+		if byName[server.label] == nil {
+			byName[server.label] = &namesakes{}
+		}
+		server.namesakes = byName[server.label]
+		server.namesakes.servers++
+		server.namesakes.unmatched++
+	}
+
+	var labels []string
+	for _, node := range nodes {
+		for _, server := range byNode[node.ID] {
+			server.byRecord = appendOnce(server.byRecord, node)
+		}
+		if server := byID[strings.ToLower(claimedServer(node))]; server != nil {
+			server.byRecord = appendOnce(server.byRecord, node)
+		}
+		for _, id := range [...]string{m.idOf(node), Attribute(node, defaultIDAttribute), node.Name, node.ID} {
+			if server := byID[strings.ToLower(id)]; server != nil {
+				server.byID = appendOnce(server.byID, node)
+			}
+		}
+		for _, address := range node.Addresses {
+			for _, server := range byIP[address] {
+				server.byIP = appendOnce(server.byIP, node)
+			}
+		}
+		usual := usualNames(node)
+		labels = appendLabels(appendLabels(labels[:0], usual[:]...), Attribute(node, m.Agent.NameAttribute))
+		for _, label := range labels {
+			if group := byName[label]; group != nil {
+				group.nodes = append(group.nodes, node)
+			}
+		}
+	}
+}
+
+// pairOff matches where the evidence points at one node for the server, and one server for the node.
+func (m *matcher) pairOff(alive bool, evidence func(*clues) []*drain.Node) {
+	suitors := map[*drain.Node]int{}
+	choices := map[*clues]*drain.Node{}
+	for i := range m.servers {
+		server := &m.servers[i]
+		if server.Node != nil {
+			continue
+		}
+		free := keep(evidence(server), func(node *drain.Node) bool {
+			wasDownBefore := !node.Alive() && node.StatusSince.Before(server.Created)
+			return node.Alive() == alive && !m.taken[node] && !wasDownBefore
+		})
+		for _, node := range free {
+			suitors[node]++
+		}
+		// A client that lost its data directory leaves its earlier selves behind, down.
+		if len(free) == 1 || len(free) > 1 && !alive {
+			choices[server] = slices.MaxFunc(free, func(a, b *drain.Node) int { return cmp.Compare(a.CreateIndex, b.CreateIndex) })
+		}
+	}
+	for server, node := range choices {
+		if suitors[node] == 1 {
+			server.Node, m.taken[node] = node, true
+			server.namesakes.unmatched--
+		}
+	}
+}
+
+func (m *matcher) configured() bool { return m.Agent.IDAttribute != "" || m.Agent.NameAttribute != "" }
+
+func (m *matcher) idOf(node *drain.Node) string { return Attribute(node, m.Agent.IDAttribute) }
+
+func (m *matcher) sameID(server *clues) []*drain.Node {
+	return keep(server.byID, func(node *drain.Node) bool {
+		return !m.configured() || strings.EqualFold(m.idOf(node), server.ID)
+	})
+}
+
+func (m *matcher) recorded(server *clues) []*drain.Node { return server.byRecord }
+
+func (m *matcher) sameNameAndIP(server *clues) []*drain.Node {
+	return keep(server.byIP, func(node *drain.Node) bool { return m.hasName(node, server) && m.mayGuess(server, node) })
+}
+
+func (m *matcher) sameName(server *clues) []*drain.Node {
+	if server.namesakes.unmatched > 1 {
+		return nil
+	}
+	return keep(server.namesakes.nodes, func(node *drain.Node) bool {
+		// A node may advertise an address that the cloud never sees, but then nothing else may be in doubt.
+		agrees := len(server.Addresses) == 0 || len(node.Addresses) == 0 || slices.Contains(server.byIP, node)
+		beyondDoubt := server.namesakes.servers == 1 && m.Policy.Filter.Matches(node)
+		return !m.taken[node] && (agrees || beyondDoubt) && m.hasName(node, server) && m.mayGuess(server, node)
+	})
+}
+
+// sameIP needs the filter too, since private addresses repeat from one network to the next.
+func (m *matcher) sameIP(server *clues) []*drain.Node {
+	return keep(server.byIP, func(node *drain.Node) bool {
+		return !m.configured() && m.Policy.Filter.Matches(node) && m.mayGuess(server, node)
+	})
+}
+
+func (m *matcher) hasName(node *drain.Node, server *clues) bool {
+	if m.configured() {
+		return m.idOf(node) == "" && slices.Contains(appendLabels(nil, Attribute(node, m.Agent.NameAttribute)), server.label)
+	}
+	usual := usualNames(node)
+	return slices.Contains(appendLabels(nil, usual[:]...), server.label)
+}
+
+// mayGuess is false for the node of an earlier server whose name or address this one has inherited.
+func (m *matcher) mayGuess(server *clues, node *drain.Node) bool {
+	other := claimedServer(node)
+	return (other == "" || other == server.ID) && !predates(node, server.Member)
+}
+
+func predates(node *drain.Node, m *Member) bool {
+	return !node.FirstSeen.IsZero() && node.FirstSeen.Add(clockSkew).Before(m.Created)
+}
+
+// lookalike returns a live node that draining the server's own would not empty, and that may run on it.
+func (m *matcher) lookalike(server *clues) *drain.Node {
+	suspects := [][]*drain.Node{server.byID, server.byRecord, server.byIP, server.namesakes.nodes}
+	if server.hasLiveNode() {
+		suspects = [][]*drain.Node{m.sameID(server), m.sameNameAndIP(server)}
+	}
+	for _, nodes := range suspects {
+		if i := slices.IndexFunc(nodes, func(node *drain.Node) bool { return node.Alive() && !m.taken[node] }); i >= 0 {
+			return nodes[i]
+		}
+	}
+	return nil
+}
+
+func appendOnce(nodes []*drain.Node, node *drain.Node) []*drain.Node {
+	if slices.Contains(nodes, node) {
+		return nodes
+	}
+	return append(nodes, node)
+}
+
+func keep[T any](items []T, wanted func(T) bool) (kept []T) {
+	for _, item := range items {
+		if wanted(item) {
+			kept = append(kept, item)
+		}
+	}
+	return kept
+}

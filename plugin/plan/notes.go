@@ -1,0 +1,45 @@
+package plan
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Note is something that the operator should know. Its text stays the same for as long as it is true.
+type Note struct {
+	Subject string // a server's or node's name
+	Text    string
+	Warning bool
+}
+
+// Notes returns what is amiss in the pool.
+func (p *Pool) Notes() (notes []Note) {
+	for _, node := range p.Strangers {
+		notes = append(notes, Note{node.Name, "the node matches no server of the pool, and is left alone", true})
+	}
+	for _, m := range p.Members {
+		if !m.Phase.Counted() {
+			continue
+		}
+		if m.hasLiveNode() && !p.policy.Filter.Matches(m.Node) {
+			notes = append(notes, Note{m.Name, fmt.Sprintf("it joined with class %q, datacenter %q and node pool %q, "+
+				"which the policy does not name; mend the user data or the policy",
+				m.Node.Class, m.Node.Datacenter, m.Node.NodePool), true})
+		}
+		if m.Phase == Unhealthy {
+			text := "unhealthy: " + m.Detail
+			if doubt := p.Doubt(m); doubt != "" {
+				text += "; it will not be removed, because " + doubt
+			}
+			notes = append(notes, Note{m.Name, text, true})
+		}
+		if len(m.Drift) > 0 {
+			notes = append(notes, Note{m.Name, m.driftText(), false})
+		}
+	}
+	return notes
+}
+
+func (m *Member) driftText() string {
+	return "it differs from the policy in " + strings.Join(m.Drift, ", ")
+}

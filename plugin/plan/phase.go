@@ -1,0 +1,113 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+)
+
+// Phase is where a server stands, from the cloud's state and its node.
+type Phase string
+
+// The phases. The first that fits wins.
+const (
+	Retiring  Phase = "retiring"
+	Failed    Phase = "failed"
+	Ignored   Phase = "ignored"
+	Unhealthy Phase = "unhealthy"
+	Booting   Phase = "booting"
+	Held      Phase = "held"
+	Serving   Phase = "serving"
+)
+
+// Phases returns them all, in order.
+func Phases() []Phase { return []Phase{Retiring, Failed, Ignored, Unhealthy, Booting, Held, Serving} }
+
+// Counted reports whether a server in this phase is part of the pool's count.
+func (p Phase) Counted() bool { return p != Retiring && p != Failed && p != Ignored }
+
+// Member is a server of the pool, with what we make of it.
+type Member struct {
+	*cloud.Instance
+	Node  *drain.Node // nil if none is known to be its own
+	Phase Phase
+	// Detail says more about the phase, for people.
+	Detail string
+	// RetiringFor is set while we are retiring it.
+	RetiringFor Reason
+	// Drift says how it differs from the policy. It is empty without a Recipe.
+	Drift []string
+	// Predecessor and Successor link two counted servers that count as one.
+	Predecessor, Successor *Member
+
+	// lookalike is a live node that may run on this server, and that is not known to be any server's.
+	lookalike *drain.Node
+}
+
+func (m *Member) hasLiveNode() bool { return m.Node != nil && m.Node.Alive() }
+
+func (m *Member) poweredOff() bool { return m.State == cloud.Stopped || m.State == cloud.Stopping }
+
+// LaunchHasFailed reports whether the instance is in error and shows no sign of ever having run.
+func LaunchHasFailed(instance *cloud.Instance) bool {
+	return instance.State == cloud.Errored && instance.NeverRan && instance.Marks.Node == ""
+}
+
+func (p *Pool) phaseOf(m *Member) (Phase, string) {
+	if m.RetiringFor = p.retiringFor(m); m.RetiringFor != "" {
+		return Retiring, string(m.RetiringFor)
+	}
+	ignored := slices.ContainsFunc(p.agent.IgnoredStates, func(s string) bool { return strings.EqualFold(s, m.CloudState) })
+	switch {
+	case m.State == cloud.Deleting:
+		return Retiring, "it is being deleted"
+	case LaunchHasFailed(m.Instance) && m.Node == nil && (m.Marks.Launch != "" || !ignored):
+		return Failed, "its launch failed"
+	case ignored:
+		return Ignored, "its state " + m.CloudState + " is in ignored_states"
+	case m.poweredOff():
+		return Unhealthy, "it is stopped"
+	case m.State == cloud.Errored:
+		return Unhealthy, "it is in error"
+	case m.Node == nil && m.Marks.Node != "":
+		return Unhealthy, "Nomad does not know its node"
+	case m.Node != nil && (m.Node.Status == drain.Down || m.Node.Status == drain.Disconnected):
+		return Unhealthy, "its node is " + string(m.Node.Status)
+	case p.overdue(m):
+		return Unhealthy, fmt.Sprintf("it has not joined within %s", p.policy.JoinTimeout)
+	case m.State == cloud.Building && m.Node == nil:
+		return Booting, "the cloud is building it"
+	case m.Node == nil:
+		return Booting, "it has not joined yet"
+	case m.Node.Status != drain.Ready:
+		return Booting, "its node is " + string(m.Node.Status)
+	case m.Node.Draining():
+		return Held, "someone else is draining it"
+	case !m.Node.Eligible:
+		return Held, "someone else made it ineligible"
+	}
+	return Serving, ""
+}
+
+func (p *Pool) retiringFor(m *Member) Reason {
+	if underway, ok := p.memory.Underway[m.ID]; ok {
+		return underway.Reason
+	}
+	if Claimed(m.Node, p.policy.Pool.Name, m.ID) {
+		return Reason(m.Node.LastDrain.Claim.Reason)
+	}
+	// The mark alone may be stale, so it binds only a server that can be running nothing.
+	if m.Node == nil && m.poweredOff() {
+		return Reason(m.Marks.Retiring)
+	}
+	return ""
+}
+
+// overdue is true for a server that has never been ready, and is out of time.
+func (p *Pool) overdue(m *Member) bool {
+	unjoined := m.Marks.Node == "" && (m.Node == nil || m.Node.Status == drain.Initializing)
+	return unjoined && p.olderThan(m, p.policy.JoinTimeout)
+}

@@ -1,0 +1,129 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+)
+
+// Placer hands out offers: the first size that can be had, in the emptiest zone, within quota.
+// It keeps count as it goes, and is not safe for concurrent use.
+type Placer struct {
+	offers  []cloud.Offer
+	inZone  map[string]int
+	quotas  map[string]*cloud.Quota
+	resting map[OfferKey]string
+	failed  map[OfferKey]string
+}
+
+// NoRoom says why nothing more can be launched.
+type NoRoom struct {
+	Why string
+	// Quota is true if a quota is among the causes, and Resting if all are only waiting out an earlier failure.
+	Quota, Resting bool
+}
+
+func (n *NoRoom) Error() string { return n.Why }
+
+// Placer starts from the pool as it is. The snapshot must have a Recipe.
+func (p *Pool) Placer() *Placer {
+	placer := &Placer{
+		offers: p.recipe.Offers, inZone: p.countByZone(), quotas: map[string]*cloud.Quota{},
+		resting: map[OfferKey]string{}, failed: map[OfferKey]string{},
+	}
+	for _, quota := range p.recipe.Quotas {
+		placer.quotas[quota.Name] = &quota
+	}
+	for key, rest := range p.memory.Rests {
+		if rest.Until.After(p.now) {
+			placer.resting[key] = "rests until " + Clock(rest.Until) + " after a failed launch: " + rest.Why
+		}
+	}
+	return placer
+}
+
+// Next takes the best offer, or says why there is none.
+func (pl *Placer) Next() (cloud.Offer, *NoRoom) {
+	var best *cloud.Offer
+	for i := range pl.offers {
+		offer := &pl.offers[i]
+		if offer.Closed != "" || pl.resting[KeyOf(*offer)] != "" || pl.HasFailed(*offer) || pl.exhausted(offer) != nil {
+			continue
+		}
+		if best == nil || cmp.Or(cmp.Compare(offer.Rank, best.Rank), cmp.Compare(pl.inZone[offer.Zone], pl.inZone[best.Zone])) < 0 {
+			best = offer
+		}
+	}
+	if best == nil {
+		return cloud.Offer{}, pl.explain()
+	}
+	pl.Take(*best)
+	return *best, nil
+}
+
+// Take counts a server of this offer.
+func (pl *Placer) Take(offer cloud.Offer) { pl.count(offer, +1) }
+
+// GiveBack undoes Take, for a server that was never made or is gone again.
+func (pl *Placer) GiveBack(offer cloud.Offer) { pl.count(offer, -1) }
+
+// Fail takes the offer off the table.
+func (pl *Placer) Fail(offer cloud.Offer, why string) { pl.failed[KeyOf(offer)] = "failed: " + why }
+
+// HasFailed reports whether Fail was called for the offer.
+func (pl *Placer) HasFailed(offer cloud.Offer) bool { return pl.failed[KeyOf(offer)] != "" }
+
+func (pl *Placer) count(offer cloud.Offer, sign int) {
+	pl.inZone[offer.Zone] += sign
+	for name, cost := range offer.Cost {
+		if quota := pl.quotas[name]; quota != nil {
+			quota.Used += sign * cost
+		}
+	}
+}
+
+func (pl *Placer) exhausted(offer *cloud.Offer) (first *cloud.Quota) {
+	for name, cost := range offer.Cost {
+		quota := pl.quotas[name]
+		if quota != nil && cost > 0 && quota.Used+cost > quota.Limit && (first == nil || name < first.Name) {
+			first = quota
+		}
+	}
+	return first
+}
+
+func (pl *Placer) explain() *NoRoom {
+	var causes []string
+	room := &NoRoom{}
+	faulty := false
+	for i := range pl.offers {
+		offer := &pl.offers[i]
+		key, what := KeyOf(*offer), Describe(*offer)
+		var cause string
+		switch quota := pl.exhausted(offer); {
+		case offer.Closed != "":
+			cause = what + " is closed: " + offer.Closed
+		case pl.failed[key] != "":
+			cause, faulty = what+" "+pl.failed[key], true
+		case quota != nil:
+			cause = fmt.Sprintf("the quota of %s has run out (%d of %d used)", quota.Name, quota.Used, quota.Limit)
+			room.Quota, faulty = true, true
+		default:
+			cause, room.Resting = what+" "+pl.resting[key], true
+		}
+		if !slices.Contains(causes, cause) {
+			causes = append(causes, cause)
+		}
+	}
+	room.Why = cmp.Or(strings.Join(causes, "; "), "the cloud offers no zone")
+	room.Resting = room.Resting && !faulty
+	return room
+}
+
+// Describe names an offer for people.
+func Describe(offer cloud.Offer) string {
+	return offer.SizeName + " in " + cmp.Or(offer.Zone, "any zone")
+}

@@ -1,0 +1,68 @@
+package plan
+
+import (
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+)
+
+// Plan is a change to the pool's servers.
+type Plan struct {
+	// TakeBack lists our own drains to cancel, which comes before any launch.
+	TakeBack []*Member
+	Launch   []Placement
+	Retire   []Retirement
+	// Unpair lists successors that now count for themselves, since their predecessor stays.
+	Unpair []*Member
+	Spared []Spared
+	// Holds says why replacing waits.
+	Holds []string
+
+	// Short is by how many servers the plan misses the wanted count, and WhyShort says why.
+	Short    int
+	WhyShort string
+	// Faulty is true if the plan is short for a cause that someone should mend, and not by the policy's own wish.
+	Faulty bool
+
+	// Unread lists the jobs that must be added to Work before the plan can be trusted.
+	Unread []drain.JobKey
+}
+
+// Acts reports whether the plan changes anything.
+func (p Plan) Acts() bool {
+	return len(p.TakeBack)+len(p.Launch)+len(p.Retire)+len(p.Unpair) > 0
+}
+
+// Placement is one server to create.
+type Placement struct {
+	Offer cloud.Offer
+	// Replaces is its predecessor, if it has one, and Why is then the reason.
+	Replaces *Member
+	Why      string
+}
+
+// Retirement is one server to remove.
+type Retirement struct {
+	*Member
+	Reason Reason
+	Why    string
+	// Queued is true if it must wait for room under max_concurrent_drains.
+	Queued bool
+	// Outcome is what it says about the replacement that it belongs to.
+	Outcome Outcome
+}
+
+// Outcome is how a replacement turned out.
+type Outcome int
+
+// The outcomes.
+const (
+	NoOutcome Outcome = iota
+	SuccessorServes
+	SuccessorFailed
+)
+
+// Spared is a server that was passed over.
+type Spared struct {
+	*Member
+	Why string
+}

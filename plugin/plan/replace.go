@@ -1,0 +1,195 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+)
+
+type replacer struct {
+	*gate
+	plan Plan
+}
+
+// Replace plans the next steps of replacing sick and outdated servers: a successor is launched, and its
+// predecessor is retired once the successor serves. Without a Recipe it begins no replacement.
+func (p *Pool) Replace() Plan {
+	r := replacer{gate: p.newGate()}
+	for _, m := range p.Members {
+		if m.Successor != nil {
+			r.advance(m, m.Successor)
+		}
+	}
+	if p.recipe != nil {
+		r.begin()
+	}
+	r.plan.Unread = p.unread(r.plan)
+	return r.plan
+}
+
+// due says whether and why the server should be replaced. One that has a successor has waited long enough.
+func (p *Pool) due(m *Member) (Reason, string) {
+	switch {
+	case m.Phase == Unhealthy && m.Marks.Launch != "" && p.overdue(m) && !m.poweredOff() && m.State != cloud.Errored:
+		return NeverJoined, m.Detail
+	case m.Phase == Unhealthy && p.policy.AutoRepair && p.broken(m):
+		return Repair, m.Detail
+	case m.Phase != Serving && m.Successor == nil:
+		return "", ""
+	case p.policy.ReplaceOnDrift && len(m.Drift) > 0:
+		return Drifted, m.driftText()
+	case p.policy.MaxAge > 0 && p.olderThan(m, p.policy.MaxAge):
+		return Aged, fmt.Sprintf("it is older than max_age (%s)", p.policy.MaxAge)
+	}
+	return "", ""
+}
+
+func (p *Pool) broken(m *Member) bool {
+	since, seen := p.memory.UnhealthySince[m.ID]
+	switch {
+	case m.Node != nil && !m.Node.Eligible:
+		return false // someone is working on it
+	case m.Node != nil && !m.Node.Alive() && !m.Node.StatusSince.IsZero():
+		since, seen = m.Node.StatusSince, true
+	case !m.poweredOff() && m.State != cloud.Errored:
+		return false
+	}
+	return m.Successor != nil || seen && p.now.Sub(since) > p.policy.UnhealthyTimeout
+}
+
+func (r *replacer) advance(old, successor *Member) {
+	reason, why := r.due(old)
+	objection, _ := r.Objection(old, reason)
+	serves := successor.Phase == Serving && !successor.Marks.Unattached
+	outOfTime := r.olderThan(successor, r.policy.JoinTimeout)
+	switch {
+	case successor.Phase == Held:
+		r.plan.Unpair = append(r.plan.Unpair, successor)
+	case !serves && outOfTime:
+		r.drop(successor, cmp.Or(successor.Detail, "it could not be attached"), SuccessorFailed)
+	case reason == "" && r.recipe == nil && r.policy.ReplaceOnDrift && !outOfTime:
+		// Drift cannot be judged just now.
+	case (reason == "" || objection != "") && successor.Node == nil:
+		r.drop(successor, old.Name+" stays after all", NoOutcome)
+	case reason == "" || objection != "":
+		r.plan.Unpair = append(r.plan.Unpair, successor)
+	case !serves:
+	case reason == Drifted && len(successor.Drift) > 0:
+		// Going on would replace the same server for ever.
+		r.drop(successor, successor.driftText()+" too", SuccessorFailed)
+	case old.hasLiveNode() && r.drainSlots <= 0:
+		r.hold(old.Name + " waits for room under max_concurrent_drains")
+	default:
+		r.handOver(old, reason, why, outOfTime)
+	}
+}
+
+func (r *replacer) handOver(old *Member, reason Reason, why string, outOfTime bool) {
+	switch unfit := r.makeRoom(old); {
+	case unfit == "":
+		r.retire(old, reason, why+", and "+old.Successor.Name+" has taken its place", SuccessorServes)
+	case outOfTime:
+		r.drop(old.Successor, "it made no room for the work of "+old.Name+": "+unfit, SuccessorFailed)
+	default:
+		r.hold(old.Name + " waits: " + unfit)
+	}
+}
+
+// drop removes a successor, or lets it count for itself where it may not be removed.
+func (r *replacer) drop(successor *Member, why string, outcome Outcome) {
+	objection, _ := r.Objection(successor, Unneeded)
+	switch {
+	case objection == "" && successor.hasLiveNode() && r.drainSlots <= 0:
+	case objection != "" || r.makeRoom(successor) != "":
+		r.plan.Unpair = append(r.plan.Unpair, successor)
+	default:
+		r.retire(successor, Unneeded, why, outcome)
+	}
+}
+
+func (r *replacer) retire(m *Member, reason Reason, why string, outcome Outcome) {
+	retirement := r.admit(m, reason, why)
+	retirement.Outcome = outcome
+	r.plan.Retire = append(r.plan.Retire, retirement)
+}
+
+func (r *replacer) hold(why string) {
+	if !slices.Contains(r.plan.Holds, why) {
+		r.plan.Holds = append(r.plan.Holds, why)
+	}
+}
+
+// begin launches successors within the budget: for the sick first, then for the oldest.
+func (r *replacer) begin() {
+	replaced, strikes := r.beingReplaced(), r.currentStrikes()
+	budget := r.policy.ReplaceBudget.Of(r.Count) - len(replaced)
+	var placer *Placer
+	for _, phase := range []Phase{Unhealthy, Serving} {
+		for _, m := range r.Members {
+			if m.Phase != phase || replaced[m.ID] || replaced[m.Marks.Replaces] {
+				continue
+			}
+			reason, why := r.due(m)
+			if reason == "" || !r.mayBegin(m, reason, strikes) || budget <= 0 {
+				continue
+			}
+			if placer == nil {
+				placer = r.Placer()
+			}
+			if r.place(placer, m, reason, why) {
+				budget--
+			}
+		}
+	}
+}
+
+func (r *replacer) mayBegin(m *Member, reason Reason, strikes cloud.Strikes) bool {
+	if why, _ := r.Objection(m, reason); why != "" {
+		r.plan.Spared = append(r.plan.Spared, Spared{m, why})
+		return false
+	}
+	hold := r.heldByStrikes(strikes, reason)
+	switch {
+	case hold != "":
+	case r.memory.ScaleWaiting:
+		hold = "replacing waits for a scale-out that fell short"
+	case reason == Repair && r.health.much(r.health.unhealthy):
+		hold = "auto_repair holds off, because more than a fifth of the pool looks unhealthy at once"
+	case (reason == Drifted || reason == Aged) && !r.policy.ReplaceWindow.Open(r.now):
+		hold = "replacing for drift and age waits for replace_window"
+	default:
+		return true
+	}
+	r.hold(hold)
+	return false
+}
+
+func (r *replacer) place(placer *Placer, old *Member, reason Reason, why string) bool {
+	placer.inZone[old.Zone]--
+	offer, noRoom := placer.Next()
+	if noRoom == nil {
+		r.plan.Launch = append(r.plan.Launch, Placement{Offer: offer, Replaces: old, Why: why})
+		return true
+	}
+	placer.inZone[old.Zone]++
+	// A server that serves nothing may go first, or the quota that it holds would keep it for ever.
+	if noRoom.Quota && old.Phase == Unhealthy && !old.hasLiveNode() {
+		r.retire(old, reason, why+", and the quota has no room for a successor", NoOutcome)
+		return true
+	}
+	r.hold("no successor can be launched: " + noRoom.Why)
+	return false
+}
+
+// beingReplaced returns the servers whose replacement has begun and is not over.
+func (p *Pool) beingReplaced() map[string]bool {
+	replaced := map[string]bool{}
+	for _, m := range p.Members {
+		if old := p.byID[m.Marks.Replaces]; old != nil && old.Phase != Ignored && old.State != cloud.Deleting && m.Phase != Ignored {
+			replaced[old.ID] = true
+		}
+	}
+	return replaced
+}

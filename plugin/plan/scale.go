@@ -1,0 +1,60 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+)
+
+// Floor raises a wanted count to min_size.
+func (p *Pool) Floor(wanted int) int { return max(wanted, p.policy.MinSize) }
+
+// Scale plans the way to the wanted count, or to min_size if that is more. Without a Recipe it launches nothing.
+func (p *Pool) Scale(wanted int) Plan {
+	change := p.Floor(wanted) - p.Count
+	if change < 0 {
+		return p.shrink(-change)
+	}
+	return p.grow(change)
+}
+
+func (p *Pool) grow(missing int) (plan Plan) {
+	plan.TakeBack = p.retrievable()
+	plan.TakeBack = plan.TakeBack[:min(missing, len(plan.TakeBack))]
+	plan.Short = missing - len(plan.TakeBack)
+	if plan.Short == 0 || p.recipe == nil {
+		return plan
+	}
+	placer := p.Placer()
+	for _, m := range plan.TakeBack {
+		placer.inZone[m.Zone]++
+	}
+	for ; plan.Short > 0; plan.Short-- {
+		offer, noRoom := placer.Next()
+		if noRoom != nil {
+			plan.WhyShort, plan.Faulty = noRoom.Why, !noRoom.Resting
+			break
+		}
+		plan.Launch = append(plan.Launch, Placement{Offer: offer})
+	}
+	return plan
+}
+
+// retrievable returns our scale-in drains whose cancelling gives one serving node each, the latest first,
+// since those have moved the least work.
+func (p *Pool) retrievable() []*Member {
+	replaced := p.beingReplaced()
+	members := keep(p.Members, func(m *Member) bool {
+		return m.RetiringFor == ScaleIn && m.State == cloud.Running && !p.memory.Underway[m.ID].Committed &&
+			Claimed(m.Node, p.policy.Pool.Name, m.ID) && m.Node.Status == drain.Ready &&
+			!replaced[m.ID] && !p.hasPredecessor(m)
+	})
+	slices.SortStableFunc(members, func(a, b *Member) int { return b.Node.LastDrain.Started.Compare(a.Node.LastDrain.Started) })
+	return members
+}
+
+func (p *Pool) hasPredecessor(m *Member) bool {
+	old := p.byID[m.Marks.Replaces]
+	return old != nil && old.Phase.Counted()
+}

@@ -1,0 +1,213 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/config"
+)
+
+// urgency orders candidates before zones and the strategy do.
+type urgency int
+
+const (
+	sick urgency = iota
+	unjoined
+	working
+)
+
+// candidate is one unit of the count: a server, with its successor if it has one.
+type candidate struct {
+	members []*Member
+	urgency urgency
+	zone    string
+	load    int64 // percent of CPU and memory
+}
+
+type shrinker struct {
+	*gate
+	plan   Plan
+	inZone map[string]int
+}
+
+func (p *Pool) shrink(surplus int) Plan {
+	s := shrinker{gate: p.newGate(), plan: Plan{Short: surplus}, inZone: p.countByZone()}
+	var byUrgency [working + 1][]candidate
+	// Servers behind a partition would have been first to go. Taking the ones that Nomad can still reach
+	// in their place would leave it with nothing.
+	reserved := 0
+	for _, m := range p.Members {
+		if !m.Phase.Counted() || m.Predecessor != nil {
+			continue
+		}
+		if c := s.candidate(m); s.eligible(c) {
+			byUrgency[c.urgency] = append(byUrgency[c.urgency], c)
+		} else if p.partitioned(m) {
+			reserved++
+		}
+	}
+	s.pickFrom(byUrgency[sick], 0)
+	s.pickFrom(byUrgency[unjoined], reserved)
+	s.pickFrom(byUrgency[working], reserved)
+
+	if s.plan.Short > 0 {
+		s.plan.WhyShort = summarise(s.plan.Spared)
+	} else {
+		s.plan.Faulty = false
+	}
+	s.plan.Unread = p.unread(s.plan)
+	return s.plan
+}
+
+func (s *shrinker) candidate(m *Member) candidate {
+	c := candidate{members: []*Member{m}}
+	if m.Successor != nil {
+		c.members = append(c.members, m.Successor)
+	}
+	for _, m := range c.members {
+		switch {
+		case m.Phase == Unhealthy:
+		case m.Phase == Booting && m.Marks.Node == "":
+			c.urgency = max(c.urgency, unjoined)
+		default:
+			c.urgency = working
+		}
+		if s.policy.Pool.SpreadZones {
+			c.zone = m.Zone
+		}
+		c.load += s.load(m)
+	}
+	return c
+}
+
+func (s *shrinker) eligible(c candidate) bool {
+	for _, m := range c.members {
+		if why, doubt := s.Objection(m, ScaleIn); why != "" {
+			s.plan.Spared = append(s.plan.Spared, Spared{m, why})
+			s.plan.Faulty = s.plan.Faulty || doubt
+			return false
+		}
+	}
+	return true
+}
+
+// pickFrom takes from the fullest zone, and within it by the strategy, until only the reserved removals are left.
+func (s *shrinker) pickFrom(candidates []candidate, reserved int) {
+	slices.SortFunc(candidates, s.compare)
+	queues := map[string][]candidate{}
+	for _, c := range candidates {
+		queues[c.zone] = append(queues[c.zone], c)
+	}
+	for s.plan.Short > reserved && len(queues) > 0 {
+		zone := slices.MinFunc(slices.Collect(maps.Keys(queues)), func(a, b string) int {
+			return cmp.Or(cmp.Compare(s.inZone[b], s.inZone[a]), s.compare(queues[a][0], queues[b][0]))
+		})
+		c := queues[zone][0]
+		if queues[zone] = queues[zone][1:]; len(queues[zone]) == 0 {
+			delete(queues, zone)
+		}
+		s.pick(c)
+	}
+}
+
+func (s *shrinker) pick(c candidate) {
+	for _, m := range c.members {
+		if why := s.makeRoom(m); why != "" {
+			s.plan.Spared = append(s.plan.Spared, Spared{m, why})
+			return
+		}
+	}
+	for _, m := range c.members {
+		s.plan.Retire = append(s.plan.Retire, s.admit(m, ScaleIn, s.why(c, m)))
+	}
+	s.inZone[c.zone]--
+	s.plan.Short--
+}
+
+func (s *shrinker) compare(a, b candidate) int {
+	first, second := a.members[0], b.members[0]
+	newerFirst := cmp.Or(cmp.Compare(createIndex(second), createIndex(first)), olderFirst(second, first))
+	driftedFirst := cmp.Compare(min(len(second.Drift), 1), min(len(first.Drift), 1))
+	switch s.policy.Strategy {
+	case config.Newest:
+		return newerFirst
+	case config.Oldest:
+		return -newerFirst
+	case config.LeastBusy:
+		return cmp.Or(cmp.Compare(a.load, b.load), driftedFirst, newerFirst)
+	default:
+		return cmp.Or(driftedFirst, newerFirst)
+	}
+}
+
+func createIndex(m *Member) uint64 {
+	if m.Node == nil {
+		return 0
+	}
+	return m.Node.CreateIndex
+}
+
+func (s *shrinker) load(m *Member) int64 {
+	var used drain.Resources
+	for _, a := range s.Allocations(m) {
+		if !a.Stopping {
+			used.CPU += a.Resources.CPU
+			used.MemoryMB += a.Resources.MemoryMB
+		}
+	}
+	if used == (drain.Resources{}) {
+		return 0
+	}
+	percent := func(part, whole int64) int64 { return (part*100 + max(whole, 1) - 1) / max(whole, 1) }
+	return (percent(used.CPU, m.Node.Capacity.CPU) + percent(used.MemoryMB, m.Node.Capacity.MemoryMB) + 1) / 2
+}
+
+func (s *shrinker) why(c candidate, m *Member) string {
+	if m.Predecessor != nil {
+		return "it counts as one with " + m.Predecessor.Name
+	}
+	if c.urgency != working {
+		return m.Detail
+	}
+	why := "chosen by " + string(s.policy.Strategy)
+	if s.policy.Strategy == config.LeastBusy {
+		why += fmt.Sprintf(" (%d%% allocated)", c.load)
+	}
+	if c.zone != "" {
+		why += fmt.Sprintf(" from zone %s, which holds %d", c.zone, s.inZone[c.zone])
+	}
+	return why
+}
+
+// summarise groups the spared by reason, and stays short however many there are.
+func summarise(spared []Spared) string {
+	const mostReasons, mostNames = 5, 3
+	names := map[string][]string{}
+	var reasons []string
+	for _, s := range spared {
+		if names[s.Why] == nil {
+			reasons = append(reasons, s.Why)
+		}
+		names[s.Why] = append(names[s.Why], s.Name)
+	}
+	var parts []string
+	for _, why := range reasons[:min(len(reasons), mostReasons)] {
+		parts = append(parts, fmt.Sprintf("%s: %s", Abridge(names[why], mostNames), why))
+	}
+	if more := len(reasons) - mostReasons; more > 0 {
+		parts = append(parts, fmt.Sprintf("and %d more reasons", more))
+	}
+	return "spared " + strings.Join(parts, "; ")
+}
+
+// Abridge lists the first few items, and counts the rest.
+func Abridge(items []string, most int) string {
+	if len(items) <= most {
+		return strings.Join(items, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
+}

@@ -1,0 +1,82 @@
+// Package plan makes every decision, and has no effects: Survey reads a snapshot, and the Pool that it
+// returns says what to do and why. A real run, a dry run and the command line all use it.
+package plan
+
+import (
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/config"
+)
+
+// Settings is all the config of one pool.
+type Settings struct {
+	Agent  *config.Agent
+	Policy *config.Policy
+}
+
+// Snapshot is one look at the cloud and at Nomad.
+type Snapshot struct {
+	Instances []cloud.Instance
+	Nodes     []*drain.Node
+	OwnNode   string
+	// Recipe and Work cost more requests, so they are nil until a decision needs them.
+	Recipe *Recipe
+	Work   *Work
+	Memory Memory
+}
+
+// Recipe is what a new server would be made from.
+type Recipe struct {
+	cloud.Blueprint
+	Template string // its hash
+	Quotas   []cloud.Quota
+}
+
+// Work is what runs in the cluster.
+type Work struct {
+	Allocations map[string][]drain.Allocation // by node ID
+	// Jobs holds those read so far, with nil for one that is gone. Plan.Unread asks for more.
+	Jobs map[drain.JobKey]*drain.Job
+}
+
+// Memory is what this process knows and has not stored. Losing it costs time, never safety.
+type Memory struct {
+	Underway       map[string]Underway  // by server ID
+	SparedUntil    map[string]time.Time // for servers that took no mark
+	UnhealthySince map[string]time.Time
+	Kept           map[string]string // why a server was just given back, which a snapshot may not show yet
+	Rests          map[OfferKey]Rest
+	Strikes        cloud.Strikes
+	// ScaleWaiting is true while a scale-out that fell short waits to try again.
+	ScaleWaiting bool
+}
+
+// Rest keeps launches away from a zone and size that failed.
+type Rest struct {
+	Until time.Time
+	Why   string
+}
+
+// Underway is a retirement that this process is carrying out.
+type Underway struct {
+	Reason Reason
+	// Committed is true once it is too late to take it back.
+	Committed bool
+}
+
+// Reason says why a server is retired. The values are a stored format: docs/safety.md.
+type Reason string
+
+// The reasons.
+const (
+	ScaleIn      Reason = "scale-in"
+	LaunchFailed Reason = "launch-failed"
+	NeverJoined  Reason = "never-joined"
+	Repair       Reason = "repair"
+	Drifted      Reason = "drift"
+	Aged         Reason = "age"
+	// Unneeded is a successor that failed, or whose predecessor can stay after all.
+	Unneeded Reason = "unneeded-successor"
+)

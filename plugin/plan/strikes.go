@@ -1,0 +1,90 @@
+package plan
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+)
+
+const (
+	maxStrikes = 3
+	// After maxStrikes, a sick server gets another successor after this long, doubling up to sixteen times it.
+	firstStrikePause = 15 * time.Minute
+)
+
+// Revision changes with the policy, its image and its template. It is empty without a Recipe.
+func (p *Pool) Revision() string {
+	if p.recipe == nil {
+		return ""
+	}
+	var images []string
+	for _, offer := range p.recipe.Offers {
+		images = append(images, offer.Traits.Image)
+	}
+	slices.Sort(images)
+	sum := sha256.Sum256(fmt.Append(nil, p.policy.Digest, p.recipe.Template, slices.Compact(images)))
+	return fmt.Sprintf("%x", sum[:6])
+}
+
+// Strikes returns the latest record of failed successors, from memory or from the servers' marks.
+func (p *Pool) Strikes() cloud.Strikes {
+	latest := p.memory.Strikes
+	for _, m := range p.Members {
+		if m.Marks.Strikes.At.After(latest.At) {
+			latest = m.Marks.Strikes
+		}
+	}
+	return latest
+}
+
+func (p *Pool) currentStrikes() cloud.Strikes {
+	if strikes := p.Strikes(); strikes.Count > 0 && strikes.Revision == p.Revision() {
+		return strikes
+	}
+	return cloud.Strikes{}
+}
+
+// heldByStrikes says why failed successors hold up a replacement for this reason, or "".
+func (p *Pool) heldByStrikes(strikes cloud.Strikes, reason Reason) string {
+	if strikes.Count < maxStrikes {
+		return ""
+	}
+	failures := fmt.Sprintf("%d successors in a row failed", strikes.Count)
+	if reason == Drifted || reason == Aged {
+		return "the rollout has halted, because " + failures + "; it resumes when the policy or the image changes"
+	}
+	if until := strikes.At.Add(firstStrikePause << min(strikes.Count-maxStrikes, 4)); until.After(p.now) {
+		return "replacing backs off until " + Clock(until) + ", because " + failures + "; check the image and the user data"
+	}
+	return ""
+}
+
+// strikeChores keeps the record on one server, and none that is out of date on any.
+func (p *Pool) strikeChores() map[*Member]cloud.Strikes {
+	if p.recipe == nil {
+		return nil
+	}
+	current := p.currentStrikes()
+	wanted := map[*Member]cloud.Strikes{}
+	var keeper *Member
+	stored := current.Count == 0
+	for _, m := range p.Members {
+		switch has := m.Marks.Strikes; {
+		case has.Count == current.Count && has.At.Equal(current.At) && has.Revision == current.Revision:
+			stored = stored || m.Phase.Counted()
+		case has.Count > 0:
+			wanted[m] = current
+			stored = stored || markable(m)
+		}
+		if keeper == nil && markable(m) {
+			keeper = m
+		}
+	}
+	if !stored && keeper != nil {
+		wanted[keeper] = current
+	}
+	return wanted
+}

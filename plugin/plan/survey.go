@@ -1,0 +1,111 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/config"
+)
+
+// Pool is a snapshot, understood. It does not change, so goroutines may share it.
+type Pool struct {
+	// Members is every server, oldest first.
+	Members []*Member
+	// Strangers is the live nodes that the policy's filter finds and that match no server.
+	Strangers []*drain.Node
+	// Count is the pool's size, as the agent is told it.
+	Count int
+
+	agent   *config.Agent
+	policy  *config.Policy
+	now     time.Time
+	nodes   []*drain.Node
+	ownNode string
+	recipe  *Recipe
+	work    *Work
+	memory  Memory
+	byID    map[string]*Member
+	health  health
+}
+
+// Survey matches servers to nodes and gives each its phase.
+func Survey(snapshot Snapshot, settings Settings, now time.Time) *Pool {
+	p := &Pool{
+		agent: settings.Agent, policy: settings.Policy, now: now,
+		nodes: snapshot.Nodes, ownNode: snapshot.OwnNode, recipe: snapshot.Recipe, work: snapshot.Work,
+		memory: snapshot.Memory, byID: make(map[string]*Member, len(snapshot.Instances)),
+	}
+	members := make([]Member, len(snapshot.Instances))
+	for i := range members {
+		m := &members[i]
+		m.Instance = &snapshot.Instances[i]
+		// Pages that shift under a listing can show a server twice.
+		if m.Pool == p.policy.Pool.Name && p.byID[m.ID] == nil {
+			p.Members, p.byID[m.ID] = append(p.Members, m), m
+		}
+	}
+	slices.SortFunc(p.Members, olderFirst)
+	p.Strangers = match(p.Members, p.nodes, settings)
+	for _, m := range p.Members {
+		m.Phase, m.Detail = p.phaseOf(m)
+		m.Drift = p.driftOf(m)
+	}
+	for _, m := range p.Members {
+		if m.Phase.Counted() && !p.pair(m) {
+			p.Count++
+		}
+	}
+	p.health = p.measureHealth()
+	return p
+}
+
+func (p *Pool) pair(m *Member) bool {
+	old := p.byID[m.Marks.Replaces]
+	if old == nil || old == m || !old.Phase.Counted() || old.Successor != nil || old.Predecessor != nil || m.Successor != nil {
+		return false
+	}
+	m.Predecessor, old.Successor = old, m
+	return true
+}
+
+// Member returns the server with this ID, or nil.
+func (p *Pool) Member(id string) *Member { return p.byID[id] }
+
+// Allocations returns what runs on the server, if the snapshot has Work.
+func (p *Pool) Allocations(m *Member) []drain.Allocation {
+	if p.work == nil || !m.hasLiveNode() {
+		return nil
+	}
+	return p.work.Allocations[m.Node.ID]
+}
+
+// NeedsWork reports whether choosing among these servers needs the snapshot's Work.
+func (p *Pool) NeedsWork() bool { return slices.ContainsFunc(p.Members, (*Member).hasLiveNode) }
+
+// olderThan is false where the cloud left out the time, so that a sparse reply condemns nothing.
+func (p *Pool) olderThan(m *Member, age time.Duration) bool {
+	return !m.Created.IsZero() && p.now.Sub(m.Created) > age
+}
+
+func (p *Pool) countByZone() map[string]int {
+	counts := map[string]int{}
+	for _, m := range p.Members {
+		if m.Phase.Counted() && m.Successor == nil {
+			counts[m.Zone]++
+		}
+	}
+	return counts
+}
+
+func olderFirst(a, b *Member) int {
+	return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID))
+}
+
+// OfferKey names a zone and a size.
+type OfferKey struct{ Zone, Size string }
+
+// KeyOf returns the key of an offer.
+func KeyOf(offer cloud.Offer) OfferKey { return OfferKey{offer.Zone, offer.Traits.Size} }
