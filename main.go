@@ -1,0 +1,36 @@
+// Command nomad-cloud-target is a Nomad Autoscaler target plugin for OpenStack Nova and Exoscale.
+// Started by an agent under a driver's name, it is that driver. Started by a person, it is the command line.
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cli"
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/exoscale"
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/openstack"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin"
+)
+
+// version is set by the build.
+var version = "dev"
+
+func main() {
+	drivers := []cloud.Driver{openstack.Driver(), exoscale.Driver()}
+	if !plugin.Launched() {
+		os.Exit(cli.Run(os.Args[1:], cli.Env{
+			Drivers: drivers, Version: version, Stdout: os.Stdout, Stderr: os.Stderr, Getenv: os.Getenv,
+		}))
+	}
+	name := filepath.Base(os.Args[0])
+	for _, driver := range drivers {
+		if driver.Name == name {
+			plugin.Serve(driver, drivers)
+			return
+		}
+	}
+	fmt.Fprintf(os.Stderr, "[ERROR] driver = %q: name the file and the driver %s or %s\n", name, drivers[0].Name, drivers[1].Name)
+	os.Exit(1)
+}

@@ -1,0 +1,186 @@
+// Package plugin is the Autoscaler's target interface: SetConfig, Status and Scale.
+package plugin
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"sync"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/nomad-autoscaler/plugins/base"
+	"github.com/hashicorp/nomad-autoscaler/sdk"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/metrics"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/config"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/pool"
+)
+
+// Options is what a Plugin is made from.
+type Options struct {
+	Driver cloud.Driver
+	// Drivers is all of them, so that an error can name this cloud's equivalent of another's key.
+	Drivers []cloud.Driver
+	Log     hclog.Logger
+	Getenv  func(string) string
+	// Transport replaces the network, and Nomad the Nomad client, in tests. They are nil otherwise.
+	Transport http.RoundTripper
+	Nomad     drain.Cluster
+}
+
+// Plugin serves one target block of the agent's config.
+type Plugin struct {
+	options Options
+	parser  config.Parser
+	metrics *metrics.Metrics
+
+	mu     sync.Mutex
+	agent  *config.Agent
+	target *pool.Target
+	pools  map[string]*tracked
+}
+
+// tracked is a pool, with the policy that it was last asked about.
+type tracked struct {
+	*pool.Pool
+	raw     map[string]string
+	binding *pool.Binding
+}
+
+// New returns a plugin that waits for SetConfig.
+func New(options Options) *Plugin {
+	return &Plugin{
+		options: options, parser: config.Parser{Driver: options.Driver, Others: options.Drivers},
+		metrics: metrics.New(), pools: map[string]*tracked{},
+	}
+}
+
+// PluginInfo gives the driver's name, which the agent checks against the file that it started.
+func (p *Plugin) PluginInfo() (*base.PluginInfo, error) {
+	return &base.PluginInfo{Name: p.options.Driver.Name, PluginType: sdk.PluginTypeTarget}, nil
+}
+
+// SetConfig uses no network. Work in flight ends under the old config, and a bad config changes nothing.
+func (p *Plugin) SetConfig(raw map[string]string) error {
+	return answer(func() error {
+		agent, problems := p.parser.Agent(raw)
+		if err := p.settle(problems); err != nil {
+			return err
+		}
+		target, problems := pool.Connect(agent, pool.Options{
+			Log: p.options.Log, Getenv: p.options.Getenv, Metrics: p.metrics,
+			Transport: p.options.Transport, Nomad: p.options.Nomad,
+		})
+		if err := p.settle(problems); err != nil {
+			return err
+		}
+		if err := p.metrics.Serve(agent.MetricsAddress); err != nil {
+			return setting.Problem{
+				Key: "metrics_address", Value: agent.MetricsAddress,
+				Mend: fmt.Sprintf("%v; choose a free port, and another for each target block", err),
+			}
+		}
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.target != nil {
+			p.target.Close()
+		}
+		p.agent, p.target = agent, target
+		for _, t := range p.pools {
+			t.raw, t.binding = nil, nil
+		}
+		return nil
+	})
+}
+
+// Status fails only for a malformed policy, since a first error makes the agent drop the policy for good.
+func (p *Plugin) Status(raw map[string]string) (*sdk.TargetStatus, error) {
+	status := &sdk.TargetStatus{Meta: map[string]string{}}
+	err := answer(func() error {
+		t, err := p.track(raw)
+		if err != nil {
+			return err
+		}
+		seen := t.Status(t.binding, t.binding.Policy.StatusDeadline)
+		status.Ready, status.Count = seen.Ready, int64(seen.Count)
+		return nil
+	})
+	if _, malformed := errors.AsType[setting.Problems](err); malformed {
+		return nil, err
+	} else if err != nil {
+		p.options.Log.Error("not ready", "error", err)
+	}
+	return status, nil
+}
+
+// Scale goes by the action's count alone, since its direction can be wrong.
+func (p *Plugin) Scale(action sdk.ScalingAction, raw map[string]string) error {
+	return answer(func() error {
+		t, err := p.track(raw)
+		if err != nil {
+			return err
+		}
+		wanted, dryRun, err := wantedBy(action)
+		if err != nil {
+			return err
+		}
+		return t.Scale(t.binding, wanted, dryRun)
+	})
+}
+
+// Close stops all work where it stands. The next process picks it up from the marks.
+func (p *Plugin) Close() {
+	p.mu.Lock()
+	pools, target := slices.Collect(maps.Values(p.pools)), p.target
+	p.agent, p.target = nil, nil
+	p.mu.Unlock()
+	for _, t := range pools {
+		t.Close()
+	}
+	if target != nil {
+		target.Close()
+	}
+	_ = p.metrics.Serve("")
+}
+
+// track returns the policy's pool. A policy is parsed when it is new or has changed.
+func (p *Plugin) track(raw map[string]string) (tracked, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.target == nil {
+		return tracked{}, errors.New("the plugin has no config")
+	}
+	for _, t := range p.pools {
+		if t.binding != nil && maps.Equal(t.raw, raw) {
+			return *t, nil
+		}
+	}
+	policy, problems := p.parser.Policy(p.agent, raw)
+	if err := p.settle(problems); err != nil {
+		return tracked{}, err
+	}
+	binding := p.target.Bind(policy)
+	t := p.pools[policy.Pool.Name]
+	if t == nil {
+		t = &tracked{Pool: pool.New(binding)}
+		p.pools[policy.Pool.Name] = t
+	}
+	t.raw, t.binding = maps.Clone(raw), binding
+	return *t, nil
+}
+
+// settle returns the errors among the problems. If there are none, it logs the warnings.
+func (p *Plugin) settle(problems setting.Problems) error {
+	if err := problems.Err(); err != nil {
+		return err
+	}
+	for _, warning := range problems {
+		p.options.Log.Warn(warning.Error())
+	}
+	return nil
+}

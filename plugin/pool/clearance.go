@@ -1,0 +1,220 @@
+package pool
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+)
+
+const (
+	quickestDrainPoll = 100 * time.Millisecond
+	firstDrainReport  = 30 * time.Second
+	drainReportEvery  = 5 * time.Minute
+	// tokenTrust is how long the token is taken to keep a capability that it has shown.
+	tokenTrust = 10 * time.Second
+)
+
+var errNotYet = errors.New("not yet")
+
+// vigil is one wait for clearance.
+type vigil struct {
+	*retirement
+	instance   *cloud.Instance
+	workRead   bool
+	nextReport time.Time
+}
+
+// clearance waits until the server may be stopped or deleted, and returns it as it is then, or nil if it is
+// gone. This is the only way to a stop or a delete. Errors are waited out. justSeen may save one read.
+func (t *retirement) clearance(ctx context.Context, justSeen *cloud.Instance) (*cloud.Instance, error) {
+	began := time.Now()
+	v := vigil{retirement: t, instance: justSeen, nextReport: began.Add(firstDrainReport)}
+	for complained := false; ; v.instance = nil {
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+		err := v.check(ctx)
+		_, kept := errors.AsType[*keptError](err)
+		least := quickestDrainPoll
+		switch {
+		case err == nil:
+			return v.instance, nil
+		case kept || ctx.Err() != nil:
+			return nil, err
+		case errors.Is(err, errNotYet):
+		case t.superseded():
+			// The worker resumes it with the new config, which may be the mend.
+			return nil, err
+		default:
+			if least = time.Second; !complained {
+				t.log.Warn("cannot watch the removal, and will keep trying", "error", err)
+			}
+			complained = true
+		}
+		if err := sleep(ctx, pace(began, least)); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (v *vigil) check(ctx context.Context) error {
+	node, err := v.node(ctx, v.nodeID)
+	if err != nil {
+		return err
+	}
+	if err := v.stillOurs(node); err != nil {
+		return err
+	}
+	if node == nil || !node.Alive() {
+		return v.checkUndrained(ctx)
+	}
+	if err := v.checkWork(ctx, node); err != nil {
+		if errors.Is(err, errNotYet) && plan.DrainStuck(node, v.Policy, time.Now()) {
+			return &keptError{why: "its allocations have not stopped, long after the drain's deadline", spare: true}
+		}
+		return err
+	}
+	return v.checkDrained(ctx, node)
+}
+
+func (v *vigil) stillOurs(node *drain.Node) error {
+	switch {
+	case node == nil:
+		return nil
+	case !plan.Claimed(node, v.name, v.server.ID):
+		return &keptError{why: "someone cancelled or took over its drain", spare: true}
+	}
+	return objecting(plan.NodeObjection(node.Meta))
+}
+
+// checkWork returns errNotYet until the drain is complete and the allocations have really stopped.
+func (v *vigil) checkWork(ctx context.Context, node *drain.Node) error {
+	complete, report := node.LastDrain.Status == drain.DrainComplete, time.Now().After(v.nextReport)
+	// Nothing new lands on a draining node, so one read at the start is enough until the end.
+	if !complete && v.workRead && !report {
+		return errNotYet
+	}
+	if _, err := v.seesWork.Get(ctx, time.Now().Add(-tokenTrust)); errors.Is(err, drain.ErrDenied) {
+		return &keptError{why: err.Error()}
+	} else if err != nil {
+		return err
+	}
+	allocations, err := v.nomad.NodeAllocations(ctx, v.nodeID)
+	if err != nil {
+		return err
+	}
+	v.workRead = true
+	if err := objecting(plan.WorkObjection(allocations, v.Policy, v.reason)); err != nil {
+		return err
+	}
+	awaited := plan.Awaited(allocations, v.Policy)
+	if complete && len(awaited) == 0 {
+		return nil
+	}
+	if report {
+		names := make([]string, len(awaited))
+		for i, a := range awaited {
+			names[i] = fmt.Sprintf("%s (%.8s)", a.Name, a.ID)
+		}
+		v.log.Info("the drain is waiting for allocations", "allocations", plan.Abridge(names, 10),
+			"for", time.Since(node.LastDrain.Started).Round(time.Second).String())
+		v.nextReport = time.Now().Add(drainReportEvery)
+	}
+	return errNotYet
+}
+
+// checkDrained looks for protection once more, and reads the node last, to leave a veto the least time to be missed.
+func (v *vigil) checkDrained(ctx context.Context, node *drain.Node) error {
+	var protected string
+	stopped := v.instance != nil && v.instance.State == cloud.Stopped
+	err := guard.All(func() (err error) {
+		if v.instance == nil {
+			v.instance, err = v.get(ctx, v.server.Ref)
+		}
+		return err
+	}, func() error {
+		if !stopped {
+			protected = v.liveObjection(ctx)
+		}
+		return nil
+	})
+	if err != nil || v.instance == nil || v.instance.State == cloud.Deleting {
+		return err
+	}
+	if err := cmp.Or(v.checkServer(), objecting(protected)); err != nil {
+		return err
+	}
+	if !v.drained {
+		v.drained = true
+		v.metrics.Drained(v.name, time.Since(node.LastDrain.Started))
+		v.log.Info("drained node", "node", v.nodeID)
+		v.tag(ctx, node, "drained")
+	}
+	if node, err = v.node(ctx, v.nodeID); err != nil {
+		return err
+	}
+	if err := v.stillOurs(node); err != nil || node != nil && node.LastDrain.Status == drain.DrainComplete {
+		return err
+	}
+	return errNotYet
+}
+
+// checkUndrained judges a server with no live node, which takes a fresh look at the whole pool.
+func (v *vigil) checkUndrained(ctx context.Context) error {
+	pool, err := v.strictLook.Get(ctx, time.Now())
+	if err != nil {
+		return err
+	}
+	m := pool.Member(v.server.ID)
+	if m == nil {
+		if v.instance, err = v.get(ctx, v.server.Ref); err != nil || v.instance == nil {
+			return err
+		}
+		return cmp.Or(v.checkServer(), errNotYet)
+	}
+	if v.instance = m.Instance; m.State == cloud.Deleting {
+		return nil
+	}
+	if m.Node != nil && m.Node.ID == v.nodeID {
+		if err := v.stillOurs(m.Node); err != nil {
+			return err
+		}
+	}
+	switch {
+	case m.Node == nil || !m.Node.Alive():
+		return cmp.Or(v.checkServer(), objecting(pool.Doubt(m)))
+	case m.Node.ID == v.nodeID:
+		return errNotYet
+	}
+	return &keptError{why: "it has just joined", pickAgain: true}
+}
+
+func (v *vigil) checkServer() error {
+	if v.instance.Pool != v.name {
+		return &keptError{why: "it no longer carries the pool's mark"}
+	}
+	return objecting(plan.ServerObjection(v.instance))
+}
+
+// liveObjection asks the client itself, since protection takes some seconds to reach Nomad's servers.
+func (t *retirement) liveObjection(ctx context.Context) string {
+	meta, err := t.nomad.LiveMeta(ctx, t.nodeID)
+	if err != nil {
+		return ""
+	}
+	return plan.NodeObjection(drain.NewProperties(meta))
+}
+
+func objecting(why string) error {
+	if why == "" {
+		return nil
+	}
+	return &keptError{why: why}
+}

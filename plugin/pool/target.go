@@ -1,0 +1,93 @@
+// Package pool has the effects: it observes a pool, carries out plans, and runs the worker that finishes
+// what is half done. It decides nothing that package plan could.
+package pool
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/transport"
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/metrics"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/config"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+)
+
+// Options is the world outside the config.
+type Options struct {
+	Log    hclog.Logger
+	Getenv func(string) string
+	// Metrics may be nil.
+	Metrics *metrics.Metrics
+	// Transport replaces the network, and Nomad the Nomad client, in tests. They are nil otherwise.
+	Transport http.RoundTripper
+	Nomad     drain.Cluster
+}
+
+// Target is the clients of one agent config, which all of its pools share.
+type Target struct {
+	agent   *config.Agent
+	options Options
+	session cloud.Session
+	layer   *transport.Layer
+	client  *drain.Client
+}
+
+// Connect makes the clients, and uses no network. The Target is nil if any problem is an error.
+func Connect(agent *config.Agent, options Options) (*Target, setting.Problems) {
+	if options.Metrics == nil {
+		options.Metrics = metrics.New()
+	}
+	layer := transport.New(transport.Options{
+		Concurrency: agent.APIConcurrency, RateLimit: agent.APIRateLimit,
+		Base: options.Transport, Observe: options.Metrics.Request,
+	})
+	session, problems := agent.Account.Connect(cloud.Options{
+		HTTP: layer.Client, Getenv: options.Getenv, Log: options.Log, ActionTimeout: agent.ActionTimeout,
+	})
+	nomad := agent.Nomad
+	nomad.AllocID, nomad.Transport = options.Getenv("NOMAD_ALLOC_ID"), options.Transport
+	client, err := drain.New(nomad)
+	if err != nil {
+		problems.Errorf("nomad", "", "%v; mend the agent's nomad block", err)
+	}
+	if problems.Err() != nil {
+		return nil, problems
+	}
+	if options.Nomad == nil {
+		options.Nomad = client
+	}
+	return &Target{agent: agent, options: options, session: session, layer: layer, client: client}, problems
+}
+
+// Login proves the cloud's credentials, and writes nothing.
+func (t *Target) Login(ctx context.Context) error { return t.session.Login(ctx) }
+
+// Nomad returns the client, for asking what its token can do.
+func (t *Target) Nomad() *drain.Client { return t.client }
+
+// Close drops idle connections. Work that still uses the Target goes on.
+func (t *Target) Close() {
+	t.layer.Close()
+	t.client.Close()
+}
+
+// Binding is one policy on one Target. It does not change: new config makes a new Binding.
+type Binding struct {
+	plan.Settings
+	options  Options
+	provider cloud.Provider
+	nomad    drain.Cluster
+}
+
+// Bind joins a policy to the target, and uses no network.
+func (t *Target) Bind(policy *config.Policy) *Binding {
+	return &Binding{
+		Settings: plan.Settings{Agent: t.agent, Policy: policy}, options: t.options,
+		provider: t.session.Provider(policy.Pool, policy.Shape), nomad: t.options.Nomad,
+	}
+}

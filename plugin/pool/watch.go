@@ -1,0 +1,127 @@
+package pool
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+)
+
+// Servers that began together end together, so the watcher hurries after each change, and then slows down.
+const (
+	briskPoll   = 120 * time.Millisecond
+	steadyPoll  = 500 * time.Millisecond
+	slowestPoll = 5 * time.Second
+)
+
+// watcher lists the pool for everyone who waits for a server to change, for as long as anyone does.
+type watcher struct {
+	mu         sync.Mutex
+	waiting    int
+	next       *round // nil while nobody polls
+	lastChange time.Time
+}
+
+// round is one listing.
+type round struct {
+	done  chan struct{}
+	byID  map[string]*cloud.Instance
+	began time.Time
+	err   error
+}
+
+// await returns once a listing that began after the call satisfies it. Listings that fail are waited out.
+func (r *run) await(ctx context.Context, timeout time.Duration, satisfied func(*round) bool) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("%w after %s", errTimedOut, timeout))
+	defer cancel()
+	w := &r.watcher
+	w.mu.Lock()
+	if w.waiting++; w.next == nil {
+		w.next, w.lastChange = &round{done: make(chan struct{})}, time.Now()
+		r.spawn(r.poll)
+	}
+	w.mu.Unlock()
+	defer func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.waiting, w.lastChange = w.waiting-1, time.Now()
+	}()
+
+	var lastErr error
+	for {
+		w.mu.Lock()
+		next := w.next
+		w.mu.Unlock()
+		select {
+		case <-next.done:
+			if lastErr = next.err; lastErr == nil && satisfied(next) {
+				return nil
+			}
+		case <-ctx.Done():
+			if lastErr != nil {
+				return fmt.Errorf("%w: %w", context.Cause(ctx), lastErr)
+			}
+			return context.Cause(ctx)
+		}
+		if r.ctx.Err() != nil {
+			return context.Cause(r.ctx)
+		}
+	}
+}
+
+// awaitServer is await for one server, which is nil once it is gone. It returns the last that it saw.
+func (r *run) awaitServer(ctx context.Context, id string, satisfied func(*cloud.Instance) bool) (seen *cloud.Instance, err error) {
+	err = r.await(ctx, r.Agent.ActionTimeout, func(listing *round) bool {
+		seen = listing.byID[id]
+		return seen == nil || satisfied(seen)
+	})
+	return seen, err
+}
+
+func (r *run) poll() {
+	w := &r.watcher
+	var took time.Duration
+	for {
+		// Resting as long as the listing took leaves a slow cloud half of its time for the work itself.
+		_ = sleep(r.ctx, max(briskPoll, min(took, slowestPoll)))
+		w.mu.Lock()
+		quiet := time.Since(w.lastChange)
+		w.mu.Unlock()
+		interval := min(max(min(quiet/2, steadyPoll), quiet/15), slowestPoll)
+		_ = sleep(r.ctx, interval-max(briskPoll, took))
+
+		w.mu.Lock()
+		this := w.next
+		if w.waiting == 0 {
+			w.next = nil
+			w.mu.Unlock()
+			return
+		}
+		w.next = &round{done: make(chan struct{})}
+		w.mu.Unlock()
+
+		this.began = time.Now()
+		this.err = guard.Call(func() (err error) {
+			took, err = r.fill(this)
+			return err
+		})
+		close(this.done)
+	}
+}
+
+func (r *run) fill(listing *round) (time.Duration, error) {
+	ctx, cancel := context.WithTimeout(r.ctx, r.Agent.StatusTimeout)
+	defer cancel()
+	if err := ctx.Err(); err != nil {
+		return 0, err
+	}
+	instances, took, err := r.list(ctx, listing.began)
+	listing.byID = make(map[string]*cloud.Instance, len(instances))
+	for i := range instances {
+		listing.byID[instances[i].ID] = &instances[i]
+	}
+	return took, err
+}

@@ -1,0 +1,197 @@
+package pool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+)
+
+// The worker's jobs. Each runs alone, and the name is its lock and its timer.
+const (
+	resolveJob = "resolve the policy's names"
+	sweepJob   = "release what deleted servers left behind"
+	tidyJob    = "tidy marks and metadata"
+	replaceJob = "replace servers"
+	topUpJob   = "top the pool up to min_size"
+)
+
+// auditEvery is how often names are resolved again, and attachments are checked, with no other cause.
+const auditEvery = 5 * time.Minute
+
+// tend is the pool's worker. Only a Status call's look starts it, so it begins nothing once those calls stop.
+func (r *run) tend(pool *plan.Pool) {
+	if r.superseded() {
+		return
+	}
+	r.job(resolveJob, func(ctx context.Context) (time.Duration, error) {
+		_, err := r.resolve(ctx)
+		return auditEvery, err
+	})
+	r.considerReplacing(pool)
+	if r.Policy.DryRun {
+		var notes []string
+		if pool.Count < r.Policy.MinSize {
+			notes = append(notes, fmt.Sprintf("would top the pool up from %d to min_size (%d)", pool.Count, r.Policy.MinSize))
+		}
+		r.journal.update(topUpJob, notesOf("dry run: ", notes))
+		return
+	}
+
+	chores := pool.Chores()
+	for _, m := range chores.Finish {
+		if r.free(m) {
+			r.retire(plan.Retirement{Member: m, Reason: m.RetiringFor}, nil)
+		}
+	}
+	r.forEach(chores.Undo, "undo a removal", func(ctx context.Context, m *plan.Member) error { return r.undoStale(ctx, m) })
+	r.forEach(chores.Discard, "remove a failed launch", func(ctx context.Context, m *plan.Member) error {
+		return r.discard(ctx, m, pool.Revision())
+	})
+	r.forEach(chores.Attach, "attach a new server", r.attachLate)
+	if len(chores.Marks)+len(chores.Meta)+len(chores.Orphans) > 0 {
+		r.job(tidyJob, func(ctx context.Context) (time.Duration, error) { return 0, r.tidy(ctx, chores) })
+	}
+	r.job(sweepJob, func(ctx context.Context) (time.Duration, error) { return auditEvery, r.sweep(ctx, pool) })
+	if pool.Count < r.Policy.MinSize && !r.memory.pause(outward).active() {
+		r.decidingJob(topUpJob, func(context.Context) (time.Duration, error) {
+			err := r.topUp()
+			if _, idle := errors.AsType[NoOp](err); idle {
+				return choreRetry.first, nil
+			}
+			return 0, err
+		})
+	}
+}
+
+// free is true if nothing is working on the server, and its last chore is not waiting to be retried.
+func (r *run) free(m *plan.Member) bool {
+	return !r.locks.taken(m.ID) && !r.locks.taken(m.Marks.Launch) && r.due(m.ID)
+}
+
+func (r *run) due(name string) (due bool) {
+	r.memory.with(func() { due = !r.memory.chores[name].active() })
+	return due
+}
+
+// forEach starts a chore for each server that is free. The chore locks the server itself if it must.
+func (r *run) forEach(members []*plan.Member, what string, chore func(context.Context, *plan.Member) error) {
+	for _, m := range members {
+		if !r.free(m) {
+			continue
+		}
+		if unlock, _ := r.locks.try("chore " + m.ID); unlock != nil {
+			r.spawn(func() {
+				defer unlock()
+				r.attempt(m.ID, what, m.Name, func() (time.Duration, error) { return 0, chore(r.ctx, m) })
+			})
+		}
+	}
+}
+
+// job starts f in the background unless it is running or resting. f returns how long it rests after a success.
+func (r *run) job(name string, f func(context.Context) (time.Duration, error)) {
+	if !r.due(name) {
+		return
+	}
+	if unlock, _ := r.locks.try(name); unlock != nil {
+		r.spawn(func() {
+			defer unlock()
+			r.attempt(name, name, "", func() (time.Duration, error) { return f(r.ctx) })
+		})
+	}
+}
+
+// decidingJob is a job that changes the pool's size. It gives way to Scale.
+func (r *run) decidingJob(name string, f func(context.Context) (time.Duration, error)) {
+	r.job(name, func(ctx context.Context) (time.Duration, error) {
+		unlock, _ := r.locks.try(deciding)
+		if unlock == nil {
+			return 0, nil
+		}
+		defer unlock()
+		return f(ctx)
+	})
+}
+
+// attempt runs f and sets the timer of that name. A failure is logged once, and retried ever more slowly.
+func (r *run) attempt(timer, what, subject string, f func() (time.Duration, error)) {
+	var rest time.Duration
+	err := guard.Call(func() (err error) {
+		rest, err = f()
+		return err
+	})
+	if r.ctx.Err() != nil || r.superseded() {
+		return
+	}
+	var before backoff
+	r.memory.with(func() {
+		switch before = r.memory.chores[timer]; {
+		case err != nil:
+			put(&r.memory.chores, timer, before.after(choreRetry, err))
+		case rest > 0:
+			put(&r.memory.chores, timer, backoff{until: time.Now().Add(rest)})
+		default:
+			delete(r.memory.chores, timer)
+		}
+	})
+	if err != nil && before.failures == 0 {
+		r.journal.write(plan.Note{Subject: subject, Text: fmt.Sprintf("cannot %s, and will keep trying: %v", what, err), Warning: true})
+	}
+}
+
+// undoStale clears up after a retirement that no longer holds.
+func (r *run) undoStale(ctx context.Context, m *plan.Member) error {
+	unlock, _ := r.locks.try(m.ID)
+	if unlock == nil {
+		return nil
+	}
+	defer unlock()
+	nodeID, why := "", "its removal was cut short"
+	if m.Node != nil {
+		nodeID = m.Node.ID
+	}
+	if plan.Vetoed(m.Instance, m.Node, r.name) {
+		why = "someone cancelled its drain"
+	}
+	return r.undo(ctx, m.Ref, nodeID, undoing{why: why})
+}
+
+// discard removes a failed launch that no Scale is looking after.
+func (r *run) discard(ctx context.Context, m *plan.Member, revision string) error {
+	instance, err := r.get(ctx, m.Ref)
+	if err != nil || instance == nil || !plan.LaunchHasFailed(instance) {
+		return err
+	}
+	fault := r.faultOf(ctx, m.Ref)
+	if m.Marks.Launch != "" {
+		_ = r.launchFailed(m.Name, plan.OfferKey{Zone: m.Marks.Zone, Size: m.Traits.Size}, fault)
+	}
+	if !r.removeFailed(ctx, instance, fault.Error()) {
+		return errors.New("it is still there")
+	}
+	// A lack of room says nothing against the image.
+	if m.Marks.Replaces != "" && !errors.Is(fault, cloud.ErrNoCapacity) && !errors.Is(fault, cloud.ErrQuota) {
+		r.judge(plan.SuccessorFailed, revision)
+	}
+	return nil
+}
+
+// attachLate attaches a successor, or a server whose Scale did not live to do it.
+func (r *run) attachLate(ctx context.Context, m *plan.Member) error {
+	instance, err := r.get(ctx, m.Ref)
+	if err != nil || instance == nil || instance.Pool != r.name || !instance.Marks.Unattached || instance.State != cloud.Running {
+		return err
+	}
+	stays, err := r.attach(ctx, instance)
+	if !stays {
+		// The next server would fare no better.
+		r.memory.scaled(outward, err)
+		return nil
+	}
+	return err
+}

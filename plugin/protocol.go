@@ -1,0 +1,56 @@
+package plugin
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/hashicorp/nomad-autoscaler/sdk"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/config"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/pool"
+)
+
+// dryRunCount is where the agent puts the wanted count when it sends -1.
+const dryRunCount = "nomad_autoscaler.dry_run.count"
+
+// The agent takes these words in any error for a dead plugin, and resets every policy and cooldown.
+var defuse = strings.NewReplacer("connection refused", "connection was refused", "EOF", "end of file")
+
+type defused struct{ error }
+
+func (d defused) Error() string { return defuse.Replace(d.error.Error()) }
+
+func (d defused) Unwrap() error { return d.error }
+
+// answer runs one call from the agent, and makes its error safe to send.
+func answer(call func() error) error {
+	err := guard.Call(call)
+	if err == nil {
+		return nil
+	}
+	if _, idle := errors.AsType[pool.NoOp](err); idle {
+		return &sdk.TargetScalingNoOpError{Err: defused{err}}
+	}
+	return defused{err}
+}
+
+func wantedBy(action sdk.ScalingAction) (wanted int, dryRun bool, err error) {
+	count := float64(action.Count)
+	if dryRun = action.Count == sdk.StrategyActionMetaValueDryRunCount; dryRun {
+		switch given := action.Meta[dryRunCount].(type) {
+		case float64:
+			count = given
+		case int64:
+			count = float64(given)
+		default:
+			return 0, true, pool.NoOp("dry run: the agent named no count")
+		}
+	}
+	if count < 0 || count > config.MaxCount || math.IsNaN(count) {
+		return 0, dryRun, fmt.Errorf("the wanted count is %.0f, and must be from 0 to %d; mend the policy's min and max", count, config.MaxCount)
+	}
+	return int(count), dryRun, nil
+}
