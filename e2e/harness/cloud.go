@@ -1,0 +1,77 @@
+package harness
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/cloudtest"
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/exoscale/exosim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/openstack/novasim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/examples"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sim"
+)
+
+// The clouds, by their directories in examples.
+const (
+	OpenStack = "openstack"
+	Exoscale  = "exoscale"
+)
+
+// Cloud is a simulator on loopback, whose machines run guests.
+type Cloud struct {
+	cloudtest.Simulator
+	Name, Driver string
+	network      *sim.Loopback
+}
+
+// StartCloud starts the simulator of OpenStack or Exoscale.
+func StartCloud(name string, bootTime time.Duration, guests *Guests) (*Cloud, error) {
+	c := &Cloud{Name: name, network: &sim.Loopback{}}
+	// Power goes soon after it is asked to, so that a stop or a delete that comes too early cuts work short.
+	const powerCut = 100 * time.Millisecond
+	options := cloudtest.SimOptions{
+		Network: c.network, BootTime: bootTime, StopTime: powerCut, DeleteTime: powerCut,
+		PowerOn: guests.PowerOn, PowerOff: guests.PowerOff,
+	}
+	switch name {
+	case OpenStack:
+		c.Driver, c.Simulator = "os-nova", novasim.New(options)
+	case Exoscale:
+		c.Driver, c.Simulator = "exoscale", exosim.New(options)
+	default:
+		return nil, fmt.Errorf("there is no cloud %q: choose %s or %s", name, OpenStack, Exoscale)
+	}
+	return c, nil
+}
+
+// Example returns one of this cloud's example files.
+func (c *Cloud) Example(path string) string { return examples.Read(c.Name + "/" + path) }
+
+// ExampleConfig returns the example's agent config, with the simulator's login.
+func (c *Cloud) ExampleConfig() *AgentConfig {
+	return ParseAgentConfig(c.Example("agent.hcl")).Target(c.Driver, c.AgentConfig())
+}
+
+// ExamplePolicy returns the example's policy, with the names that the simulator knows.
+func (c *Cloud) ExamplePolicy() *Policy {
+	return ParsePolicy(c.Example("policies/workers.hcl")).Unset("security_groups", "template_visibility").Set(c.Policy())
+}
+
+// Err reports what clients have left behind, and each breach of the API's rules.
+func (c *Cloud) Err() error {
+	var errs []error
+	for _, leftover := range c.Leftovers() {
+		errs = append(errs, fmt.Errorf("left behind: %s", leftover))
+	}
+	for _, violation := range c.Violations() {
+		errs = append(errs, errors.New(violation))
+	}
+	return errors.Join(errs...)
+}
+
+// Close ends the simulator.
+func (c *Cloud) Close() {
+	c.network.Close()
+	c.Simulator.Close()
+}

@@ -1,0 +1,59 @@
+package harness
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/cloudtest"
+)
+
+// WorkerClass is the node class of the examples' pools.
+const WorkerClass = "worker"
+
+// Machines is a cloud, real or simulated, that can say what exists in it.
+type Machines interface{ Machines() []cloudtest.Machine }
+
+// Settled is nil if the cloud has this many machines, all running, and their nodes are ready, eligible and the
+// only ones of the class that Nomad knows.
+func Settled(ctx context.Context, nomad *api.Client, c Machines, class string, count int) error {
+	var hosts, names []string
+	for _, machine := range c.Machines() {
+		if machine.State != cloud.Running {
+			return fmt.Errorf("%s is %s", machine.Name, machine.State)
+		}
+		hosts = append(hosts, machine.Hostname)
+	}
+	nodes, _, err := nomad.Nodes().List(new(api.QueryOptions).WithContext(ctx))
+	if err != nil {
+		return err
+	}
+	for _, node := range nodes {
+		if node.NodeClass != class {
+			continue
+		}
+		if node.Status != api.NodeStatusReady || node.SchedulingEligibility != api.NodeSchedulingEligible {
+			return fmt.Errorf("node %s is %s and %s, and the machines are %v", node.Name, node.Status, node.SchedulingEligibility, hosts)
+		}
+		names = append(names, node.Name)
+	}
+	slices.Sort(hosts)
+	slices.Sort(names)
+	if len(hosts) != count || !slices.Equal(hosts, names) {
+		return fmt.Errorf("the machines are %v, and the nodes %v", hosts, names)
+	}
+	return nil
+}
+
+// ZoneSizes returns the number of machines in each zone that has any, in rising order.
+func ZoneSizes(c Machines) []int {
+	counts := map[string]int{}
+	for _, machine := range c.Machines() {
+		counts[machine.Zone]++
+	}
+	return slices.Sorted(maps.Values(counts))
+}

@@ -1,0 +1,215 @@
+//go:build openstack
+
+package e2e
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/cloudtest"
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/openstack"
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/userdata"
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain/nomadtest"
+	"github.com/nomad-cloud-target/nomad-cloud-target/e2e/harness"
+)
+
+func TestOpenStackExamplePolicy(t *testing.T) {
+	s, c, _ := startOnOpenStack(t, nil)
+	s.scaleTo(c, 4)
+	// Far longer than the cloud and our watch on it take to cut the power.
+	web := harness.Service{Name: "web", Count: 4, MemoryMB: 64, StopTime: 8 * time.Second}
+	s.run(web)
+	s.keepsRunning(web, func() { s.scaleTo(c, 2) })
+}
+
+func TestOpenStackAttachments(t *testing.T) {
+	keys := map[string]string{"key_name": name("KEY", "mykey")}
+	attachments := 0
+	if network := name("EXTERNAL_NETWORK", "public"); network != "" {
+		keys["floatingip_pool_name"] = network
+		attachments++
+	}
+	if pool := name("LB_POOL", "mypool"); pool != "" {
+		keys["lb_pool_id"], keys["lb_member_port"] = pool, "8080"
+		attachments++
+	}
+	s, c, _ := startOnOpenStack(t, keys)
+	for _, count := range []int{1, 0} {
+		s.scaleTo(c, count)
+		s.await("the attachments have followed", func() error {
+			found, err := c.provider.Attachments(t.Context(), "")
+			if err == nil && len(found) != count*attachments {
+				return fmt.Errorf("the pool has %+v", found)
+			}
+			return err
+		})
+	}
+}
+
+func TestOpenStackZoneFailure(t *testing.T) {
+	lab := labScript(t)
+	s, c, agent := startOnOpenStack(t, nil)
+	s.command(lab, "fail-zone", "az2", "on")
+	s.scaleTo(c, 3)
+	s.awaitLine(&agent.Log, "az2", "No valid host")
+	if got := harness.ZoneSizes(c); !slices.Equal(got, []int{1, 2}) {
+		t.Errorf("the two working zones hold %v", got)
+	}
+	if entry, found := agent.Log.Find("unable to scale target"); found {
+		t.Errorf("the first Scale did not get there: %s", entry)
+	}
+}
+
+func TestOpenStackQuota(t *testing.T) {
+	lab := labScript(t)
+	s, c, agent := startOnOpenStack(t, nil)
+	s.command(lab, "quota", "instances", "2")
+	s.dial.Set(5)
+	s.awaitLine(&agent.Log, "unable to scale target", "quota", "instances")
+	s.await("what fits has been launched", func() error { return s.settled(c, workerClass, 2) })
+	s.scaleTo(c, 1)
+}
+
+// name returns what NCT_TEST_* calls something in this cloud. Set but empty, it means that the cloud has none.
+func name(variable, fallback string) string {
+	if value, set := os.LookupEnv("NCT_TEST_" + variable); set {
+		return value
+	}
+	return fallback
+}
+
+// labScript returns the script that controls a disposable cloud, which is reset when the test ends.
+func labScript(t *testing.T) string {
+	lab := os.Getenv("OPENSTACK_LAB")
+	if lab == "" {
+		t.Skip("OPENSTACK_LAB names no script that can break this cloud")
+	}
+	t.Cleanup(func() { (&stack{T: t}).command(lab, "reset") })
+	return lab
+}
+
+// realCloud watches a pool in a real OpenStack. The servers cannot reach this machine's Nomad, so it runs a client
+// in the place of each while that is running.
+type realCloud struct {
+	*stack
+	provider cloud.Provider
+	pool     string
+	template *userdata.Template
+
+	mu   sync.Mutex
+	seen map[string]cloudtest.Machine
+}
+
+// startOnOpenStack runs the example policy on the cloud that OS_* names, in a pool that no one else can have.
+func startOnOpenStack(t *testing.T, moreKeys map[string]string) (*stack, *realCloud, *harness.Agent) {
+	if os.Getenv("OS_AUTH_URL")+os.Getenv("OS_CLOUD") == "" {
+		t.Fatal("neither OS_AUTH_URL nor OS_CLOUD names a cloud")
+	}
+	s := newStack(t, nomadtest.Options{HeartbeatGrace: 20 * time.Second})
+	s.patience = 10 * time.Minute
+	keys := map[string]string{
+		"image_name": name("IMAGE", "myimage-v1"), "flavor_name": name("FLAVOR", "t1.large"), "network_name": name("NETWORK", "private"),
+	}
+	maps.Copy(keys, moreKeys)
+	c := &realCloud{stack: s, pool: "nct-e2e-" + uuid.NewString()[:8]}
+	var err error
+	c.provider, err = cloudtest.Subject{Driver: openstack.Driver(), Policy: keys, Getenv: os.Getenv}.Provider(cloud.Pool{Name: c.pool, NamePrefix: "worker-"})
+	s.must(err)
+	c.template, err = userdata.Load(userdata.Source{Path: "testdata/user-data.gotxt"}, os.Getenv)
+	s.must(err)
+	s.must(c.look(t.Context()))
+
+	var watcher sync.WaitGroup
+	watcher.Go(c.watch)
+	t.Cleanup(func() {
+		watcher.Wait()
+		s.await("the test's servers are gone", c.deleteAll)
+	})
+
+	keys = maps.Clone(keys)
+	keys["pool_name"], keys["security_groups"] = c.pool, name("SECURITY_GROUPS", "consul,nomad,default")
+	options := s.osNovaAgent(nil, keys)
+	options.Policies[0].Pace(4*time.Second, time.Millisecond)
+	options.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		return !strings.HasPrefix(variable, "OS_") && !strings.HasPrefix(variable, "HOME=")
+	})
+	return s, c, s.startAgent(options)
+}
+
+func (c *realCloud) watch() {
+	for ctx := c.Context(); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(time.Second):
+		}
+		if err := c.look(ctx); err != nil && ctx.Err() == nil {
+			c.Logf("cannot list the pool: %v", err)
+		}
+	}
+}
+
+func (c *realCloud) look(ctx context.Context) error {
+	instances, err := c.provider.List(ctx, time.Now())
+	if err != nil {
+		return err
+	}
+	now := map[string]cloudtest.Machine{}
+	for _, instance := range instances {
+		machine := cloudtest.Machine{ID: instance.ID, Name: instance.Name, Hostname: instance.Name + ".novalocal", Zone: instance.Zone, State: instance.State}
+		// Nova shows user data only to administrators.
+		if machine.UserData, err = c.template.Render(userdata.Fields{Name: instance.Name, AZ: instance.Zone, PoolName: c.pool}); err != nil {
+			return err
+		}
+		now[machine.ID] = machine
+		if machine.State == cloud.Running {
+			c.guests.PowerOn(machine)
+		}
+	}
+	for _, machine := range c.Machines() {
+		if now[machine.ID].State != cloud.Running {
+			c.guests.PowerOff(machine)
+		}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.seen = now
+	return nil
+}
+
+func (c *realCloud) Machines() []cloudtest.Machine {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Values(c.seen))
+}
+
+func (c *realCloud) deleteAll() error {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	instances, err := c.provider.List(ctx, time.Now())
+	for _, instance := range instances {
+		err = errors.Join(err, fmt.Errorf("%s is %s", instance.Name, instance.State))
+		if instance.State != cloud.Deleting {
+			err = errors.Join(err, c.provider.Delete(ctx, instance.Ref))
+		}
+	}
+	if err != nil {
+		return err
+	}
+	attachments, err := c.provider.Attachments(ctx, "")
+	for _, attachment := range attachments {
+		err = errors.Join(err, c.provider.Release(ctx, attachment))
+	}
+	return err
+}

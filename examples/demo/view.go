@@ -1,0 +1,94 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/cloudtest"
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain/nomadtest"
+	"github.com/nomad-cloud-target/nomad-cloud-target/e2e/harness"
+)
+
+// view tells what the agent, the plugin and the job do, as they do it.
+type view struct {
+	began   time.Time
+	nomad   *nomadtest.Cluster
+	cloud   *harness.Cloud
+	agent   *harness.Agent
+	service harness.Service
+
+	entriesShown int
+	lastSaid     map[string]string // by speaker
+}
+
+func (v *view) elapsed() time.Duration { return time.Since(v.began).Round(time.Second) }
+
+func (v *view) heading(title string) { fmt.Printf("\n== %s\n\n", title) }
+
+func (v *view) say(who, what string) {
+	if v.lastSaid == nil {
+		v.lastSaid = map[string]string{}
+	}
+	if v.lastSaid[who] != what {
+		v.lastSaid[who] = what
+		fmt.Printf("%6s  %-6s  %s\n", v.elapsed(), who, what)
+	}
+}
+
+// follow reports what happens until the check passes.
+func (v *view) follow(ctx context.Context, check func() error) error {
+	for {
+		err := check()
+		v.reportLog()
+		if census, err := v.service.Census(ctx, v.nomad.API()); err == nil {
+			v.say("job", fmt.Sprintf("%d running, %d wanted", census.Running, v.service.Count))
+		}
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("gave up waiting: %w", err)
+		case <-v.agent.Exited():
+			return errors.New("the agent exited")
+		case <-time.After(250 * time.Millisecond):
+		}
+	}
+}
+
+func (v *view) reportLog() {
+	entries := v.agent.Log.Entries()
+	for _, entry := range entries[v.entriesShown:] {
+		switch reason, _ := entry.Fields["reason"].(string); {
+		case entry.FromPlugin() && entry.Level != "debug":
+			v.say("plugin", entry.Message+"  "+entry.Pairs("pool", "id", "server_id", "node_id"))
+		case entry.Message == "calculating scaling target" && strings.HasPrefix(reason, "scaling"):
+			v.say("agent", fmt.Sprintf("wants %v servers, has %v: %s", entry.Fields["to"], entry.Fields["from"], reason))
+		}
+	}
+	v.entriesShown = len(entries)
+}
+
+// table shows the pool as the cloud and Nomad have it.
+func (v *view) table(ctx context.Context) error {
+	census, err := v.service.Census(ctx, v.nomad.API())
+	if err != nil {
+		return err
+	}
+	machines := v.cloud.Machines()
+	slices.SortStableFunc(machines, func(a, b cloudtest.Machine) int { return cmp.Compare(a.Zone, b.Zone) })
+	out := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
+	_, _ = fmt.Fprintln(out, "\n        ZONE\tSERVER\tALLOCATIONS")
+	for _, machine := range machines {
+		running := census.ByNode[machine.Hostname]
+		_, _ = fmt.Fprintf(out, "        %s\t%s\t%d %s\n", machine.Zone, machine.Name, running, strings.Repeat("#", running))
+	}
+	return out.Flush()
+}

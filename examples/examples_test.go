@@ -1,0 +1,171 @@
+package examples
+
+import (
+	"encoding/json"
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/userdata"
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain/nomadtest"
+)
+
+var clouds = []string{"openstack", "exoscale"}
+
+// run returns what a command prints, and fails the test if the command fails.
+func run(t *testing.T, cmd *exec.Cmd) string {
+	t.Helper()
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	output, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("%s: %v\n%s%s", cmd, err, output, &stderr)
+	}
+	return string(output)
+}
+
+// program finds the first of these that is installed. Without any the test is skipped, but in CI it fails.
+func program(t *testing.T, names ...string) string {
+	t.Helper()
+	for _, name := range names {
+		if path, err := exec.LookPath(name); err == nil {
+			path, _ = filepath.Abs(path)
+			return path
+		}
+	}
+	if os.Getenv("CI") != "" {
+		t.Fatalf("none of %q is installed", names)
+	}
+	t.Skipf("none of %q is installed", names)
+	return ""
+}
+
+func write(t *testing.T, path, content string) string {
+	t.Helper()
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func TestCheckOffline(t *testing.T) {
+	if testing.Short() {
+		t.Skip("builds the binary")
+	}
+	binary := filepath.Join(t.TempDir(), "nomad-cloud-target")
+	run(t, exec.Command("make", "-C", "..", "build", "BINARY="+binary))
+	for _, test := range []struct{ dir, policy string }{
+		{"openstack", "policies/workers.hcl"}, {"exoscale", "policies/workers.hcl"}, {"openstack", "../from-zero/workers.hcl"},
+	} {
+		check := exec.Command(binary, "check", "-offline", "-config", "agent.hcl", "-policy", test.policy)
+		check.Dir, check.Env = test.dir, []string{
+			"OS_AUTH_URL=https://127.0.0.1:1/v3", "OS_APPLICATION_CREDENTIAL_ID=id", "OS_APPLICATION_CREDENTIAL_SECRET=unused",
+			"EXOSCALE_API_ENDPOINT=https://127.0.0.1:1/v2", "EXOSCALE_API_KEY=EXOunused", "EXOSCALE_API_SECRET=unused",
+			"NOMAD_ADDR=http://127.0.0.1:1",
+		}
+		if report := run(t, check); !strings.Contains(report, "workers") || strings.Contains(strings.ToLower(report), "warn ") {
+			t.Errorf("%s, %s: want a clean report on the pool, got:\n%s", test.dir, test.policy, report)
+		}
+	}
+}
+
+func render(t *testing.T, cloud string) string {
+	t.Helper()
+	vars := map[string]string{"nomad_server": "nomad.example.internal", "datacenter": "dc1", "node_class": "worker"}
+	template, err := userdata.Load(userdata.Source{Path: cloud + "/cloud-init.yaml.tmpl", Vars: vars}, os.Getenv)
+	if err != nil {
+		t.Fatal(err)
+	}
+	data, err := template.Render(userdata.Fields{Name: "worker-1", AZ: "zone-1", PoolName: "workers"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
+func TestCloudInitSchema(t *testing.T) {
+	cloudInit := program(t, "cloud-init")
+	for _, cloud := range clouds {
+		// Given a file, cloud-init reads only that, and looks for no datasource.
+		file := write(t, filepath.Join(t.TempDir(), "user-data"), render(t, cloud))
+		if report := run(t, exec.Command(cloudInit, "schema", "--config-file", file)); !strings.Contains(report, "Valid") {
+			t.Errorf("%s: %s", cloud, report)
+		}
+	}
+}
+
+// TestCloudInitConfiguresNomad runs the user data's own command under another root, and has Nomad read the result.
+func TestCloudInitConfiguresNomad(t *testing.T) {
+	if runtime.GOOS != "linux" || testing.Short() {
+		t.Skip("needs the sed of Linux, and Nomad")
+	}
+	nomad, err := nomadtest.FindBinary()
+	if err != nil {
+		t.Fatal(err)
+	}
+	const id = "3f0e4a0c-6c3b-4f0e-9d55-0d1c7c1b2a10"
+	for cloud, idFile := range map[string]string{"openstack": "/var/lib/cloud/data/instance-id", "exoscale": "/sys/class/dmi/id/product_uuid"} {
+		var config struct {
+			Files    []struct{ Path, Content string } `yaml:"write_files"`
+			Commands []string                         `yaml:"runcmd"`
+		}
+		if err := yaml.Unmarshal([]byte(render(t, cloud)), &config); err != nil {
+			t.Fatal(err)
+		}
+		root := t.TempDir()
+		write(t, root+idFile, id+"\n")
+		file := write(t, root+config.Files[0].Path, config.Files[0].Content)
+		run(t, exec.Command("sh", "-c", strings.ReplaceAll(config.Commands[0], " /", " "+root+"/")))
+		if content, _ := os.ReadFile(file); !strings.Contains(string(content), `instance_id = "`+id+`"`) {
+			t.Errorf("%s: the ID is not in the node's meta:\n%s", cloud, content)
+		}
+		run(t, exec.Command(nomad, "config", "validate", file))
+	}
+}
+
+// TestTerraformDeploysAValidJob evaluates all of the module but main.tf, which needs a provider from the registry,
+// and has Nomad validate the job with the variables that the module would give it.
+func TestTerraformDeploysAValidJob(t *testing.T) {
+	nomad := nomadtest.New(t, nomadtest.Options{})
+	tofu := program(t, os.Getenv("TOFU_BIN"), "tofu", "../.tools/opentofu/bin/tofu")
+	run(t, exec.Command(tofu, "fmt", "-check", "-diff", "terraform"))
+
+	dir := t.TempDir()
+	if err := os.CopyFS(dir, os.DirFS(".")); err != nil {
+		t.Fatal(err)
+	}
+	module := filepath.Join(dir, "terraform")
+	os.Remove(filepath.Join(module, "main.tf"))
+	run(t, exec.Command(tofu, "-chdir="+module, "validate"))
+
+	for _, cloud := range clouds {
+		console := exec.Command(tofu, "-chdir="+module, "console", "-var", "config_dir=../"+cloud,
+			"-var", "plugin_url=https://downloads.example.internal/plugin.tar.gz", "-var", "plugin_sha256="+strings.Repeat("0", 64))
+		console.Stdin = strings.NewReader("base64encode(jsonencode({ job = local.job_template, variables = local.job_variables }))")
+		var encoded []byte
+		var got struct {
+			Job       string
+			Variables map[string]string
+		}
+		if err := errors.Join(json.Unmarshal([]byte(run(t, console)), &encoded), json.Unmarshal(encoded, &got)); err != nil {
+			t.Fatal(err)
+		}
+		validate := exec.Command(nomad.Binary(), "job", "validate", "-address", nomad.Address())
+		for name, value := range got.Variables {
+			validate.Args = append(validate.Args, "-var", name+"="+value)
+		}
+		validate.Args, validate.Env = append(validate.Args, write(t, filepath.Join(dir, "job.nomad.hcl"), got.Job)), []string{"HOME=" + dir}
+		if report := run(t, validate); !strings.Contains(report, "successful") || strings.Contains(report, "arning") {
+			t.Errorf("%s: %s", cloud, report)
+		}
+	}
+}
