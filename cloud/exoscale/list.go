@@ -2,6 +2,7 @@ package exoscale
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
 	"time"
 	"unique"
@@ -16,28 +17,31 @@ import (
 // misread one would look like an empty pool.
 func (z *zone) readInstances(ctx context.Context) (map[string][]cloud.Instance, error) {
 	const doing = "listing instances"
-	reply, err := z.client.ListInstances(ctx)
-	if err != nil {
-		return nil, z.explain(doing, err)
-	}
-	if reply.Instances == nil {
-		return nil, z.lacks(doing, "instances")
-	}
 	pools := map[string][]cloud.Instance{}
-	for i := range reply.Instances {
-		listed := &reply.Instances[i]
-		pool := poolOf(listed)
-		if pool == "" || listed.State == v3.InstanceStateDestroyed {
-			continue
+	var complete, unidentified bool
+	keep := func(listed *listedInstance) {
+		if poolOf(listed) == "" || listed.State == v3.InstanceStateDestroyed {
+			return
 		}
-		if listed.ID == "" {
-			return nil, z.lacks(doing, "ID for an instance of the pool "+z.scrub(pool))
-		}
+		unidentified = unidentified || listed.ID == ""
 		instance := newInstance(z.name, listed)
 		for _, common := range []*string{&instance.Pool, &instance.Traits.Image, &instance.Traits.Size} {
 			*common = unique.Make(*common).Value()
 		}
-		pools[pool] = append(pools[pool], instance)
+		pools[instance.Pool] = append(pools[instance.Pool], instance)
+	}
+	// There is no paging, so take the instances one by one rather than hold all of them in the SDK's form.
+	_, err := z.client.ListInstances(withReplyReader(ctx, func(reply *json.Decoder) (err error) {
+		complete, err = eachItem(reply, "instances", keep)
+		return err
+	}))
+	switch {
+	case err != nil:
+		return nil, z.explain(doing, err)
+	case !complete:
+		return nil, z.lacks(doing, "instances")
+	case unidentified:
+		return nil, z.lacks(doing, "ID for one of a pool's instances")
 	}
 	return pools, nil
 }

@@ -1,11 +1,8 @@
 package exoscale
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
-	"io"
-	"net/http"
 
 	v3 "github.com/exoscale/egoscale/v3"
 
@@ -47,30 +44,22 @@ func (p *provider) Quotas(ctx context.Context) ([]cloud.Quota, error) {
 
 // readLimits reads the organisation's quotas, which any zone can tell.
 func (p *provider) readLimits(ctx context.Context, z *zone) ([]cloud.Quota, error) {
-	const doing = "listing quotas"
-	// The SDK reads a missing limit as 0, which would stop every launch.
-	var body bytes.Buffer
-	var reply struct {
-		Quotas []struct {
-			Resource     string
-			Limit, Usage *int
-		}
-	}
-	_, err := z.client.ListQuotas(context.WithValue(ctx, replyCopy{}, &body))
-	if err == nil {
-		err = json.Unmarshal(body.Bytes(), &reply)
-	}
-	if err != nil {
-		return nil, z.explain(doing, err)
+	// The SDK would read a missing limit as 0, which would stop every launch.
+	type quota struct {
+		Resource     string
+		Limit, Usage *int
 	}
 	var quotas []cloud.Quota
-	for _, q := range reply.Quotas {
-		drawnOn := q.Resource == quotaInstances || (q.Resource == quotaElasticIPs && p.shape.elasticIP)
-		if drawnOn && q.Limit != nil && q.Usage != nil && *q.Limit >= 0 {
-			quotas = append(quotas, cloud.Quota{Name: q.Resource, Limit: *q.Limit, Used: *q.Usage})
-		}
-	}
-	return quotas, nil
+	_, err := z.client.ListQuotas(withReplyReader(ctx, func(reply *json.Decoder) error {
+		_, err := eachItem(reply, "quotas", func(q *quota) {
+			drawnOn := q.Resource == quotaInstances || (q.Resource == quotaElasticIPs && p.shape.elasticIP)
+			if drawnOn && q.Limit != nil && q.Usage != nil && *q.Limit >= 0 {
+				quotas = append(quotas, cloud.Quota{Name: q.Resource, Limit: *q.Limit, Used: *q.Usage})
+			}
+		})
+		return err
+	}))
+	return quotas, z.explain("listing quotas", err)
 }
 
 // readGroupRoom asks every zone, because a group spans zones and an endpoint may show only its own members.
@@ -113,21 +102,4 @@ func countMembers(ctx context.Context, zones []*zone, group setting.Named) (int,
 		}
 	}
 	return len(members), err
-}
-
-// replyCopy is the context key of a buffer that replyTap fills with the reply's body as the SDK reads it.
-type replyCopy struct{}
-
-type replyTap struct{ next http.RoundTripper }
-
-func (t replyTap) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := t.next.RoundTrip(request)
-	if into, wanted := request.Context().Value(replyCopy{}).(*bytes.Buffer); wanted && err == nil {
-		into.Reset()
-		response.Body = struct {
-			io.Reader
-			io.Closer
-		}{io.TeeReader(response.Body, into), response.Body}
-	}
-	return response, err
 }

@@ -47,7 +47,7 @@ type provider struct {
 
 func newSession(keys keyPair, customEndpoint string, options cloud.Options) (*session, error) {
 	httpClient := *options.HTTP(nil)
-	httpClient.Transport = replyTap{next: cmp.Or(httpClient.Transport, http.DefaultTransport)}
+	httpClient.Transport = replyDiverter{next: cmp.Or(httpClient.Transport, http.DefaultTransport)}
 	client, err := v3.NewClient(credentials.NewStaticCredentials(keys.key, keys.secret),
 		v3.ClientOptWithEndpoint(cmp.Or(v3.Endpoint(customEndpoint), v3.CHGva2)),
 		v3.ClientOptWithHTTPClient(&httpClient), // the SDK's own would send a create up to five times

@@ -1,0 +1,65 @@
+package exoscale
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+)
+
+type replyReaderKey struct{}
+
+// withReplyReader has read decode a successful reply, where the SDK's own types would lose a fact or waste
+// memory. The SDK still builds and signs the request, and reports its errors, read's included.
+func withReplyReader(ctx context.Context, read func(*json.Decoder) error) context.Context {
+	return context.WithValue(ctx, replyReaderKey{}, read)
+}
+
+// replyDiverter serves withReplyReader.
+type replyDiverter struct{ next http.RoundTripper }
+
+func (d replyDiverter) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := d.next.RoundTrip(request)
+	read, wanted := request.Context().Value(replyReaderKey{}).(func(*json.Decoder) error)
+	if !wanted || err != nil || response.StatusCode != http.StatusOK {
+		return response, err
+	}
+	body := response.Body
+	defer body.Close()
+	if err := read(json.NewDecoder(body)); err != nil {
+		return nil, errors.New("the reply is cut short or malformed: " + err.Error())
+	}
+	response.Body = io.NopCloser(strings.NewReader("{}"))
+	return response, nil
+}
+
+// eachItem decodes the array under one key of an object, an item at a time. An item is valid only during visit.
+func eachItem[T any](decoder *json.Decoder, key string, visit func(*T)) (found bool, err error) {
+	expect := func(delimiter json.Delim) {
+		var token json.Token
+		if err == nil {
+			if token, err = decoder.Token(); err == nil && token != delimiter {
+				err = errors.New("there is no list of " + key)
+			}
+		}
+	}
+	var item, empty T
+	for expect('{'); err == nil && decoder.More(); {
+		var name json.Token
+		if name, err = decoder.Token(); err == nil && name != key {
+			err = decoder.Decode(new(json.RawMessage))
+			continue
+		}
+		found = true
+		for expect('['); err == nil && decoder.More(); item = empty {
+			if err = decoder.Decode(&item); err == nil {
+				visit(&item)
+			}
+		}
+		expect(']')
+	}
+	expect('}')
+	return found && err == nil, err
+}
