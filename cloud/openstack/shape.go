@@ -19,7 +19,7 @@ const (
 	maxTags        = 50
 	maxTextLength  = 255 // a name, a metadata key or a metadata value
 	usualMetadata  = 128 // the default quota of metadata items
-	roomForMarks   = 10
+	roomForMarks   = 12
 	maxVolumeGiB   = 1 << 20
 	poolTagPrefix  = cloud.PoolMark + ":"
 	maxPoolNameLen = maxTagLength - len(poolTagPrefix)
