@@ -1,0 +1,137 @@
+package cli
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
+)
+
+func (in *invocation) check() int {
+	for _, t := range in.load() {
+		in.checkTarget(t)
+	}
+	failures, warnings := in.findings.count(levelError), in.findings.count(levelWarning)
+	exitCode, shade := exitOK, green
+	if failures > 0 || in.strict && warnings > 0 {
+		exitCode, shade = exitFailed, red
+	}
+	if in.json {
+		return in.writeJSON(map[string]any{
+			"ok": exitCode == exitOK, "offline": in.offline, "errors": failures, "warnings": warnings, "findings": in.findings,
+		}, exitCode)
+	}
+	out, skipped := in.printerTo(in.Stdout), ""
+	if in.offline {
+		skipped = " The login, names, quota and Nomad were not checked."
+	}
+	out.findings(in.findings)
+	out.line(shade, "%s, %s.%s", counted(failures, "error"), counted(warnings, "warning"), skipped)
+	return exitCode
+}
+
+func (in *invocation) checkTarget(t *target) {
+	var c *connection
+	if !in.offline {
+		c = in.connect(t)
+	}
+	var nodes []*drain.Node
+	var loggedIn, seesNomad bool
+	if c != nil {
+		defer c.Close()
+		loggedIn = c.checkLogin(t)
+		nodes, seesNomad = c.checkNomad(t)
+		c.reportLog(t.reporter)
+	}
+	for _, p := range t.policies {
+		if p.settings == nil {
+			continue
+		}
+		p.checkSize()
+		p.checkRivals()
+		if seesNomad {
+			p.checkAttribute("id_attribute", t.agent.IDAttribute, nodes)
+			p.checkAttribute("name_attribute", t.agent.NameAttribute, nodes)
+		}
+		if loggedIn {
+			in.checkPool(c, p, seesNomad)
+		} else {
+			in.checkUserData(p, p.listedZones())
+		}
+	}
+}
+
+func (c *connection) checkLogin(t *target) bool {
+	ctx, cancel := t.bounded()
+	defer cancel()
+	if t.failed(topicLogin, c.Login(ctx)) {
+		return false
+	}
+	t.add(levelOK, topicLogin, "logged in")
+	return true
+}
+
+func (c *connection) checkNomad(t *target) (nodes []*drain.Node, listed bool) {
+	ctx, cancel := t.bounded()
+	defer cancel()
+	nodes, err := c.Nomad().Nodes(ctx, time.Now())
+	if err != nil && !errors.Is(err, drain.ErrDenied) {
+		t.add(levelError, topicNomad, "%s; check the nomad block of the agent's config, or NOMAD_ADDR", err)
+		return nil, false
+	}
+	lacks := []bool{
+		t.failed(topicNomad, err), t.failed(topicNomad, c.Nomad().CanSeeWork(ctx)), t.failed(topicNomad, c.Nomad().CanChangeNodes(ctx)),
+	}
+	if !slices.Contains(lacks, true) {
+		t.add(levelOK, topicNomad, "the token can change nodes and see all work, in a cluster of %s", counted(len(nodes), "node"))
+	}
+	return nodes, err == nil
+}
+
+func (in *invocation) checkPool(c *connection, p *policy, seesNomad bool) {
+	seen, err := c.inspect(p)
+	zones := p.listedZones()
+	if seen.Recipe != nil {
+		zones = nil
+		for _, offer := range seen.Recipe.Offers {
+			if !slices.Contains(zones, offer.Zone) {
+				zones = append(zones, offer.Zone)
+			}
+			if offer.Closed != "" {
+				p.add(levelWarning, topicNames, "the zone %s takes no servers now (%s); the others must hold the pool", offer.Zone, offer.Closed)
+			}
+		}
+	}
+	in.checkUserData(p, zones)
+	p.checkNames(seen.RecipeErr)
+	if err != nil {
+		if seesNomad { // otherwise the cause has been reported
+			p.failed(topicServers, err)
+		}
+		return
+	}
+	if seen.Recipe != nil {
+		p.checkQuota(seen.Pool, seen.Recipe)
+	}
+	p.checkServers(seen.Pool)
+}
+
+// checkNames takes the error of resolving the policy, which also holds those of its template.
+func (p *policy) checkNames(err error) {
+	problems, rest := split(err)
+	problems = slices.DeleteFunc(problems, func(problem setting.Problem) bool {
+		aboutTemplate := problem.Key == "user_data_template"
+		if aboutTemplate {
+			p.problems(topicUserData, setting.Problems{problem})
+		}
+		return aboutTemplate
+	})
+	p.problems(topicNames, problems)
+	if rest != "" {
+		p.add(levelError, topicNames, "%s", rest)
+	} else if problems.Err() == nil {
+		p.add(levelOK, topicNames, "the cloud knows every name")
+	}
+}

@@ -1,0 +1,109 @@
+package cli
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/userdata"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/config"
+)
+
+// sampleUUID stands in for the random one of a real launch.
+const sampleUUID = "5f0c2a7e-91b4-4d38-a6e1-3c7d08b9f264"
+
+// checkSize compares the plugin's floor with the bounds that only the agent sees.
+func (p *policy) checkSize() {
+	switch floor := p.settings.MinSize; {
+	case floor > p.Max:
+		p.add(levelError, topicSize, "min_size is %d and the policy's max is %d, so the pool would stay above its max; lower min_size or raise max", floor, p.Max)
+	case floor > p.Min:
+		p.add(levelWarning, topicSize, "min_size is %d and the policy's min is %d, so the agent will keep asking for a size that the plugin refuses; set min = %[1]d", floor, p.Min)
+	}
+	if p.Max > config.MaxCount {
+		p.add(levelWarning, topicSize, "the policy's max is %d, and the plugin refuses a count above %d; lower max", p.Max, config.MaxCount)
+	}
+	if p.settings.DryRun {
+		p.add(levelNote, topicKeys, "dry-run is on, so the agent will change nothing")
+	}
+}
+
+// checkRivals finds another policy that would scale the same servers.
+func (p *policy) checkRivals() {
+	for _, other := range p.target.policies {
+		if other == p || other.settings == nil || other.settings.Pool.Name != p.settings.Pool.Name || !p.Enabled || !other.Enabled {
+			continue
+		}
+		l := levelError
+		if p.Scheduled || other.Scheduled || p.settings.DryRun || other.settings.DryRun {
+			l = levelWarning
+		}
+		p.add(l, topicKeys, "%s has the same pool_name, so the two fight whenever both act; give each its own", other.subject)
+	}
+}
+
+// listedZones returns the zones that the policy names, under whichever key its cloud has for them.
+func (p *policy) listedZones() (zones []string) {
+	keys := p.settings.Shape.Keys()
+	if i := slices.IndexFunc(keys, func(key setting.Key) bool { return key.Idea == setting.IdeaZones }); i >= 0 {
+		key := keys[i]
+		key.Field = setting.List(&zones)
+		setting.Parse([]setting.Key{key}, p.Config, config.Separator(p.Config))
+	}
+	return zones
+}
+
+// checkUserData renders the template for each zone.
+func (in *invocation) checkUserData(p *policy, zones []string) {
+	if p.settings.UserData.Path == "" {
+		p.add(levelNote, topicUserData, "there is no user_data_template, so the image must join Nomad by itself")
+		return
+	}
+	report, problems, err := renderSamples(p.settings, zones, in.Getenv)
+	if err != nil && in.offline {
+		// The agent's environment may hold secrets that this one rightly lacks.
+		standIn := func(name string) string { return cmp.Or(in.Getenv(name), "unset") }
+		if withStandIns, theirProblems, again := renderSamples(p.settings, zones, standIn); again == nil {
+			p.add(levelNote, topicUserData, "checked with stand-ins for the environment (%s)", err)
+			report, problems, err = withStandIns, theirProblems, nil
+		}
+	}
+	p.problems(topicUserData, problems)
+	if p.failed(topicUserData, err) || problems.Err() != nil {
+		return
+	}
+	format, gzipped := "it renders", ""
+	if report.CloudConfig {
+		format = "valid cloud-config YAML"
+	}
+	if report.Bytes != report.PlainBytes {
+		gzipped = " after gzip"
+	}
+	p.add(levelOK, topicUserData, "%s: %d bytes%s, of the %d that the cloud takes", format, report.Bytes, gzipped, p.settings.UserData.Limit)
+}
+
+// renderSamples returns the report of the largest.
+func renderSamples(settings *config.Policy, zones []string, getenv func(string) string) (largest userdata.Report, all setting.Problems, err error) {
+	template, err := userdata.Load(settings.UserData, getenv)
+	if err != nil {
+		return largest, nil, err
+	}
+	if len(zones) == 0 {
+		zones = []string{""}
+	}
+	for _, zone := range zones {
+		data, err := template.Render(userdata.Fields{
+			Name: settings.Pool.InstanceName(sampleUUID), AZ: zone, PoolName: settings.Pool.Name,
+			RandomUUID: sampleUUID, ShortRandomUUID: sampleUUID[:cloud.NameSuffixLength],
+		})
+		if err != nil {
+			return largest, nil, err
+		}
+		report, problems := template.Inspect(data)
+		if all = append(all, problems...); report.Bytes >= largest.Bytes {
+			largest = report
+		}
+	}
+	return largest, all, nil
+}

@@ -1,0 +1,124 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/config"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+)
+
+// mostNames bounds the servers or nodes that one message lists.
+const mostNames = 5
+
+func (p *policy) checkQuota(pool *plan.Pool, recipe *plan.Recipe) {
+	most := max(min(p.Max, config.MaxCount), pool.Count)
+	replaces := p.settings.AutoRepair || p.settings.ReplaceOnDrift || p.settings.MaxAge > 0
+	if toMost := pool.Scale(most); toMost.Short > 0 {
+		l, reached := levelWarning, pool.Floor(most)-toMost.Short
+		if reached < max(p.Min, p.settings.MinSize, 1) {
+			l = levelError
+		}
+		p.add(l, topicQuota, "the pool can reach %d, and the policy's max is %d: %s; make room in the cloud, or lower max", reached, p.Max, toMost.WhyShort)
+	} else if beyond := pool.Scale(pool.Floor(most) + 1); replaces && beyond.Short > 0 {
+		p.add(levelWarning, topicQuota, "at its max of %d the pool has no room for a successor, so replacing would wait: %s; make room for one more",
+			p.Max, beyond.WhyShort)
+	} else if len(recipe.Quotas) == 0 {
+		p.add(levelNote, topicQuota, "the cloud reports no limit, so the policy's max of %d could not be compared with one", p.Max)
+	} else {
+		p.add(levelOK, topicQuota, "there is room for the policy's max of %d", p.Max)
+	}
+}
+
+// checkAttribute looks among the policy's nodes, or in the whole cluster while it has none.
+func (p *policy) checkAttribute(key, attribute string, nodes []*drain.Node) {
+	if attribute == "" {
+		return
+	}
+	live := slices.DeleteFunc(slices.Clone(nodes), func(node *drain.Node) bool { return !node.Alive() })
+	ours := slices.DeleteFunc(slices.Clone(live), func(node *drain.Node) bool { return !p.settings.Filter.Matches(node) })
+	has := func(node *drain.Node) bool { return plan.Attribute(node, attribute) != "" }
+	lacking := slices.DeleteFunc(slices.Clone(ours), has)
+	report := func(l level, format string, args ...any) {
+		p.addOnce(finding{Level: l, Topic: topicServers, Key: key, Message: fmt.Sprintf("%s = %q: ", key, attribute) + fmt.Sprintf(format, args...)})
+	}
+	const mend = "see `nomad node status -verbose` for what nodes have, or remove the key to match by host name and address"
+	switch {
+	case len(ours) == 0 && !slices.ContainsFunc(live, has):
+		report(levelWarning, "no node has it, though none of the pool's has joined yet; check again once one has")
+	case len(lacking) == 0:
+	case len(lacking) == len(ours):
+		report(levelError, "no node of the pool has it; %s", mend)
+	default:
+		report(levelWarning, "it is missing on %s; %s", nodeNames(lacking), mend)
+	}
+}
+
+func (p *policy) checkServers(pool *plan.Pool) {
+	var matched int
+	var late, booting []string
+	for _, m := range pool.Members {
+		switch {
+		case m.Node != nil:
+			matched++
+		case m.Phase == plan.Booting:
+			booting = append(booting, m.Name)
+		case m.Phase.Counted():
+			late = append(late, m.Name)
+		}
+	}
+	if len(late) > 0 {
+		l := levelWarning
+		if matched == 0 {
+			l = levelError
+		}
+		p.add(l, topicServers, "no node matches %s; see that each runs and has joined this Nomad, and if so set id_attribute or name_attribute",
+			plan.Abridge(late, mostNames))
+	}
+	if len(booting) > 0 {
+		p.add(levelNote, topicServers, "no node matches %s yet, within join_timeout", plan.Abridge(booting, mostNames))
+	}
+	if len(pool.Strangers) > 0 {
+		p.add(levelWarning, topicServers, "scale-in leaves alone the nodes that match no server of the pool: %s; "+
+			"if they should be the pool's, check pool_name, id_attribute and name_attribute, and otherwise narrow the node filter", nodeNames(pool.Strangers))
+	}
+	if matched > 0 && len(late)+len(booting)+len(pool.Strangers) == 0 {
+		p.add(levelOK, topicServers, "%s, each with its node", counted(matched, "server"))
+	} else if len(pool.Members) == 0 {
+		p.add(levelNote, topicServers, "the pool has no servers, so matching them to nodes is untried")
+	}
+	p.reportNotes(pool, late)
+}
+
+// reportNotes adds the plan's notes, like with like, but for the servers and nodes that have been named.
+func (p *policy) reportNotes(pool *plan.Pool, named []string) {
+	skip := map[string]bool{}
+	for _, name := range named {
+		skip[name] = true
+	}
+	for _, node := range pool.Strangers {
+		skip[node.Name] = true
+	}
+	var order []plan.Note
+	subjects := map[plan.Note][]string{}
+	for _, note := range pool.Notes() {
+		if kind := (plan.Note{Text: note.Text, Warning: note.Warning}); !skip[note.Subject] {
+			if subjects[kind] == nil {
+				order = append(order, kind)
+			}
+			subjects[kind] = append(subjects[kind], note.Subject)
+		}
+	}
+	for _, kind := range order {
+		p.add(noteLevel(kind.Warning), topicServers, "%s: %s", plan.Abridge(subjects[kind], mostNames), kind.Text)
+	}
+}
+
+func nodeNames(nodes []*drain.Node) string {
+	names := make([]string, len(nodes))
+	for i, node := range nodes {
+		names[i] = node.Name
+	}
+	return plan.Abridge(names, mostNames)
+}

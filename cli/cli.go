@@ -1,0 +1,152 @@
+// Package cli is the command line: check, plan, status and version. It reads the operator's own files,
+// decides with the plan that a real run uses, and changes nothing.
+package cli
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"net/http"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
+)
+
+const program = "nomad-cloud-target"
+
+// The exit codes, which docs/cli.md promises.
+const (
+	exitOK      = 0
+	exitFailed  = 1
+	exitUsage   = 2
+	exitWaiting = 3 // a pool is not ready, or a plan falls short
+)
+
+// Env is what a command needs from its process.
+type Env struct {
+	Drivers        []cloud.Driver
+	Version        string
+	Stdout, Stderr io.Writer
+	Getenv         func(string) string
+	// Transport replaces the network, for simulators. It is nil otherwise.
+	Transport http.RoundTripper
+}
+
+type command struct {
+	name, arguments, summary, details string
+	flags                             func(*flag.FlagSet, *options)
+	run                               func(*invocation) int
+}
+
+// invocation is one run of one command.
+type invocation struct {
+	Env
+	options
+	command  string
+	findings findings
+}
+
+var commands = []command{{
+	name: "check", arguments: "-config PATH [-offline]", flags: checkFlags, run: (*invocation).check,
+	summary: "Find mistakes in the config, the policies, the cloud and Nomad",
+	details: "Checks every key, the login, each name, the user data, the quota, the Nomad token, and whether\n" +
+		"servers match nodes. Exits 1 if anything is an error.",
+}, {
+	name: "plan", arguments: "-config PATH -count N", flags: planFlags, run: (*invocation).plan,
+	summary: "Show what scaling one pool to a count would do, and why",
+	details: "Exits 1 if the pool cannot be planned, and 3 if the plan falls short of the count.",
+}, {
+	name: "status", arguments: "-config PATH", flags: fileFlags, run: (*invocation).status,
+	summary: "Show each pool's servers, and why it is not ready",
+	details: "Exits 1 if a pool cannot be seen, and 3 if one is not ready.",
+}, {
+	name: "version", flags: func(*flag.FlagSet, *options) {}, run: (*invocation).version,
+	summary: "Show the version and the drivers",
+}}
+
+// Run carries out a command line, given without the program's name, and returns the exit code.
+func Run(args []string, env Env) int {
+	if len(args) == 0 {
+		usage(env.Stderr, env)
+		return exitUsage
+	}
+	name := strings.TrimLeft(args[0], "-")
+	if name == "help" || name == "h" {
+		if len(args) > 1 && args[1] != args[0] {
+			return Run([]string{args[1], "-help"}, env)
+		}
+		usage(env.Stdout, env)
+		return exitOK
+	}
+	var names []string
+	for _, c := range commands {
+		if names = append(names, c.name); c.name == name {
+			return c.invoke(args[1:], env)
+		}
+	}
+	fmt.Fprintf(env.Stderr, "%s: the command comes first, and is one of %s; did you mean %q?\n",
+		program, strings.Join(names, ", "), setting.Nearest(name, names)[0])
+	return exitUsage
+}
+
+func (c command) invoke(args []string, env Env) int {
+	in := &invocation{Env: env, command: c.name}
+	flags := flag.NewFlagSet(c.name, flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	flags.BoolVar(&in.json, "json", false, "Write JSON")
+	c.flags(flags, &in.options)
+	switch err := flags.Parse(args); {
+	case errors.Is(err, flag.ErrHelp):
+		fmt.Fprintf(env.Stdout, "Usage: %s\n\n%s\n\nFlags:\n",
+			strings.Join(slices.Concat([]string{program, c.name}, strings.Fields(c.arguments), []string{"[flags]"}), " "),
+			strings.TrimSpace(c.summary+".\n"+c.details))
+		flags.SetOutput(env.Stdout)
+		flags.PrintDefaults()
+		return exitOK
+	case err != nil:
+		return in.misuse("%s", err)
+	case flags.NArg() > 0:
+		return in.misuse("%q follows no flag", flags.Arg(0))
+	case flags.Lookup("config") != nil && len(in.configPaths)+len(in.policyPaths) == 0:
+		return in.misuse("name the agent's config with -config, or a policy with -policy")
+	}
+	return c.run(in)
+}
+
+func (in *invocation) misuse(format string, args ...any) int {
+	fmt.Fprintf(in.Stderr, "%s %s: %s; see %[1]s %[2]s -help\n", program, in.command, printable(fmt.Sprintf(format, args...)))
+	return exitUsage
+}
+
+func usage(out io.Writer, env Env) {
+	fmt.Fprintf(out, "Usage: %s COMMAND [flags]\n\nCommands:\n", program)
+	for _, c := range commands {
+		fmt.Fprintf(out, "  %-8s %s\n", c.name, c.summary)
+	}
+	fmt.Fprintf(out, "\nThey change nothing, and each has -help and -json.\n"+
+		"In the Nomad Autoscaler's plugin directory, under the name %s, this program is that target plugin.\n",
+		strings.Join(env.driverNames(), " or "))
+}
+
+func (env Env) driverNames() []string {
+	names := make([]string, len(env.Drivers))
+	for i, driver := range env.Drivers {
+		names[i] = driver.Name
+	}
+	return names
+}
+
+func (in *invocation) version() int {
+	platform := runtime.GOOS + "/" + runtime.GOARCH
+	if in.json {
+		return in.writeJSON(map[string]any{
+			"version": in.Version, "drivers": in.driverNames(), "go": runtime.Version(), "platform": platform,
+		}, exitOK)
+	}
+	fmt.Fprintf(in.Stdout, "%s %s (%s; %s, %s)\n", program, in.Version, strings.Join(in.driverNames(), ", "), runtime.Version(), platform)
+	return exitOK
+}

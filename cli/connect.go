@@ -1,0 +1,87 @@
+package cli
+
+import (
+	"context"
+	"strings"
+	"sync"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/pool"
+)
+
+// connection is a target's clients, and the warnings that they have logged.
+type connection struct {
+	*pool.Target
+	mu     sync.Mutex
+	logged []string
+}
+
+// connect returns nil if the target's config is wrong, which has then been reported.
+func (in *invocation) connect(t *target) *connection {
+	if t.agent == nil {
+		return nil
+	}
+	c := &connection{}
+	log := hclog.New(&hclog.LoggerOptions{Level: hclog.Warn, Output: c, DisableTime: true})
+	connected, problems := pool.Connect(t.agent, pool.Options{Log: log, Getenv: in.Getenv, Transport: in.Transport})
+	if t.problems(topicLogin, problems); connected == nil {
+		return nil
+	}
+	c.Target = connected
+	return c
+}
+
+// Write takes one line of the log, and drops its level.
+func (c *connection) Write(line []byte) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_, text, _ := strings.Cut(string(line), "]")
+	c.logged = append(c.logged, strings.TrimSpace(text))
+	return len(line), nil
+}
+
+// reportLog turns what the agent's log would have shown into findings.
+func (c *connection) reportLog(to reporter) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, text := range c.logged {
+		to.add(levelWarning, topicLog, "%s", text)
+	}
+	c.logged = nil
+}
+
+// bounded limits one step of a command as the agent's config limits a Status.
+func (t *target) bounded() (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.Background(), t.agent.StatusTimeout)
+}
+
+func (c *connection) inspect(p *policy) (pool.Inspection, error) {
+	ctx, cancel := p.target.bounded()
+	defer cancel()
+	defer c.reportLog(p.reporter)
+	return c.Bind(p.settings).Inspect(ctx)
+}
+
+// sight is a pool as one look found it.
+type sight struct {
+	*plan.Pool
+	replacing plan.Plan
+	seesWork  bool
+}
+
+// look reports what keeps the pool from being seen, in whole or in part.
+func (c *connection) look(p *policy) (s sight, ok bool) {
+	seen, err := c.inspect(p)
+	if p.failed(topicServers, err) {
+		return sight{}, false
+	}
+	if seen.RecipeErr != nil {
+		p.add(levelWarning, topicNames, "drift and replacements are not shown: %s", seen.RecipeErr)
+	}
+	if seen.WorkErr != nil {
+		p.add(levelWarning, topicNomad, "allocations and replacements are not shown: %s", seen.WorkErr)
+	}
+	return sight{Pool: seen.Pool, replacing: seen.Replace, seesWork: seen.WorkErr == nil}, true
+}

@@ -1,0 +1,155 @@
+package cli
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/term"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+)
+
+// colour is an ANSI graphics code.
+type colour string
+
+const (
+	plain  colour = ""
+	bold   colour = "1"
+	red    colour = "31"
+	green  colour = "32"
+	yellow colour = "33"
+)
+
+// colours marks the levels and phases, where one is a whole cell of a table.
+var colours = map[string]colour{
+	string(levelOK): green, string(levelWarning): yellow, string(levelError): red,
+	string(plan.Serving): green, string(plan.Booting): yellow, string(plan.Held): yellow, string(plan.Retiring): yellow,
+	string(plan.Unhealthy): red, string(plan.Failed): red,
+}
+
+// printer writes text for people.
+type printer struct {
+	out      io.Writer
+	coloured bool
+}
+
+func (env Env) printerTo(out io.Writer) printer {
+	file, isFile := out.(*os.File)
+	return printer{out, isFile && term.IsTerminal(int(file.Fd())) && env.Getenv("NO_COLOR") == "" && env.Getenv("TERM") != "dumb"}
+}
+
+func (p printer) paint(c colour, text string) string {
+	if !p.coloured || c == plain {
+		return text
+	}
+	return "\x1b[" + string(c) + "m" + text + "\x1b[0m"
+}
+
+func (p printer) line(c colour, format string, args ...any) {
+	fmt.Fprintln(p.out, p.paint(c, printable(fmt.Sprintf(format, args...))))
+}
+
+func (p printer) gap() { fmt.Fprintln(p.out) }
+
+// table pads the columns itself, because tabwriter would count a colour's bytes.
+func (p printer) table(rows [][]string) {
+	widths := map[int]int{}
+	for _, row := range rows {
+		for i, cell := range row {
+			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
+		}
+	}
+	for _, row := range rows {
+		var text strings.Builder
+		for i, cell := range row {
+			text.WriteString("  " + p.paint(colours[cell], printable(cell)) + strings.Repeat(" ", widths[i]-utf8.RuneCountInString(cell)))
+		}
+		fmt.Fprintln(p.out, strings.TrimRight(text.String(), " "))
+	}
+}
+
+// section writes a heading and its rows, or nothing if there are no rows.
+func (p printer) section(heading string, header []string, rows [][]string) {
+	if len(rows) == 0 {
+		return
+	}
+	p.gap()
+	if heading != "" {
+		p.line(plain, "%s", heading)
+	}
+	if header != nil {
+		rows = slices.Insert(rows, 0, header)
+	}
+	p.table(rows)
+}
+
+// findings writes them under their subjects, in the order in which those first came.
+func (p printer) findings(fs findings) {
+	var subjects []string
+	rows := map[string][][]string{}
+	for _, f := range fs {
+		if rows[f.Subject] == nil {
+			subjects = append(subjects, f.Subject)
+		}
+		rows[f.Subject] = append(rows[f.Subject], []string{string(f.Level), f.Topic, f.Message})
+	}
+	for _, subject := range subjects {
+		p.line(bold, "%s", subject)
+		p.table(rows[subject])
+		p.gap()
+	}
+}
+
+func (in *invocation) writeJSON(value any, exitCode int) int {
+	encoder := json.NewEncoder(in.Stdout)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		fmt.Fprintf(in.Stderr, "%s: %s\n", program, err)
+		return exitFailed
+	}
+	return exitCode
+}
+
+// printable keeps a name from the cloud or from Nomad from moving the cursor or forging a line.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if !unicode.IsGraphic(r) {
+			return ' '
+		}
+		return r
+	}, text)
+}
+
+func orDash(text string) string { return cmp.Or(text, "-") }
+
+func counted(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+func age(created, now time.Time) string {
+	const day = 24 * time.Hour
+	switch d := max(now.Sub(created), 0); {
+	case created.IsZero():
+		return "-"
+	case d < time.Minute:
+		return fmt.Sprintf("%ds", d/time.Second)
+	case d < time.Hour:
+		return fmt.Sprintf("%dm", d/time.Minute)
+	case d < day:
+		return fmt.Sprintf("%dh%dm", d/time.Hour, d%time.Hour/time.Minute)
+	default:
+		return fmt.Sprintf("%dd%dh", d/day, d%day/time.Hour)
+	}
+}

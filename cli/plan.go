@@ -1,0 +1,115 @@
+package cli
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+)
+
+type planView struct {
+	poolView
+	changeView
+	Asked      int            `json:"asked"`
+	Wanted     int            `json:"wanted"` // raised to min_size
+	ZonesAfter map[string]int `json:"zones_after"`
+	Short      int            `json:"short"`
+	WhyShort   string         `json:"why_short,omitempty"`
+}
+
+func (in *invocation) plan() int {
+	if in.count == nil {
+		return in.misuse("give the wanted number of servers with -count")
+	}
+	policies := policiesOf(in.load())
+	var view *planView
+	if len(policies) > 1 {
+		var names []string
+		for _, p := range policies {
+			names = append(names, fmt.Sprintf("%s (%s)", p.Name, p.File))
+		}
+		return in.misuse("a count is for one pool; choose among %s with -pool or -policy", strings.Join(names, ", "))
+	} else if len(policies) == 1 && policies[0].settings != nil {
+		if c := in.connect(policies[0].target); c != nil {
+			defer c.Close()
+			view = c.preview(policies[0], *in.count)
+		}
+	}
+	exitCode := in.exitCode(view != nil && view.Short > 0)
+	if in.json {
+		return in.writeJSON(map[string]any{"plan": view, "findings": in.findings.remarkable()}, exitCode)
+	}
+	in.printerTo(in.Stderr).findings(in.findings.remarkable())
+	if view != nil {
+		view.write(in.printerTo(in.Stdout))
+	}
+	return exitCode
+}
+
+// preview returns nil if Scale would fail before it began, which has then been reported.
+func (c *connection) preview(p *policy, asked int) *planView {
+	ctx, cancel := p.target.bounded()
+	defer cancel()
+	pool, change, err := c.Bind(p.settings).Preview(ctx, asked)
+	if c.reportLog(p.reporter); p.failed(topicPlan, err) {
+		return nil
+	}
+	// What is being replaced takes a look of its own, which also reads the work of every node.
+	whole, ok := c.look(p)
+	if !ok {
+		return nil
+	}
+	planned := sight{Pool: pool, seesWork: pool.Count > pool.Floor(asked)}
+	view := &planView{
+		poolView: planned.poolView(p), changeView: planned.changeView(change),
+		Asked: asked, Wanted: pool.Floor(asked), ZonesAfter: map[string]int{}, Short: change.Short, WhyShort: change.WhyShort,
+	}
+	view.Replacing = whole.changeView(whole.replacing)
+	for _, zone := range view.Zones {
+		view.ZonesAfter[zone.Zone] = zone.Count
+	}
+	for _, m := range change.TakeBack {
+		view.ZonesAfter[m.Zone]++
+	}
+	for _, placement := range change.Launch {
+		view.ZonesAfter[placement.Offer.Zone]++
+	}
+	for _, retirement := range change.Retire {
+		if countsInZone(retirement.Member) {
+			view.ZonesAfter[retirement.Zone]--
+		}
+	}
+	return view
+}
+
+// countsInZone counts a server and its successor once, where the successor is.
+func countsInZone(m *plan.Member) bool { return m.Phase.Counted() && m.Successor == nil }
+
+func (v planView) write(out printer) {
+	state := fmt.Sprintf("%d → %d", v.Count, v.Wanted)
+	if v.Count == v.Wanted {
+		state = fmt.Sprintf("nothing to do, the count is %d", v.Count)
+	}
+	if v.Wanted != v.Asked {
+		state += fmt.Sprintf(", as min_size allows no fewer (%d was asked for)", v.Asked)
+	}
+	v.writeHeading(out, state)
+	v.changeView.write(out, "")
+	now := map[string]int{}
+	for _, zone := range v.Zones {
+		now[zone.Zone] = zone.Count
+	}
+	var zones [][]string
+	for _, zone := range slices.Sorted(maps.Keys(v.ZonesAfter)) {
+		zones = append(zones, []string{orDash(zone), strconv.Itoa(now[zone]), strconv.Itoa(v.ZonesAfter[zone])})
+	}
+	out.section("", []string{"ZONE", "NOW", "AFTER"}, zones)
+	v.writeRemarks(out)
+	if v.Short > 0 {
+		out.gap()
+		out.line(yellow, "It falls short by %d: %s", v.Short, v.WhyShort)
+	}
+}

@@ -1,0 +1,109 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+)
+
+type statusView struct {
+	poolView
+	Servers []serverView `json:"servers"`
+}
+
+func (in *invocation) status() int {
+	views := []statusView{}
+	for _, t := range in.load() {
+		if c := in.connect(t); c != nil {
+			views = append(views, c.statuses(t)...)
+			c.Close()
+		}
+	}
+	exitCode := in.exitCode(slices.ContainsFunc(views, func(v statusView) bool { return !v.Ready }))
+	if in.json {
+		return in.writeJSON(map[string]any{"pools": views, "findings": in.findings.remarkable()}, exitCode)
+	}
+	in.printerTo(in.Stderr).findings(in.findings.remarkable())
+	out := in.printerTo(in.Stdout)
+	for i, view := range views {
+		if i > 0 {
+			out.gap()
+		}
+		view.write(out, time.Now())
+	}
+	return exitCode
+}
+
+func (in *invocation) exitCode(waiting bool) int {
+	switch {
+	case in.findings.count(levelError) > 0:
+		return exitFailed
+	case waiting:
+		return exitWaiting
+	}
+	return exitOK
+}
+
+func (c *connection) statuses(t *target) (views []statusView) {
+	for _, p := range t.policies {
+		if p.settings == nil {
+			continue
+		}
+		s, ok := c.look(p)
+		if !ok {
+			continue
+		}
+		view := statusView{poolView: s.poolView(p), Servers: []serverView{}}
+		for _, m := range s.Members {
+			view.Servers = append(view.Servers, s.serverView(m, ""))
+		}
+		slices.SortStableFunc(view.Servers, func(a, b serverView) int { return cmp.Compare(a.Zone, b.Zone) })
+		views = append(views, view)
+	}
+	return views
+}
+
+func (v statusView) write(out printer, now time.Time) {
+	readiness := "ready"
+	if !v.Ready {
+		readiness = "not ready"
+	}
+	v.writeHeading(out, fmt.Sprintf("count %d, %s", v.Count, readiness))
+	var servers, zones [][]string
+	for _, s := range v.Servers {
+		allocations := "?"
+		if s.Allocations != nil {
+			allocations = strconv.Itoa(len(s.Allocations))
+		}
+		servers = append(servers, []string{s.Name, orDash(s.Zone), string(s.Phase), s.node(), allocations, age(s.Created, now), s.remarks()})
+	}
+	for _, zone := range v.Zones {
+		var phases []string
+		for _, phase := range slices.Backward(plan.Phases()) {
+			if n := zone.Phases[phase]; n > 0 {
+				phases = append(phases, fmt.Sprintf("%d %s", n, phase))
+			}
+		}
+		zones = append(zones, []string{orDash(zone.Zone), strconv.Itoa(zone.Count), strings.Join(phases, ", ")})
+	}
+	out.section("", []string{"SERVER", "ZONE", "PHASE", "NODE", "ALLOCS", "AGE"}, servers)
+	out.section("", []string{"ZONE", "COUNT", "PHASES"}, zones)
+	v.writeRemarks(out)
+}
+
+func (s serverView) remarks() string {
+	var remarks []string
+	for _, remark := range [][2]string{
+		{"", s.Detail}, {"drift: ", strings.Join(s.Drift, ", ")}, {"succeeds ", s.Replaces}, {"gives way to ", s.ReplacedBy},
+	} {
+		if remark[1] != "" {
+			remarks = append(remarks, remark[0]+remark[1])
+		}
+	}
+	return strings.Join(remarks, "; ")
+}

@@ -1,0 +1,230 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+)
+
+// The views are the JSON that docs/cli.md promises, and the text is written from them too.
+
+type poolView struct {
+	Pool     string     `json:"pool"`
+	Policy   string     `json:"policy"`
+	Target   string     `json:"target"`
+	Driver   string     `json:"driver"`
+	DryRun   bool       `json:"dry_run"`
+	Count    int        `json:"count"`
+	Min      int        `json:"min"`
+	Max      int        `json:"max"`
+	Ready    bool       `json:"ready"`
+	NotReady []string   `json:"not_ready"`
+	Zones    []zoneView `json:"zones"`
+	Notes    []noteView `json:"notes"`
+	// Replacing is what the pool's worker does next, with no call from the agent.
+	Replacing changeView `json:"replacing"`
+}
+
+type zoneView struct {
+	Zone   string             `json:"zone"`
+	Count  int                `json:"count"`
+	Phases map[plan.Phase]int `json:"phases"`
+}
+
+type noteView struct {
+	Subject string `json:"subject"`
+	Text    string `json:"text"`
+	Warning bool   `json:"warning"`
+}
+
+type serverView struct {
+	Name        string     `json:"name"`
+	ID          string     `json:"id"`
+	Zone        string     `json:"zone"`
+	Phase       plan.Phase `json:"phase"`
+	Detail      string     `json:"detail,omitempty"`
+	State       string     `json:"state"`
+	Created     time.Time  `json:"created,omitzero"`
+	NodeID      string     `json:"node_id,omitempty"`
+	NodeName    string     `json:"node_name,omitempty"`
+	Allocations []string   `json:"allocations"` // nil if they could not be read
+	Drift       []string   `json:"drift,omitempty"`
+	Replaces    string     `json:"replaces,omitempty"`
+	ReplacedBy  string     `json:"replaced_by,omitempty"`
+	Why         string     `json:"why,omitempty"`
+	Queued      bool       `json:"queued,omitempty"`
+}
+
+type launchView struct {
+	Zone     string `json:"zone"`
+	Size     string `json:"size"`
+	Count    int    `json:"count"`
+	Replaces string `json:"replaces,omitempty"`
+	Why      string `json:"why,omitempty"`
+}
+
+type changeView struct {
+	TakeBack []serverView `json:"take_back"`
+	Launch   []launchView `json:"launch"`
+	Remove   []serverView `json:"remove"`
+	Spared   []serverView `json:"spared"`
+	Holds    []string     `json:"holds"`
+}
+
+func (s sight) poolView(p *policy) poolView {
+	view := poolView{
+		Pool: p.settings.Pool.Name, Policy: p.Name, Target: p.target.Name, Driver: p.target.Driver, DryRun: p.settings.DryRun,
+		Count: s.Count, Min: p.Min, Max: p.Max, NotReady: append([]string{}, s.NotReady()...),
+		Zones: s.zoneViews(), Notes: []noteView{}, Replacing: s.changeView(s.replacing),
+	}
+	view.Ready = len(view.NotReady) == 0
+	for _, note := range s.Notes() {
+		view.Notes = append(view.Notes, noteView(note))
+	}
+	return view
+}
+
+func (s sight) zoneViews() []zoneView {
+	zones := map[string]zoneView{}
+	for _, m := range s.Members {
+		zone, seen := zones[m.Zone]
+		if !seen {
+			zone = zoneView{Zone: m.Zone, Phases: map[plan.Phase]int{}}
+		}
+		if zone.Phases[m.Phase]++; countsInZone(m) {
+			zone.Count++
+		}
+		zones[m.Zone] = zone
+	}
+	views := slices.AppendSeq([]zoneView{}, maps.Values(zones))
+	slices.SortFunc(views, func(a, b zoneView) int { return cmp.Compare(a.Zone, b.Zone) })
+	return views
+}
+
+func (s sight) serverView(m *plan.Member, why string) serverView {
+	view := serverView{
+		Name: m.Name, ID: m.ID, Zone: m.Zone, Phase: m.Phase, Detail: m.Detail, State: m.CloudState, Created: m.Created.UTC(),
+		Drift: m.Drift, Why: why,
+	}
+	if m.Node != nil {
+		view.NodeID, view.NodeName = m.Node.ID, m.Node.Name
+	}
+	if s.seesWork {
+		view.Allocations = []string{}
+		for _, allocation := range s.Allocations(m) {
+			view.Allocations = append(view.Allocations, allocation.Name)
+		}
+		slices.Sort(view.Allocations)
+	}
+	if m.Predecessor != nil {
+		view.Replaces = m.Predecessor.Name
+	}
+	if m.Successor != nil {
+		view.ReplacedBy = m.Successor.Name
+	}
+	return view
+}
+
+func (s sight) changeView(change plan.Plan) changeView {
+	view := changeView{
+		TakeBack: []serverView{}, Launch: []launchView{}, Remove: []serverView{}, Spared: []serverView{},
+		Holds: append([]string{}, change.Holds...),
+	}
+	for _, m := range change.TakeBack {
+		view.TakeBack = append(view.TakeBack, s.serverView(m, ""))
+	}
+	launches := map[launchView]int{}
+	for _, placement := range change.Launch {
+		launch := launchView{Zone: placement.Offer.Zone, Size: placement.Offer.SizeName, Why: placement.Why}
+		if placement.Replaces != nil {
+			launch.Replaces = placement.Replaces.Name
+		}
+		launches[launch]++
+	}
+	for launch, count := range launches {
+		launch.Count = count
+		view.Launch = append(view.Launch, launch)
+	}
+	slices.SortFunc(view.Launch, func(a, b launchView) int {
+		return cmp.Or(cmp.Compare(a.Zone, b.Zone), cmp.Compare(a.Size, b.Size), cmp.Compare(a.Replaces, b.Replaces), cmp.Compare(a.Why, b.Why))
+	})
+	for _, retirement := range change.Retire {
+		server := s.serverView(retirement.Member, retirement.Why)
+		server.Queued = retirement.Queued
+		view.Remove = append(view.Remove, server)
+	}
+	for _, spared := range change.Spared {
+		view.Spared = append(view.Spared, s.serverView(spared.Member, spared.Why))
+	}
+	return view
+}
+
+func (v serverView) node() string { return orDash(v.NodeID[:min(len(v.NodeID), 8)]) }
+
+func (v poolView) writeHeading(out printer, state string) {
+	if v.DryRun {
+		state += "; dry-run is on"
+	}
+	out.line(bold, "Pool %s (%s, min %d, max %d): %s", v.Pool, v.Target, v.Min, v.Max, state)
+}
+
+// writeRemarks writes what status and plan share.
+func (v poolView) writeRemarks(out printer) {
+	out.section("Not ready, so the agent waits:", nil, lines(v.NotReady))
+	v.Replacing.write(out, "To replace servers, ")
+	var notes [][]string
+	for _, note := range v.Notes {
+		notes = append(notes, []string{string(noteLevel(note.Warning)), note.Subject, note.Text})
+	}
+	out.section("Notes:", nil, notes)
+}
+
+func (v changeView) write(out printer, prefix string) {
+	const mostAllocations = 3
+	var takeBack, launch, remove, spared [][]string
+	for _, s := range v.TakeBack {
+		takeBack = append(takeBack, []string{s.Name, orDash(s.Zone), s.node()})
+	}
+	for _, l := range v.Launch {
+		why := ""
+		if l.Replaces != "" {
+			why = fmt.Sprintf("succeeds %s: %s", l.Replaces, l.Why)
+		}
+		launch = append(launch, []string{cmp.Or(l.Zone, "any zone"), fmt.Sprintf("%d × %s", l.Count, l.Size), why})
+	}
+	for i, s := range v.Remove {
+		if s.Queued {
+			s.Why += "; waits for room under max_concurrent_drains"
+		}
+		remove = append(remove, []string{
+			strconv.Itoa(i + 1), s.Name, orDash(s.Zone), s.node(), orDash(plan.Abridge(s.Allocations, mostAllocations)), s.Why,
+		})
+	}
+	for _, s := range v.Spared {
+		spared = append(spared, []string{s.Name, orDash(s.Zone), s.Why})
+	}
+	heading := func(text string) string {
+		if prefix == "" {
+			return strings.ToUpper(text[:1]) + text[1:]
+		}
+		return prefix + text
+	}
+	out.section(heading("cancel our drains of:"), nil, takeBack)
+	out.section(heading("launch:"), nil, launch)
+	out.section(heading("remove, in this order:"), []string{"#", "SERVER", "ZONE", "NODE", "ALLOCATIONS", "WHY"}, remove)
+	out.section(heading("spared:"), nil, spared)
+	out.section(heading("on hold:"), nil, lines(v.Holds))
+}
+
+func lines(texts []string) (rows [][]string) {
+	for _, text := range texts {
+		rows = append(rows, []string{text})
+	}
+	return rows
+}
