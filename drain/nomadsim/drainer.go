@@ -14,9 +14,14 @@ type lastDrain struct {
 	Meta                 map[string]string
 }
 
-// Drain is a person's `nomad node drain -enable`. It takes over a drain that is running.
+// Drain is a person's `nomad node drain -enable -m maintenance`. It takes over a drain that is running.
 func (s *Sim) Drain(nodeID string, spec drain.Spec) {
-	s.withNode(nodeID, func(n *node) { s.updateDrain(n, &spec, false, map[string]string{}) })
+	s.withNode(nodeID, func(n *node) { s.updateDrain(n, &spec, false, map[string]string{"message": "maintenance"}) })
+}
+
+// DrainWithoutMessage is a person's plain `nomad node drain -enable`. A drain that is running keeps its meta.
+func (s *Sim) DrainWithoutMessage(nodeID string, spec drain.Spec) {
+	s.withNode(nodeID, func(n *node) { s.updateDrain(n, &spec, false, nil) })
 }
 
 // CancelDrain is a person's `nomad node drain -disable`, with or without -keep-ineligible.
@@ -65,7 +70,7 @@ func (s *Sim) updateDrain(n *node, strategy *drain.Spec, markEligible bool, meta
 	// Cancelling a drain that has ended records nothing.
 	if strategy != nil || running {
 		n.lastDrain.UpdatedAt = n.statusUpdated
-		if meta != nil {
+		if len(meta) > 0 {
 			n.lastDrain.Meta = meta
 		}
 	}

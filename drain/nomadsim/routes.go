@@ -115,7 +115,7 @@ func (s *Sim) changeNode(change func(*http.Request, *node) error) route {
 			return refusal{http.StatusInternalServerError, "node not found"}
 		}
 		if err := change(in, n); err != nil {
-			return refusal{http.StatusBadRequest, err.Error()}
+			return refusal{http.StatusInternalServerError, err.Error()}
 		}
 		return object{"NodeModifyIndex": s.index, "EvalCreateIndex": 0}
 	}

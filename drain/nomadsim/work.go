@@ -154,12 +154,17 @@ func (s *Sim) finish(a *allocation) {
 	if a.outcome != "" {
 		return
 	}
-	a.stopping = a.stopping || !a.node.reachable()
-	if a.node.reachable() {
-		a.outcome = "complete"
-		s.duringDrain(a.node, drainerDelay, s.completeIfEmpty)
-		s.placeOn(a.node)
+	if !a.node.reachable() {
+		// The client reports it when it is back, and must not start it again.
+		a.stopping = true
+		return
 	}
+	a.outcome = "complete"
+	s.duringDrain(a.node, drainerDelay, s.completeIfEmpty)
+	if a.stopping && a.job.Type == System {
+		s.runSystemJob(a.job, a.node)
+	}
+	s.placeOn(a.node)
 }
 
 // evict tells an allocation to stop, and starts its replacement without waiting.

@@ -8,12 +8,20 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/nomad/api"
 )
+
+// LeastPolicy is the ACL policy that the plugin needs.
+const LeastPolicy = `
+node { policy = "write" }
+namespace "*" { capabilities = ["read-job"] }
+`
 
 // Options says what kind of cluster to start. The zero value is ready.
 type Options struct {
@@ -64,14 +72,18 @@ func (c *Cluster) startServer(ctx context.Context) (err error) {
 		return err
 	}
 	return c.server.await(ctx, func(ctx context.Context) error {
-		if !c.options.ACL {
-			_, _, err := c.api.Nodes().List(new(api.QueryOptions).WithContext(ctx))
-			return err
-		}
-		token, _, err := c.api.ACLTokens().Bootstrap(new(api.WriteOptions).WithContext(ctx))
-		if err == nil {
+		if c.options.ACL && c.token == "" {
+			token, _, err := c.api.ACLTokens().Bootstrap(new(api.WriteOptions).WithContext(ctx))
+			if err != nil {
+				return err
+			}
 			c.token = token.SecretID
 			c.api.SetSecretID(c.token)
+		}
+		// A new leader makes its signing key in the background, and cannot sign identities until then.
+		keys, _, err := c.api.Keyring().List(new(api.QueryOptions).WithContext(ctx))
+		if err == nil && len(keys) == 0 {
+			return errors.New("the keyring is empty")
 		}
 		return err
 	})
@@ -113,6 +125,26 @@ func (c *Cluster) NewToken(ctx context.Context, name, rules string) (string, err
 		return "", fmt.Errorf("create the token %s: %w", name, err)
 	}
 	return token.SecretID, nil
+}
+
+// Run runs a nomad command against the cluster, as an operator would, and returns its output.
+func (c *Cluster) Run(ctx context.Context, args ...string) (string, error) {
+	cmd := exec.CommandContext(ctx, c.sandbox.binary, args...)
+	cmd.Env = []string{"NOMAD_ADDR=" + c.Address(), "NOMAD_TOKEN=" + c.token, "HOME=" + c.sandbox.dir, "CHECKPOINT_DISABLE=1"}
+	output, err := cmd.CombinedOutput()
+	if err != nil {
+		err = fmt.Errorf("nomad %s: %w: %s", strings.Join(args, " "), err, output)
+	}
+	return string(output), err
+}
+
+// Submit registers the job in a job file.
+func (c *Cluster) Submit(ctx context.Context, jobFile string) error {
+	job, err := c.api.Jobs().ParseHCL(jobFile, false)
+	if err == nil {
+		_, _, err = c.api.Jobs().Register(job, new(api.WriteOptions).WithContext(ctx))
+	}
+	return err
 }
 
 // Close ends every agent and task, and removes their files. It can be repeated.
