@@ -1,0 +1,166 @@
+package cases
+
+import (
+	"maps"
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/cloudtest"
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/exoscale"
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/exoscale/exosim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/openstack"
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/openstack/novasim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain/nomadsim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sim"
+)
+
+const (
+	poolName  = "workers"
+	nodeClass = "worker"
+
+	bootTime, stopTime, deleteTime = 3 * time.Second, 2 * time.Second, 2 * time.Second
+)
+
+// keys is a target block.
+type keys = map[string]string
+
+// cloudKind is a driver with its simulator.
+type cloudKind struct {
+	driver    func() cloud.Driver
+	simulator func(cloudtest.SimOptions) cloudtest.Simulator
+	// The driver's own words for some keys and states.
+	zonesKey, sizeKey, imageKey, secretKey, stoppedState string
+}
+
+var (
+	nova = cloudKind{
+		driver: openstack.Driver, simulator: func(o cloudtest.SimOptions) cloudtest.Simulator { return novasim.New(o) },
+		zonesKey: "availability_zones", sizeKey: "flavor_name", imageKey: "image_name", secretKey: "password", stoppedState: "SHUTOFF",
+	}
+	exo = cloudKind{
+		driver: exoscale.Driver, simulator: func(o cloudtest.SimOptions) cloudtest.Simulator { return exosim.New(o) },
+		zonesKey: "zones", sizeKey: "instance_type", imageKey: "template_name", secretKey: "api_secret", stoppedState: "stopped",
+	}
+)
+
+// rig is a cloud, a Nomad and the plugin between them. The test plays the agent and the people.
+//
+// Whatever the test asserts, the rig fails it if the plugin stops or deletes a machine that is not the pool's, or
+// whose node is alive and undrained or still runs work; if a simulator saw a malformed request; or if Status fails.
+type rig struct {
+	cloudKind
+	t     *testing.T
+	cloud cloudtest.Simulator
+	nomad *nomadsim.Sim
+	log   *logbook
+
+	// The test edits these. The plugin starts at the first call that needs it, and reads config then and at
+	// restart. The policy goes with every call.
+	config, policy, env keys
+	// interval is the time between two calls of Status.
+	interval time.Duration
+
+	network *sim.InProcess
+	process *process
+	scaling *scaleCall
+	// results holds what each Scale that drive began has returned.
+	results []error
+
+	mu sync.Mutex
+	// These are guarded by mu, since the simulators and the plugin's goroutines use them.
+	guests        map[string]*guest
+	shapeGuest    func(cloudtest.Machine, *guest)
+	beforeCall    func(method string)
+	ignoresSystem bool
+	closed        bool
+}
+
+// onBothClouds runs the test once on each cloud, each under a fake clock of its own.
+func onBothClouds(t *testing.T, test func(*testing.T, *rig)) {
+	t.Helper()
+	for _, kind := range []cloudKind{nova, exo} {
+		t.Run(kind.driver().Name, func(t *testing.T) { on(t, kind, test) })
+	}
+}
+
+// on runs the test on one cloud.
+func on(t *testing.T, kind cloudKind, test func(*testing.T, *rig)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, kind)
+		defer func() {
+			r.close()
+			// A request that was abandoned ends at its time limit, and the clock stops when this function returns.
+			time.Sleep(time.Hour)
+		}()
+		test(t, r)
+	})
+}
+
+func newRig(t *testing.T, kind cloudKind) *rig {
+	r := &rig{
+		cloudKind: kind, t: t, log: &logbook{}, env: keys{}, interval: 10 * time.Second,
+		network: &sim.InProcess{}, guests: map[string]*guest{},
+	}
+	r.nomad = nomadsim.New(r.network)
+	r.cloud = kind.simulator(cloudtest.SimOptions{
+		Network: r.network, BootTime: bootTime, StopTime: stopTime, DeleteTime: deleteTime,
+		PowerOn: r.powerOn, PowerOff: r.powerOff,
+	})
+	r.config = with(r.cloud.AgentConfig(), keys{"nomad_address": r.nomad.Address()})
+	r.policy = with(r.cloud.Policy(), keys{
+		"pool_name": poolName, "name_prefix": "worker-", "node_class": nodeClass, "evenly_split_azs": "true",
+	})
+	return r
+}
+
+func (r *rig) close() {
+	r.kill()
+	r.locked(func() {
+		r.closed = true
+		for _, g := range r.guests {
+			g.cancelJoin()
+		}
+	})
+	r.cloud.Close()
+	r.nomad.Close()
+	for _, violation := range r.cloud.Violations() {
+		r.t.Errorf("the simulator saw a violation: %s", violation)
+	}
+	if r.t.Failed() {
+		r.t.Logf("the plugin's log:\n%s", r.log.tail(60))
+	}
+}
+
+func (r *rig) locked(f func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	f()
+}
+
+// set adds keys to the policy.
+func (r *rig) set(more keys) { r.policy = with(r.policy, more) }
+
+// attachEverything gives each new server every kind of attachment that the cloud has.
+func (r *rig) attachEverything() { r.set(r.cloud.AttachmentPolicy()) }
+
+// writeFile returns the path of a new file.
+func (r *rig) writeFile(text string) string {
+	r.t.Helper()
+	path := filepath.Join(r.t.TempDir(), "file")
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		r.t.Fatal(err)
+	}
+	return path
+}
+
+func with(base, more keys) keys {
+	merged := maps.Clone(base)
+	maps.Copy(merged, more)
+	return merged
+}
