@@ -125,6 +125,9 @@ func (t *target) parse() {
 	for _, p := range t.policies {
 		if p.settings, problems = t.parser.Policy(t.agent, p.Config); p.settings != nil {
 			p.add(levelOK, topicKeys, "valid for the pool %s on the target %s", p.settings.Pool.Name, t.Name)
+			if t.agent == nil { // another key's mistake must not make the template seem lost
+				p.settings.UserData.Dir = setting.Clean(t.Config["template_dir"])
+			}
 		}
 		p.problems(topicKeys, problems)
 	}
