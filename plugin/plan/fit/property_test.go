@@ -132,6 +132,22 @@ func randomWorld(random *rand.Rand) *world {
 	return w
 }
 
+// tightWorld has only CPU, in small numbers, where an error in rounding shows.
+func tightWorld(random *rand.Rand) *world {
+	w := newWorld()
+	for j := range 2 {
+		w.addJob(fmt.Sprint("job", j), sized(1+random.Int64N(5), 1)).Datacenters = []string{pick(random, "*", "a")}
+	}
+	for i := range 3 + random.IntN(4) {
+		node := w.addNode(fmt.Sprint("node", i))
+		node.Capacity.CPU, node.Datacenter = random.Int64N(9), pick(random, "a", "b")
+		for range random.IntN(3) {
+			node.Capacity.CPU += w.place(node.ID, pick(random, "job0", "job1"), "main").Resources.CPU
+		}
+	}
+	return w
+}
+
 // findBlocked tries orders at random, and orders that put each mover last and the others in its way.
 func findBlocked(w *world, random *rand.Rand, gone []string) (name string, blocked bool) {
 	var movers []drain.Allocation
@@ -165,9 +181,9 @@ func findBlocked(w *world, random *rand.Rand, gone []string) (name string, block
 
 func TestWhatFitsIsNeverBlocked(t *testing.T) {
 	var accepted, rightlyRefused, timid int
-	for seed := range uint64(3000) {
+	for seed := range uint64(6000) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		w := randomWorld(random)
+		w := pick(random, randomWorld, tightWorld)(random)
 		cluster := w.cluster()
 		var gone []string
 		for _, node := range shuffled(random, w.nodes) {
