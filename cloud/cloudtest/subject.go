@@ -21,7 +21,8 @@ type Subject struct {
 	Driver cloud.Driver
 	// AgentConfig and Policy hold the driver's own keys, and none that the clouds share.
 	AgentConfig, Policy map[string]string
-	// AttachmentPolicy holds further policy keys. At least one must give an attachment that outlives its instance.
+	// AttachmentPolicy holds further policy keys. It must give an attachment that outlives its instance, and
+	// Policy must give none.
 	AttachmentPolicy map[string]string
 	// SecurityGroups are given to the suite's pools.
 	SecurityGroups []string
