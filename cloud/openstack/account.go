@@ -140,7 +140,7 @@ func (all sources) authOptions(problems *setting.Problems) gophercloud.AuthOptio
 	switch cmp.Or(first(all, source.method), byPassword) {
 	case byPassword:
 		identifyUser()
-		auth.Password, auth.Scope = first(all, func(s source) string { return s.password }), all.scope()
+		auth.Password, auth.Scope = all.secret(func(s source) string { return s.password }), all.scope()
 		missing("password", auth.Password)
 	case byCredential:
 		// The credential has its project built in, and Keystone refuses a scope beside it.
@@ -150,10 +150,10 @@ func (all sources) authOptions(problems *setting.Problems) gophercloud.AuthOptio
 			auth.ApplicationCredentialName = credential.Name
 			identifyUser()
 		}
-		auth.ApplicationCredentialSecret = first(all, func(s source) string { return s.secret })
+		auth.ApplicationCredentialSecret = all.secret(func(s source) string { return s.secret })
 		missing("application_credential_secret", auth.ApplicationCredentialSecret)
 	case byToken:
-		auth.TokenID, auth.Scope = first(all, func(s source) string { return s.token }), all.scope()
+		auth.TokenID, auth.Scope = all.secret(func(s source) string { return s.token }), all.scope()
 		if auth.TokenID == "" {
 			problems.Errorf("OS_TOKEN", "", "it is required when the auth type is token; set it, or use a password")
 		} else {
@@ -164,6 +164,11 @@ func (all sources) authOptions(problems *setting.Problems) gophercloud.AuthOptio
 			"this way of logging in is not supported; use password or v3applicationcredential")
 	}
 	return auth
+}
+
+// secret keeps spaces, which may be part of it, but not the line ending of the file that it came from.
+func (all sources) secret(pick func(source) string) string {
+	return strings.TrimRight(first(all, pick), "\r\n")
 }
 
 func (all sources) scope() *gophercloud.AuthScope {

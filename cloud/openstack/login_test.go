@@ -60,6 +60,7 @@ func TestLogin(t *testing.T) {
 		"OS_TENANT_ID":               {nil, merged(demo, keys{"OS_PROJECT_NAME": "", "OS_TENANT_ID": "demo"}), "demo"},
 		"OS_DEFAULT_DOMAIN":          {nil, merged(openrc, keys{"OS_PROJECT_DOMAIN_NAME": "", "OS_DEFAULT_DOMAIN": "teams"}), "alice"},
 		"saved on Windows":           {nil, keys{"OS_USERNAME": "demo\r", "OS_PASSWORD": password + "\r", "OS_PROJECT_NAME": "demo\r"}, "demo"},
+		"a password in a heredoc":    {keys{"password": password + "\n"}, demo, "demo"},
 		"a region in another case":   {keys{"region_name": "regionone"}, demo, "demo"},
 		"a credential":               {nil, credential, "demo"},
 		"a credential and a project": {keys{"project_name": "demo", "domain_name": "Default"}, merged(credential, keys{"OS_PROJECT_ID": "demo"}), "demo"},
@@ -111,6 +112,7 @@ func TestLoginProblems(t *testing.T) {
 		"no scheme":      {keys{"auth_url": "keystone:5000"}, nil, []string{`auth_url = "keystone:5000"`}},
 		"secret in URL":  {keys{"auth_url": "https://demo:hunter2@keystone.invalid"}, nil, []string{"auth_url"}},
 		"wrong password": {keys{"password": "hunter2"}, nil, []string{"401", `user "demo" in domain "Default"`}},
+		"stray space":    {keys{"password": "novasim-password "}, nil, []string{"ends with a space"}},
 		"no project":     {keys{"project_name": ""}, nil, []string{"project_name"}},
 		"interface":      {keys{"interface": "private"}, nil, []string{"public, internal or admin"}},
 		"no admin URL":   {keys{"interface": "admin"}, nil, []string{"internal, public"}},
@@ -182,6 +184,10 @@ func TestTokensRenew(t *testing.T) {
 		time.Sleep(50 * time.Minute)
 		f.fail("/auth/tokens", sim.Fault{Status: http.StatusServiceUnavailable})
 		f.list(p) // the old token still serves
+		f.wire.Reset()
+		f.list(p)
+		same(f, "logins tried straight after a failed one", len(f.wire.Requests(sim.OpLogin)), 0)
+		time.Sleep(renewalRest)
 		f.wire.Intercept(nil)
 		f.wire.Reset()
 		f.list(p)

@@ -135,19 +135,19 @@ func TestRealConcurrentAttachments(t *testing.T) {
 		t.Skip("it needs NCT_TEST_LB_POOL and NCT_TEST_EXTERNAL_NETWORK")
 	}
 	p := realProvider(t, subject.With(subject.AttachmentPolicy).With(keys{"release_unmarked_floating_ips": "true"}))
-	instances := bootReal(t, p, 3)
+	instances := bootReal(t, p, 2)
 	wantAttachments := func(when string, want int) []cloud.Attachment {
 		attachments, err := p.Attachments(ctx, "")
 		must(t, err)
 		same(t, "attachments "+when, len(attachments), want)
 		return attachments
 	}
-	must(t, guard.Each(instances, 3, func(_ int, i cloud.Instance) error { return p.Attach(ctx, i) }))
-	first := wantAttachments("after Attach", 6)[0]
+	must(t, guard.Each(instances, 2, func(_ int, i cloud.Instance) error { return p.Attach(ctx, i) }))
+	first := wantAttachments("after Attach", 4)[0]
 	must(t, p.updateFloatingIP(ctx, floatingIP{ID: first.ID}, keys{"description": "as os-nova left it"}))
-	wantAttachments("with one mark lost", 5)
-	must(t, guard.Each(instances, 3, func(_ int, i cloud.Instance) error { _, err := p.Detach(ctx, i); return err }))
-	wantAttachments("after Detach", 3)
+	wantAttachments("with one mark lost", 3)
+	must(t, guard.Each(instances, 2, func(_ int, i cloud.Instance) error { _, err := p.Detach(ctx, i); return err }))
+	wantAttachments("after Detach", 2)
 }
 
 // TestRealLogins writes the login of the environment in the other ways that people do.

@@ -17,6 +17,7 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/transport"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/fresh"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
 )
 
 const (
@@ -24,6 +25,8 @@ const (
 	sharedReadTimeout    = 5 * time.Minute
 	defaultActionTimeout = 2 * time.Minute
 	defaultTokenLife     = time.Hour
+	// renewalRest keeps a Keystone that is down from slowing each request while the old token serves.
+	renewalRest = time.Minute
 )
 
 // login is all that it takes to get a token and choose its endpoints.
@@ -52,7 +55,8 @@ type token struct {
 	projectID string
 	endpoints map[*service]string
 
-	obtained, renewAt, expires time.Time
+	obtained, expires time.Time
+	renewAt           atomic.Pointer[time.Time]
 }
 
 func newSession(login login, defaults overridable, client *http.Client, options cloud.Options) *session {
@@ -74,7 +78,7 @@ func (s *session) Login(ctx context.Context) error {
 func (s *session) token(ctx context.Context, rejected *token) (*token, error) {
 	held := s.held.Load()
 	usable := held != nil && held != rejected
-	if usable && time.Now().Before(held.renewAt) {
+	if usable && time.Now().Before(*held.renewAt.Load()) && time.Now().Before(held.expires) {
 		return held, nil
 	}
 	var since time.Time
@@ -83,6 +87,7 @@ func (s *session) token(ctx context.Context, rejected *token) (*token, error) {
 	}
 	renewed, err := s.logins.Get(ctx, since)
 	if err != nil && usable && ctx.Err() == nil && time.Now().Before(held.expires) {
+		held.renewAt.Store(new(time.Now().Add(renewalRest)))
 		return held, nil
 	}
 	return renewed, err
@@ -120,8 +125,8 @@ func (s *session) logIn(ctx context.Context) (*token, error) {
 	}
 	// Nova goes on using the token while it builds a server, so it is renewed well before its end.
 	now := time.Now()
-	t := &token{client: client, projectID: reply.Project.ID, endpoints: endpoints,
-		obtained: now, renewAt: now.Add(life - life/5), expires: now.Add(life)}
+	t := &token{client: client, projectID: reply.Project.ID, endpoints: endpoints, obtained: now, expires: now.Add(life)}
+	t.renewAt.Store(new(now.Add(life - life/5)))
 	s.held.Store(t)
 	return t, nil
 }
@@ -143,9 +148,12 @@ func (l login) explain(err error) error {
 }
 
 func (l login) describe() string {
-	auth := l.auth
+	auth, remark := l.auth, ""
+	if secret := auth.Password + auth.ApplicationCredentialSecret; secret != setting.Clean(secret) {
+		remark = " (which begins or ends with a space or a byte-order mark)"
+	}
 	if credential := cmp.Or(auth.ApplicationCredentialID, auth.ApplicationCredentialName); credential != "" {
-		return fmt.Sprintf("the application credential %q, its secret and its expiry", credential)
+		return fmt.Sprintf("the application credential %q, its secret%s and its expiry", credential, remark)
 	}
 	inDomain := func(name, domain string) string {
 		if domain == "" {
@@ -155,7 +163,7 @@ func (l login) describe() string {
 	}
 	who := "the token"
 	if auth.TokenID == "" {
-		who = "the password of user " + inDomain(auth.UserID+auth.Username, auth.DomainID+auth.DomainName)
+		who = "the password" + remark + " of user " + inDomain(auth.UserID+auth.Username, auth.DomainID+auth.DomainName)
 	}
 	if project := auth.Scope.ProjectID + auth.Scope.ProjectName; project != "" {
 		who += ", and its role in project " + inDomain(project, auth.Scope.DomainID+auth.Scope.DomainName)

@@ -80,8 +80,7 @@ func readSource(lookup func(name string) string) source {
 				continue
 			}
 			if option.secret {
-				// Spaces may be part of a secret; the line ending of a file saved on Windows is not.
-				*option.value = strings.TrimRight(text, "\r\n")
+				*option.value = text
 			} else {
 				*option.value = setting.Clean(text)
 			}
