@@ -1,0 +1,107 @@
+package plan_test
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/config"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+)
+
+func TestChores(t *testing.T) {
+	unattached := func(_ *world, s *server) { s.Marks.Unattached = true }
+	gone := func(w *world, _ *server) { w.servers = nil }
+	purging := policy(func(p *config.Policy) { p.Purge = true })
+	for name, row := range map[string]struct {
+		change change
+		want   string
+	}{
+		"settled":       {nothing, ""},
+		"our drain":     {leaving, "finish"},
+		"being deleted": {all(leaving, state(cloud.Deleting)), ""},
+		"in hand": {all(leaving, func(w *world, s *server) {
+			w.Memory.Underway = map[string]plan.Underway{s.ID: {Reason: plan.ScaleIn}}
+		}), ""},
+		"their drain":              {theirDrain(drain.DrainComplete, time.Hour), ""},
+		"their drain, our mark":    {all(theirDrain(drain.DrainComplete, time.Hour), retiringMark), "undo"},
+		"marked, never drained":    {retiringMark, "undo"},
+		"vetoed":                   {all(ourDrain(plan.ScaleIn, drain.DrainCanceled, 0), retiringMark), "undo"},
+		"vetoed, and recorded":     {ourDrain(plan.ScaleIn, drain.DrainCanceled, 0), ""},
+		"an undo cut short":        {all(leaving, undone), "undo"},
+		"undone":                   {all(leaving, undone, eligible), ""},
+		"a failed launch":          {failedLaunch, "discard"},
+		"failed and locked":        {all(failedLaunch, locked), ""},
+		"unattached":               {all(booting, unattached), "attach"},
+		"unattached, being built":  {all(booting, unattached, state(cloud.Building)), ""},
+		"just joined":              {unrecorded, "mark na_node"},
+		"os-nova's":                {byHand, "mark na_node"},
+		"just joined, and locked":  {all(unrecorded, locked), ""},
+		"ignored":                  {all(unrecorded, unattached, state(cloud.Stopped), ignoring("stopped")), ""},
+		"a halt only in memory":    {all(struck(3, 0), func(w *world, s *server) { w.Memory.Strikes, s.Marks.Strikes = s.Marks.Strikes, cloud.Strikes{} }), "mark na_strikes"},
+		"a halt on record":         {struck(3, 0), ""},
+		"a halt that is over":      {all(struck(3, 0), policy(func(p *config.Policy) { p.Digest = "new" })), "mark na_strikes"},
+		"a halt, names unresolved": {all(struck(3, 0), func(w *world, _ *server) { w.Recipe = nil }), ""},
+		"server gone, node alive":  {all(leaving, gone), "orphan"},
+		"server gone, node down":   {all(leaving, gone, down), ""},
+		"server gone, purge asked": {all(leaving, gone, down, purging), "orphan"},
+		"not ours to purge":        {all(gone, down, purging), ""},
+		"another pool's to purge":  {all(leaving, gone, down, purging, lastDrain(func(d *drain.Drain) { d.Claim.Pool = "other" })), ""},
+	} {
+		w := newWorld()
+		w.add("a", row.change)
+		chores := w.survey().Chores()
+		got := strings.Repeat("finish ", len(chores.Finish)) + strings.Repeat("undo ", len(chores.Undo)) +
+			strings.Repeat("discard ", len(chores.Discard)) + strings.Repeat("attach ", len(chores.Attach)) +
+			strings.Repeat("orphan ", len(chores.Orphans)) + strings.Repeat("meta ", len(chores.Meta))
+		for _, chore := range chores.Marks {
+			got += "mark " + strings.Join(slices.Sorted(maps.Keys(chore.Marks.ChangesTo(chore.Wanted))), " ")
+		}
+		expect(t, name, strings.TrimSpace(got), row.want)
+	}
+}
+
+func TestNodeMeta(t *testing.T) {
+	const owned = drain.MetaOwnedKeys
+	team := config.NodeMeta{Set: map[string]string{"team": "web"}}
+	for name, row := range map[string]struct {
+		wanted config.NodeMeta
+		change change
+		want   string
+	}{
+		"a new node":           {team, meta("mine", "1"), "team=web " + owned + "=team"},
+		"settled":              {team, meta("mine", "1", "team", "web", owned, "team"), ""},
+		"changed by hand":      {team, meta("team", "db", owned, "team"), "team=web"},
+		"a key is dropped":     {team, meta("team", "web", "tier", "1", owned, "team,tier"), "-tier " + owned + "=team"},
+		"all keys are dropped": {config.NodeMeta{}, meta("mine", "1", "team", "web", owned, "team"), "-team -" + owned},
+		"unset outright":       {config.NodeMeta{Unset: []string{"mine", "absent"}}, meta("mine", ""), "-mine"},
+		"an empty value":       {config.NodeMeta{Set: map[string]string{"team": ""}}, meta(owned, "team"), "team="},
+		"a down node":          {team, down, ""},
+		"a retiring node":      {team, leaving, ""},
+		"another pool's tags":  {config.NodeMeta{}, meta(drain.MetaPool, "other", drain.MetaState, "draining"), ""},
+		"stale tags of ours": {
+			config.NodeMeta{}, meta(drain.MetaPool, poolName, drain.MetaState, "draining"),
+			fmt.Sprintf("-%s -%s -%s", drain.MetaPool, drain.MetaReason, drain.MetaState),
+		},
+	} {
+		w := newWorld()
+		w.policy.NodeMeta = row.wanted
+		w.add("a", row.change)
+		var got []string
+		for _, chore := range w.survey().Chores().Meta {
+			for _, key := range slices.Sorted(maps.Keys(chore.Changes)) {
+				if value := chore.Changes[key]; value == nil {
+					got = append(got, "-"+key)
+				} else {
+					got = append(got, key+"="+*value)
+				}
+			}
+		}
+		expect(t, name, strings.Join(got, " "), row.want)
+	}
+}

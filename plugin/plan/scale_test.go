@@ -1,0 +1,218 @@
+package plan_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/config"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+)
+
+type scaleRow struct {
+	build        func(*world)
+	wanted       int
+	steps, short string
+}
+
+func checkScaling(t *testing.T, rows map[string]scaleRow) {
+	for name, row := range rows {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld()
+			row.build(w)
+			chosen := w.survey().Scale(row.wanted)
+			expect(t, "steps", steps(chosen), row.steps)
+			expectText(t, "why it falls short", chosen.WhyShort, row.short)
+			expect(t, "falls short", chosen.Short > 0, row.short != "")
+		})
+	}
+}
+
+func (w *world) rest(zone string, until time.Time) {
+	w.Memory.Rests = map[plan.OfferKey]plan.Rest{{Zone: zone, Size: "small"}: {Until: until, Why: "no valid host"}}
+}
+
+func (w *world) quota(name string, used, limit int) {
+	w.Recipe.Quotas = append(w.Recipe.Quotas, cloud.Quota{Name: name, Used: used, Limit: limit})
+}
+
+func TestGrowing(t *testing.T) {
+	checkScaling(t, map[string]scaleRow{
+		"nothing to do":         {func(w *world) { w.add("a") }, 1, "", ""},
+		"from empty":            {func(*world) {}, 4, "+x +y +z +x", ""},
+		"emptiest zone first":   {func(w *world) { w.add("a b"); w.add("c", zone("y")) }, 6, "+z +y +z", ""},
+		"failed ones fill none": {func(w *world) { w.add("a", failedLaunch) }, 1, "+x", ""},
+		"sick ones count":       {func(w *world) { w.add("a", stopped) }, 2, "+y", ""},
+		"min_size":              {func(w *world) { w.policy.MinSize = 2 }, 0, "+x +y", ""},
+		"a closed zone":         {func(w *world) { w.Recipe.Offers[0].Closed = "unavailable" }, 3, "+y +z +y", ""},
+		"a resting zone":        {func(w *world) { w.rest("x", now.Add(time.Second)) }, 2, "+y +z", ""},
+		"a rested zone":         {func(w *world) { w.rest("x", ago(time.Second)) }, 2, "+x +y", ""},
+		"zones before sizes":    {func(w *world) { w.offer("tiny", 1, "x"); w.rest("x", now.Add(time.Second)) }, 3, "+y +z +y", ""},
+		"quota":                 {func(w *world) { w.quota("instances", 8, 10) }, 5, "+x +y", "quota of instances"},
+		"over quota":            {func(w *world) { w.quota("cores", 12, 10) }, 1, "", "quota of cores"},
+		"the size that fits":    {func(w *world) { w.offer("tiny", 1, "z"); w.quota("cores", 0, 6) }, 3, "+x +z/tiny", "quota of cores"},
+		"all rest": {func(w *world) {
+			w.Recipe.Offers = w.Recipe.Offers[:1]
+			w.rest("x", now.Add(time.Second))
+		}, 1, "", "no valid host"},
+
+		"drains before launches": {func(w *world) { w.add("a", leaving) }, 2, "back:a +y", ""},
+		"the latest drain first": {func(w *world) {
+			w.add("a", ourDrain(plan.ScaleIn, drain.DrainRunning, time.Hour))
+			w.add("b", leaving)
+		}, 1, "back:b", ""},
+		"without a recipe":       {func(w *world) { w.add("a", leaving); w.Recipe = nil }, 1, "back:a", ""},
+		"not a replacement's":    {func(w *world) { w.add("a", ourDrain(plan.Aged, drain.DrainRunning, 0)) }, 1, "+x", ""},
+		"not someone else's":     {func(w *world) { w.add("a", theirDrain(drain.DrainRunning, 0)) }, 2, "+y", ""},
+		"not one that is down":   {func(w *world) { w.add("a", leaving, down) }, 1, "+x", ""},
+		"not one being stopped":  {func(w *world) { w.add("a", leaving, state(cloud.Stopping)) }, 1, "+x", ""},
+		"one of a draining pair": {func(w *world) { w.add("a", leaving); w.add("b", leaving, succeeds("a")) }, 2, "back:b +y", ""},
+		"not one past recall": {func(w *world) {
+			w.Memory.Underway = map[string]plan.Underway{w.add("a", leaving).ID: {Reason: plan.ScaleIn, Committed: true}}
+		}, 1, "+x", ""},
+	})
+}
+
+func TestSelection(t *testing.T) {
+	varied := func(strategy config.Strategy) func(*world) {
+		return func(w *world) {
+			w.policy.Strategy = strategy
+			w.add("a", runs("web", 50))
+			w.add("b")
+			w.add("c", runs("system", 5))
+			w.add("d", runs("web", 50), runs("db", 20))
+		}
+	}
+	spread := func(w *world) { w.policy.Pool.SpreadZones, w.policy.Strategy = true, config.Oldest }
+	checkScaling(t, map[string]scaleRow{
+		"least_busy":          {varied(config.LeastBusy), 1, "-b -c -a", ""},
+		"empty":               {varied(config.Empty), 1, "-b", "it runs system.main[0]"},
+		"empty_ignore_system": {varied(config.EmptyIgnoreSystem), 1, "-c -b", "it runs web.main[0]"},
+		"newest_create_index": {varied(config.Newest), 2, "-d -c", ""},
+		"oldest_create_index": {varied(config.Oldest), 2, "-a -b", ""},
+		"min_size":            {func(w *world) { varied(config.Oldest)(w); w.policy.MinSize = 3 }, 0, "-a", ""},
+		"sick, unjoined, then working": {func(w *world) {
+			w.add("a", stopped)
+			w.add("b")
+			w.add("c", booting)
+		}, 0, "-a -c -b", ""},
+		"sick before zones": {func(w *world) { spread(w); w.add("a b c"); w.add("d", down, zone("y")) }, 3, "-d", ""},
+		"zones before the strategy": {func(w *world) {
+			spread(w)
+			w.add("a b c")
+			w.add("d e f", zone("y"))
+			w.add("g h i", zone("z"))
+		}, 6, "-a -d -g", ""},
+		"the fullest zone":                   {func(w *world) { spread(w); w.add("a"); w.add("b c d", zone("y")) }, 2, "-b -c", ""},
+		"a zone that is all kept":            {func(w *world) { spread(w); w.add("a b", locked); w.add("c", zone("y")) }, 2, "-c", ""},
+		"zones only if asked":                {func(w *world) { w.policy.Strategy = config.Oldest; w.add("a"); w.add("b c", zone("y")) }, 2, "-a", ""},
+		"drift breaks a tie":                 {func(w *world) { w.add("a"); w.add("b", oldImage); w.add("c") }, 2, "-b", ""},
+		"drift is only a tie":                {func(w *world) { w.add("a"); w.add("b", oldImage, runs("web", 10)) }, 1, "-a", ""},
+		"stale nodes take none":              {func(w *world) { w.add("a"); w.addNode("odd").Status = drain.Down }, 0, "-a", ""},
+		"drains count as gone":               {func(w *world) { w.add("a"); w.add("b", leaving) }, 1, "", ""},
+		"a pair goes as one":                 {func(w *world) { spread(w); w.add("a b"); w.add("c", booting, succeeds("a")) }, 1, "-a -c", ""},
+		"a pair stays as one":                {func(w *world) { w.add("a", locked); w.add("b", succeeds("a")) }, 0, "", "locked"},
+		"a partition costs none of the rest": {func(w *world) { w.add("a b"); w.add("c d", down) }, 2, "", "partition"},
+	})
+}
+
+func TestRequireFit(t *testing.T) {
+	fitting := func(build func(*world)) func(*world) {
+		return func(w *world) { w.policy.RequireFit, w.policy.Strategy = true, config.Oldest; build(w) }
+	}
+	checkScaling(t, map[string]scaleRow{
+		"off by default":        {func(w *world) { w.add("a b", runs("web", 60)) }, 1, "-b", ""},
+		"no room":               {fitting(func(w *world) { w.add("a b", runs("web", 60)) }), 1, "", "web.main[0]"},
+		"picks count together":  {fitting(func(w *world) { w.add("a b c", runs("web", 40)) }), 1, "-a", "web.main[0]"},
+		"drains take room":      {fitting(func(w *world) { w.add("a b", runs("web", 40)); w.add("c", runs("web", 40), leaving) }), 1, "", "web.main[0]"},
+		"room outside the pool": {fitting(func(w *world) { w.add("a", runs("web", 60)); w.addNode("odd") }), 0, "-a", ""},
+		"system jobs stay put":  {fitting(func(w *world) { w.add("a", runs("system", 60)) }), 0, "-a", ""},
+		"fit before zones": {fitting(func(w *world) {
+			w.policy.Pool.SpreadZones = true
+			w.add("a b", runs("db", 80))
+			w.add("c", zone("y"), runs("web", 10), runs("system", 30))
+		}), 2, "-c", ""},
+	})
+}
+
+func TestMaxConcurrentDrains(t *testing.T) {
+	limited := func(limit config.Amount, build func(*world)) func(*world) {
+		return func(w *world) { w.policy.MaxConcurrentDrains, w.policy.Strategy = limit, config.Oldest; build(w) }
+	}
+	one, two, half := config.Amount{Value: 1}, config.Amount{Value: 2}, config.Amount{Value: 50, Percent: true}
+	checkScaling(t, map[string]scaleRow{
+		"a number":             {limited(two, func(w *world) { w.add("a b c") }), 0, "-a -b (-c)", ""},
+		"a percentage":         {limited(half, func(w *world) { w.add("a b c d") }), 0, "-a -b (-c) (-d)", ""},
+		"a percentage of one":  {limited(half, func(w *world) { w.add("a") }), 0, "-a", ""},
+		"running drains count": {limited(half, func(w *world) { w.add("a b c"); w.add("d", leaving) }), 1, "-a (-b)", ""},
+		"no node, no drain":    {limited(one, func(w *world) { w.add("a"); w.add("b", leaving); w.add("c", booting) }), 0, "-c (-a)", ""},
+		// Were the successor to go alone, the count would not move and the worker would launch another.
+		"a pair waits as one": {limited(one, func(w *world) {
+			w.add("a")
+			w.add("b", leaving)
+			w.add("c", booting, succeeds("a"))
+		}), 0, "(-a) (-c)", ""},
+	})
+}
+
+func TestWhoIsSpared(t *testing.T) {
+	const vetoed = "spared for an hour"
+	cancelled := func(since time.Duration) change { return ourDrain(plan.ScaleIn, drain.DrainCanceled, since) }
+	sparedFor := func(d time.Duration) change { return func(_ *world, s *server) { s.Marks.SparedUntil = now.Add(d) } }
+	drained := ourDrain(plan.ScaleIn, drain.DrainComplete, 3*time.Hour)
+	overridden := func(since time.Duration) change { return lastDrain(func(d *drain.Drain) { d.Overridden = ago(since) }) }
+	rows := map[string]scaleRow{}
+	for name, row := range map[string]struct {
+		change change
+		why    string
+	}{
+		"the agent's node":        {func(w *world, s *server) { w.OwnNode = s.node.ID }, "the autoscaler runs on it"},
+		"a locked server":         {locked, "locked"},
+		"a protected server":      {protected, "the server has autoscaler.protected"},
+		"protected and stopped":   {all(protected, stopped), "autoscaler.protected"},
+		"a protected node":        {meta("autoscaler.protected", "true"), "its node has the meta autoscaler.protected"},
+		"protected and down":      {all(meta("autoscaler.protected", "true"), down), "autoscaler.protected"},
+		"protection switched off": {meta("autoscaler.protected", "false"), ""},
+		"a protected job":         {runs("precious", 1), "job precious"},
+		"their drain":             {theirDrain(drain.DrainRunning, time.Hour), "someone else is draining"},
+		"ineligible":              {ineligible, ""},
+		"ineligible, and kept":    {all(ineligible, policy(func(p *config.Policy) { p.IgnoreIneligible = false })), "ineligible"},
+		"disconnected at work":    {all(status(drain.Disconnected, 0), runs("web", 1)), "disconnected"},
+
+		"cancelled":                  {cancelled(59 * time.Minute), vetoed},
+		"cancelled and eligible":     {all(cancelled(59*time.Minute), eligible), vetoed},
+		"cancelled over an hour ago": {all(cancelled(61*time.Minute), eligible), ""},
+		"eligible after the drain":   {all(drained, eligible, overridden(59*time.Minute)), vetoed},
+		"eligible over an hour ago":  {all(drained, eligible, overridden(61*time.Minute)), ""},
+		"eligible, and not dated":    {all(drained, eligible, retiringMark), vetoed},
+		"cancelled with their meta":  {all(theirDrain(drain.DrainCanceled, time.Minute), eligible, retiringMark), vetoed},
+		"they cancelled their own":   {all(theirDrain(drain.DrainCanceled, time.Minute), eligible), ""},
+		"we took it back":            {all(cancelled(time.Minute), eligible, undone), ""},
+		"a veto on record":           {sparedFor(time.Second), vetoed},
+		"a record that has run out":  {sparedFor(-time.Second), ""},
+	} {
+		want := scaleRow{build: func(w *world) { w.add("a", row.change) }, short: row.why}
+		if row.why == "" {
+			want.steps = "-a"
+		}
+		rows[name] = want
+	}
+	checkScaling(t, rows)
+}
+
+func TestOnlyTheJobsOfChosenNodesAreAskedFor(t *testing.T) {
+	w := newWorld()
+	w.add("a", runs("precious", 10))
+	w.add("b", runs("web", 20))
+	jobs := w.Work.Jobs
+	w.Work.Jobs = map[drain.JobKey]*drain.Job{}
+	for _, want := range []string{"-a [{default precious}]", "-b [{default web}]", "-b []"} {
+		chosen := w.survey().Scale(1)
+		expect(t, "steps and unread jobs", fmt.Sprint(steps(chosen), " ", chosen.Unread), want)
+		for _, key := range chosen.Unread {
+			w.Work.Jobs[key] = jobs[key]
+		}
+	}
+}
