@@ -45,7 +45,7 @@ func TestCheck(t *testing.T) {
 		{cloud.Pool{Name: poolName, NamePrefix: strings.Repeat("a", 51)}, nil, "name_prefix = "},
 		{cloud.Pool{Name: poolName, FixedName: "web-"}, nil, `name = "web-"`},
 		{ordinary, keys{"reverse_dns": "{{.Name"}, "unclosed action"},
-		{ordinary, keys{"reverse_dns": "a{{if false}}{{.Nmae}}{{end}}"}, "there is no field .Nmae"},
+		{ordinary, keys{"reverse_dns": "a{{if false}}{{.Host}}{{end}}"}, "there is no field .Host"},
 		{ordinary, keys{"reverse_dns": "{{with 1}}a{{else}}{{range 1000000000000}}{{end}}{{end}}"}, "not allowed"},
 		{ordinary, keys{"reverse_dns": `{{template "reverse_dns" .}}`}, "not allowed"},
 		{ordinary, keys{"reverse_dns": `{{define "a"}}a{{end}}b`}, "not allowed"},
