@@ -49,6 +49,6 @@ type Instance struct {
 type Traits struct {
 	Image          string
 	Size           string
-	Networks       []string
+	Networks       []string // may be empty until it is attached
 	SecurityGroups []string
 }

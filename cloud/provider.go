@@ -16,7 +16,8 @@ type Provider interface {
 
 	// List returns the whole pool or an error, from a read that began after since or after this call.
 	List(ctx context.Context, since time.Time) ([]Instance, error)
-	// Get returns one instance, of any pool, or ErrNotFound.
+	// Get returns one instance, of any pool, or ErrNotFound. If a failed launch left no instance, the error
+	// also carries the fault and its kind.
 	Get(ctx context.Context, ref Ref) (Instance, error)
 
 	// Create sends one request that holds the pool's mark and the launch's, and returns once it is accepted.

@@ -10,10 +10,11 @@ import (
 
 // Keys of a drain's meta. They are a stored format: docs/safety.md.
 const (
-	claimPool   = "autoscaler.pool"
-	claimServer = "autoscaler.server_id"
-	claimReason = "autoscaler.reason"
-	claimUndone = "autoscaler.undone"
+	claimPool          = "autoscaler.pool"
+	claimServer        = "autoscaler.server_id"
+	claimReason        = "autoscaler.reason"
+	claimUndone        = "autoscaler.undone"
+	claimWasIneligible = "autoscaler.was_ineligible"
 	// claimMessage is for people, and is never read back.
 	claimMessage = "message"
 )
@@ -25,6 +26,9 @@ func (c Claim) Meta() map[string]string {
 	if c.Undone {
 		verb, meta[claimUndone] = "is no longer retiring", "true"
 	}
+	if c.WasIneligible {
+		meta[claimWasIneligible] = "true"
+	}
 	meta[claimMessage] = fmt.Sprintf("Nomad Autoscaler %s server %s of pool %s (%s)", verb, c.ServerID, c.Pool, c.Reason)
 	return meta
 }
@@ -33,7 +37,10 @@ func claimIn(meta map[string]string) *Claim {
 	if meta[claimPool] == "" || meta[claimServer] == "" {
 		return nil
 	}
-	return &Claim{Pool: meta[claimPool], ServerID: meta[claimServer], Reason: meta[claimReason], Undone: meta[claimUndone] != ""}
+	return &Claim{
+		Pool: meta[claimPool], ServerID: meta[claimServer], Reason: meta[claimReason],
+		WasIneligible: meta[claimWasIneligible] != "", Undone: meta[claimUndone] != "",
+	}
 }
 
 // Drain implements Cluster.
@@ -62,7 +69,7 @@ func (c *Client) Undo(ctx context.Context, nodeID string, claim Claim) error {
 	if err != nil {
 		return err
 	}
-	return c.updateDrain(ctx, what, nodeID, api.DrainOptions{MarkEligible: true, Meta: claim.Meta()})
+	return c.updateDrain(ctx, what, nodeID, api.DrainOptions{MarkEligible: !claim.WasIneligible, Meta: claim.Meta()})
 }
 
 func (n *Node) withheldBy(claim Claim) bool {

@@ -38,7 +38,8 @@ type Cluster interface {
 	// Drain starts a drain that carries the claim.
 	Drain(ctx context.Context, nodeID string, claim Claim, spec Spec) error
 	// Undo ends our drain, whether it is running or complete, records the claim as undone, and makes the node
-	// eligible. If it is cut short the node shows the undone claim or the old one, and it can be repeated.
+	// eligible if it was before. If it is cut short the node shows the undone claim or the old one, and it can
+	// be repeated.
 	Undo(ctx context.Context, nodeID string, claim Claim) error
 	// SetMeta merges into a node's dynamic metadata; nil unsets. It gives up soon on a frozen client.
 	SetMeta(ctx context.Context, nodeID string, meta map[string]*string) error
@@ -60,7 +61,9 @@ type Claim struct {
 	Pool     string
 	ServerID string
 	Reason   string
-	Undone   bool
+	// WasIneligible is true if a person had made the node ineligible before, so that Undo leaves it so.
+	WasIneligible bool
+	Undone        bool
 }
 
 // Keys of node and job metadata. They are a stored format: docs/safety.md.

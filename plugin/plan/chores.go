@@ -36,7 +36,7 @@ func (p *Pool) Chores() (chores Chores) {
 			chores.Finish = append(chores.Finish, m)
 			continue
 		case m.Phase == Failed:
-			if ServerObjection(m.Instance) == "" && !p.sparedUntil(m).After(p.now) {
+			if ServerObjection(m.Instance) == "" && !p.SparedUntil(m).After(p.now) {
 				chores.Discard = append(chores.Discard, m)
 			}
 			continue
@@ -47,7 +47,7 @@ func (p *Pool) Chores() (chores Chores) {
 		case m.Marks.Unattached && m.State == cloud.Running:
 			chores.Attach = append(chores.Attach, m)
 		}
-		if wanted := wantedMarks(m, strikes); wanted != m.Marks && markable(m) {
+		if wanted := p.wantedMarks(m, strikes); wanted != m.Marks && markable(m) {
 			chores.Marks = append(chores.Marks, MarkChore{m, wanted})
 		}
 		if changes := p.metaChanges(m); len(changes) > 0 {
@@ -62,10 +62,14 @@ func (p *Pool) Chores() (chores Chores) {
 	return chores
 }
 
-func wantedMarks(m *Member, strikes map[*Member]cloud.Strikes) cloud.Marks {
+func (p *Pool) wantedMarks(m *Member, strikes map[*Member]cloud.Strikes) cloud.Marks {
 	wanted := m.Marks
 	if m.Node != nil && (m.Node.Status == drain.Ready || m.Node.Status == drain.Disconnected) {
 		wanted.Node = m.Node.ID
+	}
+	// The node's next drain wipes Nomad's record of a veto. Undoing a retirement writes this mark itself.
+	if until := p.SparedUntil(m); until.After(p.now) && until.After(wanted.SparedUntil) && m.Marks.Retiring == "" {
+		wanted.SparedUntil = until
 	}
 	if record, ok := strikes[m]; ok {
 		wanted.Strikes = record

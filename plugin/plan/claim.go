@@ -7,8 +7,8 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 )
 
-// SparingTime is how long a server is not picked after a person's veto or a refused delete.
-const SparingTime = time.Hour
+// sparingTime is how long a server is not picked after a person's veto or a refused delete.
+const sparingTime = time.Hour
 
 // claimOn returns our claim on the node's latest drain, if it names this server.
 func claimOn(node *drain.Node, pool, serverID string) *drain.Claim {
@@ -44,7 +44,7 @@ func claimedServer(node *drain.Node) string {
 // That includes an undo that was cut short.
 func ClaimToUndo(node *drain.Node, pool, serverID string) *drain.Claim {
 	claim := claimOn(node, pool, serverID)
-	if claim == nil || !undisturbed(node) {
+	if claim == nil || !undisturbed(node) || claim.Undone && claim.WasIneligible && !node.Draining() {
 		return nil
 	}
 	return claim
@@ -55,23 +55,31 @@ func Vetoed(instance *cloud.Instance, node *drain.Node, pool string) bool {
 	if claim := claimOn(node, pool, instance.ID); claim != nil {
 		return !claim.Undone && !undisturbed(node)
 	}
-	// A cancel that brings meta of its own wipes ours, and leaves only the server's mark to tell.
-	return instance.Marks.Retiring != "" && node != nil && node.LastDrain != nil &&
-		node.LastDrain.Claim == nil && node.LastDrain.Status == drain.DrainCanceled
+	// A person's own drain meta wipes ours, and leaves only the server's mark to tell.
+	return instance.Marks.Retiring != "" && node != nil && node.LastDrain != nil && node.LastDrain.Claim == nil
 }
 
-func (p *Pool) sparedUntil(m *Member) time.Time {
+// SparedUntil returns the end of the server's sparing, by its mark, by memory and by Nomad's record of a veto.
+func (p *Pool) SparedUntil(m *Member) time.Time {
 	until := later(m.Marks.SparedUntil, p.memory.SparedUntil[m.ID])
 	if !Vetoed(m.Instance, m.Node, p.policy.Pool.Name) {
 		return until
 	}
-	vetoed := later(m.Node.LastDrain.Updated, m.Node.LastDrain.Overridden)
-	if m.Marks.Retiring != "" && !until.After(vetoed) {
+	d := m.Node.LastDrain
+	vetoed := later(d.Updated, d.Overridden)
+	if until.After(vetoed) {
+		return until
+	}
+	if dated := d.Claim != nil && (d.Status == drain.DrainCanceled || !d.Overridden.IsZero()); !dated {
 		// Nomad does not date every veto, so one that we have yet to record counts from now.
 		vetoed = p.now
 	}
-	// Nomad rounds its times down to the second.
-	return later(until, vetoed.Add(SparingTime+time.Second))
+	return SparingEnd(vetoed)
+}
+
+// SparingEnd returns the end of a sparing that begins then. Marks and Nomad keep whole seconds, so it rounds up.
+func SparingEnd(from time.Time) time.Time {
+	return from.Add(sparingTime + time.Second).Truncate(time.Second)
 }
 
 func later(a, b time.Time) time.Time {

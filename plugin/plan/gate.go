@@ -39,7 +39,7 @@ func (p *Pool) keptByChoice(m *Member, reason Reason) string {
 	if why := ServerObjection(m.Instance); why != "" {
 		return why
 	}
-	if until := p.sparedUntil(m); until.After(p.now) {
+	if until := p.SparedUntil(m); until.After(p.now) {
 		return "its last removal was vetoed or refused, so it is spared for an hour"
 	}
 	if why := p.memory.Kept[m.ID]; why != "" || m.Node == nil {

@@ -48,7 +48,7 @@ func (p *Pool) retrievable() []*Member {
 	members := keep(p.Members, func(m *Member) bool {
 		return m.RetiringFor == ScaleIn && m.State == cloud.Running && !p.memory.Underway[m.ID].Committed &&
 			Claimed(m.Node, p.policy.Pool.Name, m.ID) && m.Node.Status == drain.Ready &&
-			!replaced[m.ID] && !p.hasPredecessor(m)
+			!m.Node.LastDrain.Claim.WasIneligible && !replaced[m.ID] && !p.hasPredecessor(m)
 	})
 	slices.SortStableFunc(members, func(a, b *Member) int { return b.Node.LastDrain.Started.Compare(a.Node.LastDrain.Started) })
 	return members

@@ -53,7 +53,7 @@ func cutOff(m *Member) bool {
 
 // partitioned is true for a server that may be at work behind a break in the network.
 func (p *Pool) partitioned(m *Member) bool {
-	return !m.poweredOff() && cutOff(m) && p.health.much(p.health.cutOff)
+	return !m.poweredOff() && m.State != cloud.Errored && cutOff(m) && p.health.much(p.health.cutOff)
 }
 
 // Doubt says why the server may be running work that no drain of ours would move. It is empty if it cannot be.
@@ -66,7 +66,8 @@ func (p *Pool) Doubt(m *Member) string {
 			"give each node its server's ID and set id_attribute", m.lookalike.Name, shortID(m.lookalike.ID))
 	case p.partitioned(m):
 		return "Nomad has lost touch with more than a fifth of the pool, which may be a partition"
-	case m.Node != nil:
+	case m.Node != nil || m.State == cloud.Errored:
+		// The cloud's error explains why Nomad hears nothing.
 		return ""
 	case m.Marks.Node != "":
 		return fmt.Sprintf("it joined as node %s, which this Nomad does not know, so it may be another cluster's; "+

@@ -147,9 +147,12 @@ func (r *run) attach(ctx context.Context, instance *cloud.Instance) (stays bool,
 
 // removeFailed retires a new server that is of no use, with a drain if it has joined, and reports whether it is gone.
 func (r *run) removeFailed(ctx context.Context, instance *cloud.Instance, why string) bool {
-	pool, err := r.strictLook.Get(ctx, time.Now())
-	if err != nil {
-		return false
+	began := time.Now()
+	pool, err := r.strictLook.Get(ctx, began)
+	for ; err != nil; pool, err = r.strictLook.Get(ctx, time.Now()) {
+		if time.Since(began) > r.Agent.ActionTimeout || sleep(ctx, pace(began, time.Second)) != nil {
+			return false
+		}
 	}
 	m := pool.Member(instance.ID)
 	if m == nil {

@@ -86,6 +86,9 @@ func (m *memory) learn(pool *plan.Pool) {
 	now, before := time.Now(), m.unhealthy
 	m.unhealthy = nil
 	for _, member := range pool.Members {
+		if until := pool.SparedUntil(member); until.After(now) && until.After(m.spared[member.ID]) {
+			put(&m.spared, member.ID, until)
+		}
 		if member.Phase == plan.Unhealthy {
 			since, seen := before[member.ID]
 			if !seen {
@@ -94,7 +97,8 @@ func (m *memory) learn(pool *plan.Pool) {
 			put(&m.unhealthy, member.ID, since)
 		}
 	}
-	maps.DeleteFunc(m.spared, func(_ string, until time.Time) bool { return now.After(until) })
+	// A sparing that is over is kept too, since it shows that its veto has been served.
+	maps.DeleteFunc(m.spared, func(id string, _ time.Time) bool { return m.known[id].ID == "" })
 	maps.DeleteFunc(m.kept, func(_ string, b backoff) bool { return !b.active() })
 	maps.DeleteFunc(m.chores, func(_ string, b backoff) bool { return b.forgotten(choreRetry) })
 }
@@ -107,8 +111,7 @@ func (m *memory) expect(ref cloud.Ref) {
 }
 
 func (m *memory) spare(id string) time.Time {
-	// The mark holds whole seconds, and must not come out short.
-	until := time.Now().Add(plan.SparingTime + time.Second).Truncate(time.Second)
+	until := plan.SparingEnd(time.Now())
 	m.with(func() { put(&m.spared, id, until) })
 	return until
 }

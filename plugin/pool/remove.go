@@ -62,6 +62,8 @@ func (t *retirement) remove(ctx context.Context) error {
 func (t *retirement) begin(ctx context.Context) error {
 	server := t.server.Instance
 	if server.State == cloud.Running || server.State == cloud.Stopped {
+		// A stale mark that the plan saw may have been cleared since, so it is written in any case.
+		server.Marks.Retiring, server.Marks.Restart = "", false
 		wanted := server.Marks
 		wanted.Retiring, wanted.Restart = string(t.reason), t.Policy.StopFirst && server.State == cloud.Running
 		// Some clouds and states forbid the write, and the drain's claim is then record enough.
@@ -93,7 +95,7 @@ func (t *retirement) begin(ctx context.Context) error {
 	case node.Draining() || node.Eligible != t.server.Node.Eligible:
 		return &keptError{why: "someone else has just drained its node or changed its eligibility"}
 	}
-	claim := drain.Claim{Pool: t.name, ServerID: server.ID, Reason: string(t.reason)}
+	claim := drain.Claim{Pool: t.name, ServerID: server.ID, Reason: string(t.reason), WasIneligible: !node.Eligible}
 	if err := t.nomad.Drain(ctx, t.nodeID, claim, t.Policy.Drain); err != nil {
 		// If only the reply was lost, the claim shows.
 		if node, _ := t.node(ctx, t.nodeID); !plan.Claimed(node, t.name, server.ID) {

@@ -159,6 +159,8 @@ func (t *retirement) finish(err error) {
 		t.memory.lastChange = time.Now()
 		if outcome == "failed" {
 			put(&t.memory.chores, t.server.ID, t.memory.chores[t.server.ID].after(choreRetry, err))
+		} else {
+			delete(t.memory.chores, t.server.ID)
 		}
 		t.poke()
 	})

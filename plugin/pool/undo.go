@@ -44,7 +44,9 @@ func (r *run) undo(ctx context.Context, ref cloud.Ref, nodeID string, how undoin
 	if err := r.giveNodeBack(ctx, node, ref.ID); err != nil {
 		return err
 	}
-	r.log.Info("keeping server", "name", instance.Name, "id", ref.ID, "why", how.why)
+	if r.firstTry(ref.ID) {
+		r.log.Info("keeping server", "name", instance.Name, "id", ref.ID, "why", how.why)
+	}
 	if startErr != nil || !ours {
 		return startErr
 	}

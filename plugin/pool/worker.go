@@ -78,6 +78,11 @@ func (r *run) due(name string) (due bool) {
 	return due
 }
 
+func (r *run) firstTry(name string) (first bool) {
+	r.memory.with(func() { first = r.memory.chores[name].failures == 0 })
+	return first
+}
+
 // forEach starts a chore for each server that is free. The chore locks the server itself if it must.
 func (r *run) forEach(members []*plan.Member, what string, chore func(context.Context, *plan.Member) error) {
 	for _, m := range members {

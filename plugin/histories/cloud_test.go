@@ -1,0 +1,247 @@
+package histories
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
+)
+
+// modelCloud is the driver's account, shape, session and provider in one.
+type modelCloud struct{ *process }
+
+func (c modelCloud) driver() cloud.Driver {
+	return cloud.Driver{
+		Name: "model", MaxUserData: 1000,
+		NewAccount: func() cloud.Account { return c }, NewShape: func() cloud.Shape { return c },
+	}
+}
+
+func (modelCloud) Keys() []setting.Key                                       { return nil }
+func (modelCloud) Check(cloud.Pool) setting.Problems                         { return nil }
+func (modelCloud) Login(context.Context) error                               { return nil }
+func (c modelCloud) Connect(cloud.Options) (cloud.Session, setting.Problems) { return c, nil }
+func (c modelCloud) Provider(cloud.Pool, cloud.Shape) cloud.Provider         { return c }
+
+func (c modelCloud) read(ctx context.Context, f func() error) error { return c.call(ctx, true, nil, f) }
+
+// change is a write to one machine, which is nil if it is gone.
+func (c modelCloud) change(ctx context.Context, ref cloud.Ref, f func(*machine) error) error {
+	return c.call(ctx, true, errInjected, func() error {
+		m := c.machine(ref.ID)
+		if m == nil {
+			return cloud.ErrNotFound
+		}
+		c.require(1, m.ours() || recent(m.changed, slowListing), "%s is not ours, and was changed", m.ID)
+		return f(m)
+	})
+}
+
+func (w *world) offer(zone string, rank int) cloud.Offer {
+	size := fmt.Sprint("size", rank)
+	return cloud.Offer{
+		Zone: zone, Rank: rank, SizeName: size, Cost: map[string]int{"instances": 1},
+		Traits: cloud.Traits{Image: fmt.Sprint("image", w.image), Size: size},
+	}
+}
+
+func (c modelCloud) Resolve(ctx context.Context) (blueprint cloud.Blueprint, err error) {
+	err = c.read(ctx, func() error {
+		blueprint = cloud.Blueprint{ZonesListed: true, Attaches: c.rules.attaches}
+		for _, zone := range zones {
+			blueprint.Offers = append(blueprint.Offers, c.offer(zone, 0), c.offer(zone, 1))
+		}
+		return nil
+	})
+	return blueprint, err
+}
+
+func (c modelCloud) Quotas(ctx context.Context) (quotas []cloud.Quota, err error) {
+	err = c.read(ctx, func() error {
+		quotas = []cloud.Quota{{Name: "instances", Limit: c.quota, Used: len(c.machines)}}
+		return nil
+	})
+	return quotas, err
+}
+
+func (m *machine) report() cloud.Instance {
+	instance := m.Instance
+	instance.Marks, instance.CloudState = cloud.ParseMarks(m.labels), string(m.State)
+	if !m.ours() {
+		instance.Pool = ""
+	}
+	return instance
+}
+
+// List may be slow and then out of date, and may leave out a server without saying so.
+func (c modelCloud) List(ctx context.Context, _ time.Time) (instances []cloud.Instance, err error) {
+	var slow bool
+	err = c.read(ctx, func() error {
+		for _, m := range c.machines {
+			if m.ours() && !m.gone && !time.Now().Before(m.visibleFrom) && (!c.hasSeen[m.ID] || !c.chance(c.weather.hideListed)) {
+				instances = append(instances, m.report())
+			}
+		}
+		slow = c.chance(c.weather.slowList)
+		return nil
+	})
+	if slow {
+		select {
+		case <-time.After(slowListing - 2*time.Second):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	// Nobody could notice the absence of a server that they never knew, so those are hidden only later.
+	time.AfterFunc(slowListing, func() {
+		c.do(func() {
+			for _, instance := range instances {
+				c.hasSeen[instance.ID] = true
+			}
+		})
+	})
+	return slices.Clone(instances), err
+}
+
+func (c modelCloud) Get(ctx context.Context, ref cloud.Ref) (instance cloud.Instance, err error) {
+	err = c.read(ctx, func() error {
+		m := c.machine(ref.ID)
+		if m == nil {
+			return cloud.ErrNotFound
+		}
+		instance = m.report()
+		return nil
+	})
+	return instance, err
+}
+
+func (c modelCloud) Create(ctx context.Context, launch cloud.Launch) (ref cloud.Ref, err error) {
+	var m *machine
+	err = c.call(ctx, true, cloud.ErrUnknownOutcome, func() error {
+		if c.chance(c.weather.loseReply / 2) {
+			return cloud.ErrUnknownOutcome
+		}
+		if len(c.machines) >= c.quota {
+			return cloud.Errorf(cloud.ErrQuota, "quota exceeded for instances")
+		}
+		m = c.addMachine(launch.Name, poolName, launch.Offer, launch.Marks.Labels())
+		m.due, m.maker, ref = time.Now().Add(c.seconds(2, 12)), c.process, m.Ref
+		if c.fullZones[m.Zone] {
+			m.doomed = cloud.Errorf(cloud.ErrNoCapacity, "no valid host")
+		} else if c.chance(c.weather.neverJoin / 2) {
+			m.doomed = errors.New("the spawn failed")
+		}
+		if m.Traits.Image == fmt.Sprint("image", c.badImage) || c.chance(c.weather.neverJoin) {
+			m.joinDelay = -1
+		} else if c.chance(c.weather.neverJoin) {
+			m.joinDelay = joinTimeout + c.seconds(-20, 90)
+		}
+		c.tell("create %s in %s, replacing %q, joining after %s, doomed: %v", m.ID, m.Zone, launch.Marks.Replaces, m.joinDelay, m.doomed)
+		c.checkCreate(m)
+		return nil
+	})
+	if m != nil && errors.Is(err, cloud.ErrUnknownOutcome) {
+		c.do(func() {
+			m.visibleFrom = time.Now().Add(c.seconds(0, 10))
+			c.seen["lost create"]++
+		})
+	}
+	return ref, err
+}
+
+func (c modelCloud) Mark(ctx context.Context, ref cloud.Ref, changes cloud.MarkChanges) error {
+	return c.change(ctx, ref, func(m *machine) error {
+		if m.Locked || m.State == cloud.Building || m.State == cloud.Errored {
+			return cloud.ErrConflict
+		}
+		c.tell("mark %s %v", m.ID, changes)
+		maps.Copy(m.labels, changes)
+		maps.DeleteFunc(m.labels, func(_, value string) bool { return value == "" })
+		return nil
+	})
+}
+
+func (c modelCloud) SetPower(ctx context.Context, ref cloud.Ref, on bool) error {
+	return c.change(ctx, ref, func(m *machine) error {
+		switch {
+		case m.Locked:
+			return cloud.ErrRefused
+		case on && m.State == cloud.Stopped:
+			c.tell("start %s", m.ID)
+			m.State, m.due, m.stoppedByUs = cloud.Changing, time.Now().Add(c.seconds(1, 4)), false
+		case !on && m.State == cloud.Running:
+			c.tell("stop %s", m.ID)
+			c.checkRemoval(m)
+			m.State, m.due, m.stoppedByUs = cloud.Stopping, time.Now().Add(c.seconds(1, 6)), true
+		case on && m.State != cloud.Running || !on && m.State != cloud.Stopped && m.State != cloud.Stopping:
+			return cloud.ErrConflict
+		}
+		return nil
+	})
+}
+
+func (c modelCloud) Delete(ctx context.Context, ref cloud.Ref) error {
+	err := c.change(ctx, ref, func(m *machine) error {
+		if m.Locked || m.undeletable {
+			c.seen["refused delete"]++
+			return cloud.Errorf(cloud.ErrRefused, "it is protected")
+		}
+		if m.State != cloud.Deleting {
+			c.tell("delete %s", m.ID)
+			c.checkRemoval(m)
+			m.State, m.due = cloud.Deleting, time.Now().Add(c.seconds(1, 6))
+		}
+		return nil
+	})
+	if errors.Is(err, cloud.ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
+func (w *world) hasAddress(id string) bool {
+	return slices.ContainsFunc(w.addresses, func(a cloud.Attachment) bool { return a.Owner.ID == id })
+}
+
+func (c modelCloud) Attach(ctx context.Context, instance cloud.Instance) error {
+	if !c.rules.attaches {
+		return nil
+	}
+	return c.change(ctx, instance.Ref, func(m *machine) error {
+		if c.hasAddress(m.ID) {
+			return nil
+		}
+		if c.chance(c.weather.failAttach) {
+			return cloud.Errorf(cloud.ErrQuota, "no floating IP is left")
+		}
+		c.tell("attach %s", m.ID)
+		c.addresses = append(c.addresses, cloud.Attachment{Kind: "address", ID: "ip-" + m.ID, Owner: m.Ref})
+		return nil
+	})
+}
+
+func (c modelCloud) Detach(context.Context, cloud.Instance) (bool, error) {
+	return c.rules.attaches, nil
+}
+
+func (c modelCloud) Attachments(ctx context.Context, ownerID string) (found []cloud.Attachment, err error) {
+	err = c.read(ctx, func() error {
+		found = slices.DeleteFunc(slices.Clone(c.addresses), func(a cloud.Attachment) bool { return ownerID != "" && a.Owner.ID != ownerID })
+		return nil
+	})
+	return found, err
+}
+
+func (c modelCloud) Release(ctx context.Context, attachment cloud.Attachment) error {
+	return c.call(ctx, true, errInjected, func() error {
+		c.tell("release %s", attachment.ID)
+		c.require(5, c.machine(attachment.Owner.ID) == nil, "%s was released while its server exists", attachment.ID)
+		c.addresses = slices.DeleteFunc(c.addresses, func(a cloud.Attachment) bool { return a.ID == attachment.ID })
+		return nil
+	})
+}

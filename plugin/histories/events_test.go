@@ -1,0 +1,187 @@
+package histories
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+)
+
+var allocationSize = drain.Resources{CPU: 200, MemoryMB: 200, DiskMB: 10}
+
+// pick returns a random item that is wanted, or nil.
+func pick[T any](w *world, items []*T, wanted func(*T) bool) *T {
+	fitting := slices.DeleteFunc(slices.Clone(items), func(item *T) bool { return !wanted(item) })
+	if len(fitting) == 0 {
+		return nil
+	}
+	return fitting[w.rng.IntN(len(fitting))]
+}
+
+func (w *world) toMachine(what string, f func(*machine)) {
+	if m := pick(w, w.machines, func(m *machine) bool { return m.ours() && m.running() }); m != nil {
+		w.tell("a person %s %s", what, m.ID)
+		m.changed = time.Now()
+		f(m)
+	}
+}
+
+func (w *world) toNode(what string, wanted func(*node) bool, f func(*node)) {
+	if n := pick(w, w.nodes, func(n *node) bool { return n.machine.ours() && !n.machine.gone && wanted(n) }); n != nil {
+		w.tell("a person %s %s", what, n.ID)
+		n.changed = time.Now()
+		f(n)
+	}
+}
+
+func inService(n *node) bool { return n.Eligible && n.Status == drain.Ready && n.machine.running() }
+
+func (n *node) toggle(eligible bool) {
+	if n.Eligible != eligible && n.LastDrain != nil {
+		n.LastDrain.Overridden = time.Now()
+	}
+	n.Eligible, n.heldByPerson = eligible, !eligible
+}
+
+func (w *world) placeWork(n *node) {
+	w.serial++
+	a := &allocation{stopTime: w.seconds(1, 45), Allocation: drain.Allocation{Job: drain.JobKey{ID: "web"}, Resources: allocationSize}}
+	switch roll := w.rng.IntN(12); {
+	case roll == 0:
+		a.Job.ID, a.Protected = "precious", true
+	case roll == 1:
+		a.stopTime = time.Hour
+	case roll < 6:
+		a.Job.ID, a.batch, a.ends = "batch", true, w.clock.Add(w.seconds(20, 400))
+	}
+	a.ID = fmt.Sprint(a.Job.ID, w.serial)
+	a.Name = a.ID
+	if len(n.allocations) < 4 {
+		n.allocations = append(n.allocations, a)
+	}
+}
+
+// veto is each way in which a person can overrule our drain.
+func (w *world) veto() {
+	w.toNode("vetoes the drain of", (*node).claimed, func(n *node) {
+		n.vetoed = time.Now()
+		w.seen["veto"]++
+		switch way := w.rng.IntN(4); {
+		case way == 0 && n.Draining():
+			n.cancelDrain(false)
+			n.heldByPerson = true
+		case way == 1 && !n.Draining():
+			// Eligible and ineligible again, between two of the plugin's looks.
+			n.toggle(true)
+			n.toggle(false)
+		case way == 2 && !n.Draining():
+			n.toggle(true)
+		default:
+			n.cancelDrain(true)
+			n.heldByPerson = false
+		}
+	})
+}
+
+// meddle lets one thing happen that is not the plugin's doing.
+func (w *world) meddle() {
+	switch w.rng.IntN(24) {
+	case 0, 1, 2, 3, 4:
+		w.toNode("runs work on", inService, w.placeWork)
+	case 5, 6, 7, 8:
+		w.veto()
+	case 9:
+		w.toNode("drains", inService, func(n *node) {
+			n.startDrain(nil, drain.Spec{Deadline: time.Hour})
+			n.heldByPerson = true
+			// This wipes Nomad's record of a veto, which is lost if the server took no mark.
+			if marks := n.machine.marks(); marks.Retiring == "" && marks.SparedUntil.Before(n.vetoed.Add(time.Hour)) {
+				n.vetoed = time.Time{}
+			}
+		})
+	case 10:
+		w.toNode("makes ineligible", inService, func(n *node) { n.toggle(false) })
+	case 11:
+		w.toNode("protects", (*node).Alive, func(n *node) { n.setMeta(drain.MetaProtected, new("true")) })
+	case 12:
+		w.toMachine("protects", func(m *machine) { m.labels[cloud.ProtectedMark] = "true" })
+	case 13:
+		w.toMachine("stops", func(m *machine) { m.State, m.stoppedByUs = cloud.Stopped, false })
+	case 14:
+		w.toMachine("deletes", func(m *machine) { m.gone = true })
+	case 15:
+		w.toMachine("locks", func(m *machine) { m.Locked = true })
+	case 16:
+		w.toMachine("silently protects", func(m *machine) { m.undeletable = true })
+	case 17:
+		w.toMachine("breaks", func(m *machine) { m.State = cloud.Errored })
+	case 18:
+		share := []float64{0, 0, 0.15, 0.8}[w.rng.IntN(4)]
+		w.tell("a share of %.2f of the machines is cut off", share)
+		for _, m := range w.machines {
+			m.cutOff = w.chance(share)
+		}
+	case 19:
+		zone := zones[w.rng.IntN(len(zones))]
+		w.fullZones[zone] = !w.fullZones[zone]
+		w.tell("full zones: %v", w.fullZones)
+	case 20:
+		w.quota = 4 + w.rng.IntN(14)
+		w.tell("the quota is %d", w.quota)
+	case 21, 22:
+		if w.image++; w.chance(0.3) {
+			w.badImage = w.image
+		}
+		w.tell("image%d is published; image%d never joins", w.image, w.badImage)
+	default:
+		w.weather.cloudDown, w.weather.nomadDown = w.chance(0.3), w.chance(0.3)
+		w.tell("outage of the cloud: %t, of Nomad: %t", w.weather.cloudDown, w.weather.nomadDown)
+	}
+}
+
+// heal ends every fault, and lifts what people hold. What the faults did is left for the plugin to mend.
+func (w *world) heal() {
+	w.tell("the faults stop")
+	w.weather, w.fullZones, w.quota = weather{}, nil, 100
+	w.image++
+	for _, m := range w.machines {
+		m.cutOff, m.Locked, m.undeletable = false, false, false
+		delete(m.labels, cloud.ProtectedMark)
+	}
+	for _, n := range w.nodes {
+		if n.heldByPerson && !n.claimed() {
+			n.cancelDrain(false)
+			n.toggle(true)
+		}
+		n.changed = time.Now()
+		n.setMeta(drain.MetaProtected, nil)
+		for _, a := range n.allocations {
+			if !a.System {
+				a.ends, a.stopTime = w.clock.Add(w.seconds(0, 60)), time.Second
+			}
+		}
+	}
+}
+
+// populate makes what was there before the plugin: os-nova's servers, and other people's.
+func (w *world) populate() {
+	inherit := func(name, pool string) *machine {
+		m := w.addMachine(name, pool, w.offer(zones[w.rng.IntN(len(zones))], 0), map[string]string{})
+		m.State, m.NeverRan, m.Created = cloud.Running, false, w.clock.Add(-time.Hour)
+		w.join(m).FirstSeen = m.Created
+		return m
+	}
+	inherit("bystander", "")
+	inherit("other-pool", "Workers").node.Class = "other"
+	for i := range w.rng.IntN(7) {
+		m := inherit(fmt.Sprint("old-", i), poolName)
+		if i == 0 && w.chance(0.2) {
+			w.rules.ownNode = m.node.ID
+		}
+		for range w.rng.IntN(3) {
+			w.placeWork(m.node)
+		}
+	}
+}

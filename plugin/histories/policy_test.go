@@ -1,0 +1,71 @@
+package histories
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"time"
+)
+
+const joinTimeout = 3 * time.Minute
+
+// policy is one history's keys, and what the model must know of them.
+type policy struct {
+	keys                                     map[string]string
+	attaches, systemJob, ignoreSystem, purge bool
+	autoRepair, onDrift                      bool
+	maxAge                                   time.Duration
+	minSize, budget, maxDrains               int
+	ownNode                                  string
+}
+
+func randomPolicy(rng *rand.Rand) policy {
+	oneIn := func(n int) bool { return rng.IntN(n) == 0 }
+	p := policy{
+		attaches: oneIn(2), systemJob: oneIn(2), ignoreSystem: oneIn(2), purge: oneIn(2),
+		autoRepair: oneIn(3), onDrift: oneIn(3), budget: 1 + rng.IntN(3),
+	}
+	strategy := []string{"least_busy", "newest_create_index", "oldest_create_index", "empty_ignore_system", "empty"}[rng.IntN(5)]
+	p.systemJob = p.systemJob && strategy != "empty" // no node would ever be empty
+	p.keys = map[string]string{
+		"pool_name": poolName, "node_class": "worker", "node_meta": "team=blue", "node_selector_strategy": strategy,
+		"join_timeout": joinTimeout.String(), "unhealthy_timeout": "2m", "node_drain_deadline": "5m",
+		"_nomad_autoscaler_grpc_timeout": "7.5s",
+	}
+	set := func(key string, value any) { p.keys[key] = fmt.Sprint(value) }
+	set("node_drain_ignore_system_jobs", p.ignoreSystem)
+	set("node_purge", p.purge)
+	set("auto_repair", p.autoRepair)
+	set("replace_on_drift", p.onDrift)
+	set("replace_budget", p.budget)
+	set("node_filter_ignore_drain", oneIn(2))
+	set("stop_first", oneIn(2))
+	set("evenly_split_azs", oneIn(2))
+	set("require_fit", oneIn(4))
+	set("wait_for_join", oneIn(8))
+	if oneIn(5) {
+		set("name", "worker")
+	} else {
+		set("name_prefix", "worker-")
+	}
+	if oneIn(6) {
+		p.maxAge = 70 * time.Minute
+		set("max_age", p.maxAge)
+	}
+	if oneIn(4) {
+		p.minSize = 1 + rng.IntN(3)
+		set("min_size", p.minSize)
+	}
+	if oneIn(4) {
+		p.maxDrains = 1 + rng.IntN(2)
+		set("max_concurrent_drains", p.maxDrains)
+	}
+	return p
+}
+
+func randomWeather(rng *rand.Rand) weather {
+	rate := func(most float64) float64 { return most * float64(rng.IntN(3)) / 2 }
+	return weather{
+		fail: rate(0.06), loseReply: rate(0.2), crash: rate(0.1), neverJoin: rate(0.2),
+		slowList: rate(0.03), hideListed: rate(0.1), failAttach: rate(0.1),
+	}
+}
