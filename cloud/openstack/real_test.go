@@ -78,9 +78,10 @@ func bootReal(t *testing.T, p *provider, count int) []cloud.Instance {
 		must(t, err)
 		running := 0
 		for _, instance := range instances {
-			if instance.State == cloud.Errored {
+			switch instance.State {
+			case cloud.Errored:
 				t.Fatalf("%s failed: %v", instance.Name, instance.Fault)
-			} else if instance.State == cloud.Running {
+			case cloud.Running:
 				running++
 			}
 		}
