@@ -21,8 +21,9 @@ type Service struct {
 // Submit runs the service, or changes it.
 func (s Service) Submit(ctx context.Context, nomad *api.Client) error {
 	task := api.NewTask("serve", "raw_exec").SetConfig("command", "/bin/sh").SetConfig("args", []string{
-		"-c", fmt.Sprintf("trap 'sleep %.1f; exit 0' INT TERM; sleep 86400 & wait", s.StopTime.Seconds()),
+		"-c", fmt.Sprintf("trap 'kill $!; sleep %.1f; exit 0' TERM; sleep 86400 & wait", s.StopTime.Seconds()),
 	}).Require(&api.Resources{CPU: new(20), MemoryMB: &s.MemoryMB})
+	task.KillSignal = "SIGTERM"
 	task.KillTimeout, task.LogConfig = new(30*time.Second), &api.LogConfig{Disabled: new(true)}
 
 	group := api.NewTaskGroup(s.Name, s.Count).AddTask(task)
