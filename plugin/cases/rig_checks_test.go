@@ -208,3 +208,25 @@ func first(n int, fault sim.Fault, op sim.Op) func(sim.Request) sim.Fault {
 		return sim.Fault{}
 	}
 }
+
+// once is a Wire's interceptor that runs f as the first request of one kind arrives, before it takes effect.
+func once(op sim.Op, f func()) func(sim.Request) sim.Fault {
+	var done atomic.Bool
+	return func(request sim.Request) sim.Fault {
+		if request.Op == op && done.CompareAndSwap(false, true) {
+			f()
+		}
+		return sim.Fault{}
+	}
+}
+
+// everythingSaid returns the log's lines, and the errors in r.results, that hold this text.
+func (r *rig) everythingSaid(text string) []string {
+	said := r.log.with(text)
+	for _, err := range r.results {
+		if err != nil && strings.Contains(err.Error(), text) {
+			said = append(said, err.Error())
+		}
+	}
+	return said
+}

@@ -46,6 +46,9 @@ func (r *rig) guestsAre(shape func(cloudtest.Machine, *guest)) {
 
 func neverJoins(_ cloudtest.Machine, g *guest) { g.never = true }
 
+// withInstanceID is a guest that tells Nomad its machine's ID, as the example cloud-init does.
+func withInstanceID(m cloudtest.Machine, g *guest) { g.Meta = keys{"instance_id": m.ID} }
+
 func (r *rig) powerOn(m cloudtest.Machine) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -1,0 +1,213 @@
+package cases
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/cloudtest"
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain/nomadsim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sim"
+)
+
+// eagerRepair makes the worker as quick to remove a sick server as a policy can.
+var eagerRepair = keys{"auto_repair": "true", "unhealthy_timeout": "30s", "join_timeout": "1m"}
+
+func TestServersThatNomadIsCutOffFromAreNotRemoved(t *testing.T) {
+	for _, status := range []drain.Status{drain.Down, drain.Disconnected} {
+		t.Run(string(status), func(t *testing.T) {
+			onBothClouds(t, func(t *testing.T, r *rig) {
+				r.set(eagerRepair)
+				servers := r.grow(5)
+				for _, s := range servers[:4] {
+					r.run(s, nomadsim.JobSpec{})
+					r.nomad.SetStatus(s.node, status)
+				}
+				r.tick(3 * time.Minute)
+				r.wantError(r.scale(2), "partition")
+				r.drive(2, 2*time.Minute)
+				r.wantServers(servers...)
+				for _, s := range servers {
+					r.nomad.SetStatus(s.node, drain.Ready)
+				}
+				r.drive(2, time.Minute)
+				r.wantSize(2)
+				r.wantNothingLeftBehind()
+			})
+		})
+	}
+}
+
+func TestPartitionThatBeginsDuringTheDrainsStopsTheRemovals(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		servers := r.grow(4)
+		for _, s := range servers {
+			r.runBatch(s)
+		}
+		r.drive(2, 30*time.Second)
+		for _, s := range servers {
+			r.nomad.SetStatus(s.node, drain.Down)
+		}
+		r.drive(2, 3*time.Minute)
+		r.wantServers(servers...)
+	})
+}
+
+func TestPluginPointedAtTheWrongNomadRemovesNothing(t *testing.T) {
+	for name, fill := range map[string]func(*rig) []server{
+		"servers that it saw join": func(r *rig) []server { return r.grow(3) },
+		"servers of os-nova":       func(r *rig) []server { return r.seed(3) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			onBothClouds(t, func(t *testing.T, r *rig) {
+				r.set(eagerRepair)
+				servers := fill(r)
+				other := nomadsim.New(r.network)
+				defer other.Close()
+				r.config["nomad_address"] = other.Address()
+				r.restart()
+				r.tick(3 * time.Minute)
+				r.wantError(r.scale(1), "Nomad address")
+				r.drive(1, 2*time.Minute)
+				r.wantServers(servers...)
+				r.wantNothingLeftBehind()
+			})
+		})
+	}
+}
+
+func TestNothingIsRemovedWhileNomadDoesNotAnswer(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		r.set(eagerRepair)
+		r.guestsAre(neverJoins)
+		servers := r.grow(2)
+		r.nomad.Wire().Intercept(always(sim.Fault{Drop: true}))
+		r.forgetRequests()
+		r.tick(3 * time.Minute)
+		r.wantNotReady()
+		r.wantError(r.scale(0))
+		r.wantServers(servers...)
+		r.wantNoWrites()
+	})
+}
+
+func TestServersThatMayHaveJoinedUnrecognisedAreNotRemoved(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		r.set(eagerRepair)
+		r.guestsAre(unrecognisable)
+		servers := r.grow(2)
+		r.tick(3 * time.Minute)
+		r.wantError(r.scale(0), "id_attribute")
+		r.wantServers(servers...)
+	})
+}
+
+func TestOurOwnServersThatNeverJoinedCanAllBeRemoved(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		r.guestsAre(neverJoins)
+		r.grow(2)
+		r.mustScale(0)
+		r.wantSize(0)
+	})
+}
+
+func TestServerThatJoinsAsItIsChosenIsNotDeletedUndrained(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		r.grow(1)
+		r.guestsAre(neverJoins)
+		late := r.grow(2)[1]
+		r.cloud.Wire().Intercept(once(sim.OpMark, func() {
+			late.node = r.join(late.ID)
+			r.runBatch(late)
+		}))
+		r.drive(1, time.Minute)
+		r.wantServers(late)
+		r.wantNothingLeftBehind()
+	})
+}
+
+func TestDisconnectedNodeCountsAsAlive(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		r.set(eagerRepair)
+		s := r.grow(1)[0]
+		r.run(s, nomadsim.JobSpec{})
+		r.nomad.SetStatus(s.node, drain.Disconnected)
+		r.drive(0, 3*time.Minute)
+		r.wantServers(s)
+	})
+}
+
+func TestServerThatDoesNotJoinInTimeIsReplaced(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		r.attachEverything()
+		r.set(keys{"join_timeout": "2m"})
+		r.grow(1)
+		r.guestsAre(neverJoins)
+		dud := r.grow(2)[1]
+		r.guestsAre(nil)
+		r.drive(2, 100*time.Second)
+		r.wantRequests(2, sim.OpCreate)
+		for range 12 {
+			r.wantReady(2)
+			pass(10 * time.Second)
+		}
+		if r.exists(dud) {
+			t.Errorf("%s is still there", dud.Name)
+		}
+		r.wantSize(2)
+		r.wantRequests(3, sim.OpCreate)
+		r.wantNothingLeftBehind()
+	})
+}
+
+func TestReplacingServersThatNeverJoinBacksOffAfterThreeAndSaysWhy(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		r.set(keys{"join_timeout": "1m"})
+		r.interval = 20 * time.Second
+		r.guestsAre(neverJoins)
+		r.grow(1)
+		r.drive(1, 9*time.Minute)
+		r.restart()
+		r.drive(1, 5*time.Minute)
+		r.wantRequests(1+3, sim.OpCreate)
+		r.wantLogged("[WARN]", "backs off", "user data")
+		r.wantReady(1)
+
+		r.guestsAre(nil)
+		r.tickUntil(20*time.Minute, "a successor has taken over", func() bool {
+			servers := r.servers()
+			return len(servers) == 1 && servers[0].node != ""
+		})
+	})
+}
+
+func TestFailedLaunchOfOSNovaIsDeletedUnlessItsStateIsIgnored(t *testing.T) {
+	for ignored, left := range map[string]int{"": 0, "error": 1} {
+		t.Run("ignored_states="+ignored, func(t *testing.T) {
+			on(t, nova, func(t *testing.T, r *rig) {
+				r.cloud.SetZoneFault(r.cloud.Zones()[0], cloudtest.ZoneSpawnFails)
+				r.set(keys{r.zonesKey: r.cloud.Zones()[0]})
+				r.dieAtWrite(1)
+				r.beginScale(1)
+				pass(time.Minute)
+				failed := r.servers()
+				if !slices.ContainsFunc(failed, func(s server) bool { return s.State == cloud.Errored }) {
+					t.Fatalf("no launch failed: %v", failed)
+				}
+				for key := range failed[0].Labels {
+					if strings.HasPrefix(key, cloud.MarkPrefix) {
+						r.cloud.SetLabel(failed[0].ID, key, "")
+					}
+				}
+				r.config["ignored_states"] = ignored
+				r.restart()
+				r.wantReady(0)
+				r.tick(time.Minute)
+				r.wantSize(left)
+			})
+		})
+	}
+}
