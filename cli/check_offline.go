@@ -49,7 +49,7 @@ func (p *policy) listedZones() (zones []string) {
 	if i := slices.IndexFunc(keys, func(key setting.Key) bool { return key.Idea == setting.IdeaZones }); i >= 0 {
 		key := keys[i]
 		key.Field = setting.List(&zones)
-		setting.Parse([]setting.Key{key}, p.Config, config.Separator(p.Config))
+		_, _ = setting.Parse([]setting.Key{key}, p.Config, config.Separator(p.Config)) // it has passed once already
 	}
 	return zones
 }

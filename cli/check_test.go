@@ -44,7 +44,7 @@ func TestCheckFindsEachMistakeOnce(t *testing.T) {
 		"Nomad down":         {func(w *world) { w.nomad.Wire().Intercept(down) }, "error nomad check the nomad block"},
 		"no read-job":        {func(w *world) { w.nomad.SetToken(nomadsim.Token{NoReadJob: true}) }, "error nomad read-job"},
 		"no node write":      {func(w *world) { w.nomad.SetToken(nomadsim.Token{NoNodeWrite: true}) }, `error nomad "write"`},
-		"wrong group":        {func(w *world) { w.policy["security_groups"] = "defualt" }, "error names the nearest are default"},
+		"wrong group":        {func(w *world) { w.policy["security_groups"] = "defaults" }, "error names the nearest are default"},
 		"template field":     {func(w *world) { w.template += "{{.Zone}}" }, "error user-data no field .Zone"},
 		"template env":       {func(w *world) { delete(w.env, "JOIN") }, `error user-data env "JOIN"`},
 		"YAML":               {func(w *world) { w.template += "\t" + planted }, "error user-data not valid YAML"},

@@ -165,7 +165,7 @@ func (s sight) changeView(change plan.Plan) changeView {
 	return view
 }
 
-func (v serverView) node() string { return orDash(v.NodeID[:min(len(v.NodeID), 8)]) }
+func (s serverView) node() string { return orDash(s.NodeID[:min(len(s.NodeID), 8)]) }
 
 func (v poolView) writeHeading(out printer, state string) {
 	if v.DryRun {

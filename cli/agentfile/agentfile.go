@@ -93,7 +93,7 @@ func (f *Files) unreadable(path string, err error) {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}
-	f.errorf(path, "it cannot be read (%s); mend the path, which starts at the working directory if it is relative", err)
+	f.errorf(path, "%q cannot be read (%s); mend the path, which starts at the working directory if it is relative", path, err)
 }
 
 func (f *Files) errorf(place, format string, args ...any) {

@@ -64,6 +64,9 @@ var mends = map[string]string{
 	"Invalid escape sequence":    `Write \\ for a backslash.`,
 	"Invalid multi-line string":  "Close the quote, or use a heredoc.",
 	"Invalid character":          "Use straight double quotes and plain spaces.",
+	"Invalid JSON keyword":       "Put text in double quotes.",
+	"Invalid start of value":     "JSON has no comments, and its text is in straight double quotes.",
+	"Missing value":              "The file is empty, or ends too soon.",
 }
 
 // report adds the diagnostics as problems, and says whether there were any.

@@ -125,7 +125,7 @@ func TestHashTellsTextAndVariablesApart(t *testing.T) {
 
 func TestMistakesNameTheMendAndNoSecret(t *testing.T) {
 	for text, mend := range map[string]string{
-		"\n{{.Nmae}}":                            "line 2: there is no field .Nmae",
+		"\n{{.Host}}":                            "line 2: there is no field .Host",
 		"{{.Vars.tokn}}":                         `no key "tokn"`,
 		`{{index .Vars "c-d"}}`:                  `no key "c-d"`,
 		`{{index .Vars .Vars.token}}`:            "no key (a computed name)",

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
@@ -23,6 +24,14 @@ func parsed[T any](typeName string, dst *T, parse func(string) (T, error)) setti
 		*dst, err = parse(text)
 		return err
 	})
+}
+
+// parseName refuses what cannot be seen, since a name that only looks right would find no server or node.
+func parseName(text string) (string, error) {
+	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
+		return "", errors.New("it holds a line break, a tab or an invisible character; remove it")
+	}
+	return text, nil
 }
 
 // parseAttribute also takes the spellings of a job's constraints: ${attr.KEY}, attr.KEY and ${meta.KEY}.
@@ -120,10 +129,11 @@ func nodeMeta(dst *NodeMeta) setting.Field {
 		var pairs []string
 		for _, item := range items {
 			key, _, isPair := strings.Cut(item, "=")
-			key, unset := setting.Clean(key), false
+			key = setting.Clean(key)
 			if isPair {
 				pairs = append(pairs, item)
-			} else if key, unset = strings.CutPrefix(key, "-"); unset {
+			} else if strings.HasPrefix(key, "-") {
+				key = key[1:]
 				meta.Unset = append(meta.Unset, key)
 			} else {
 				return fmt.Errorf("%.80q is neither key=value nor -key; if a value holds the separator, set another value_separator", item)

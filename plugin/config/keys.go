@@ -86,7 +86,7 @@ func policyKeys(p *Policy) []setting.Key {
 
 func launchKeys(p *Policy) []setting.Key {
 	return []setting.Key{{
-		Name: "pool_name", Field: setting.Text(&p.Pool.Name), Required: true,
+		Name: "pool_name", Field: parsed("text", &p.Pool.Name, parseName), Required: true,
 		Doc: "It marks the pool's servers, so each policy needs its own.",
 	}, {
 		Name: keyNamePrefix, Field: setting.Text(&p.Pool.NamePrefix),
@@ -130,13 +130,13 @@ func launchKeys(p *Policy) []setting.Key {
 
 func nodeKeys(p *Policy) []setting.Key {
 	return []setting.Key{{
-		Name: keyNodeClass, Field: setting.Text(&p.Filter.Class),
+		Name: keyNodeClass, Field: parsed("text", &p.Filter.Class, parseName),
 		Doc: "The class of the pool's nodes. At least one of `node_class`, `datacenter` and `node_pool` is required, and all that are given must match.",
 	}, {
-		Name: keyDatacenter, Field: setting.Text(&p.Filter.Datacenter),
+		Name: keyDatacenter, Field: parsed("text", &p.Filter.Datacenter, parseName),
 		Doc: "The datacenter of the pool's nodes.",
 	}, {
-		Name: keyNodePool, Field: setting.Text(&p.Filter.NodePool),
+		Name: keyNodePool, Field: parsed("text", &p.Filter.NodePool, parseName),
 		Doc: "The Nomad node pool of the pool's nodes.",
 	}, {
 		Name: "node_meta", Field: nodeMeta(&p.NodeMeta),

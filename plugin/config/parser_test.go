@@ -199,6 +199,8 @@ func TestOneMistakeInAPolicyGivesOneProblem(t *testing.T) {
 		{nova, keys{"node_class": "-"}, "error: add node_class, datacenter or node_pool"},
 		{nova, keys{"name_prefix": "-"}, "error: add name_prefix"},
 		{exo, keys{"name_prefix": "-"}, "error: add name_prefix"},
+		{nova, keys{"pool_name": "workers\u200b"}, "error: invisible character"},
+		{exo, keys{"node_class": "a\nb"}, "error: line break"},
 		{nova, keys{"name": "one"}, "error: keep one"},
 		{nova, keys{"dry-run": "maybe"}, "error: write true or false"},
 		{nova, keys{"stop_first": "please"}, "warning: taken as true"},
