@@ -107,7 +107,10 @@ func TestDemandTakesDrainsBackBeforeAnyServerIsBought(t *testing.T) {
 		"once they are resumed": func(r *rig) { r.restart(); r.tick(time.Minute) },
 	}, func(t *testing.T, r *rig, meanwhile func(*rig)) {
 		r.set(longDrains)
-		pool := r.seedBusy(4, time.Hour)
+		work := map[string]server{}
+		for _, s := range r.seed(4) {
+			work[r.runBatch(s)] = s
+		}
 		r.mustScale(1)
 		r.tick(time.Minute)
 		meanwhile(r)
@@ -128,8 +131,8 @@ func TestDemandTakesDrainsBackBeforeAnyServerIsBought(t *testing.T) {
 		r.grow(5)
 		r.wantRequests(1, sim.OpCreate)
 		r.wantNothingLeftBehind()
-		for _, s := range pool {
-			if len(r.node(s).Running) != 1 {
+		for id, s := range work {
+			if running := r.node(s).Running; len(running) != 1 || running[0].ID != id {
 				t.Errorf("%s has lost its work", s.Name)
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/cloudtest"
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/exoscale/exosim"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain/nomadsim"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sim"
@@ -119,6 +120,17 @@ func TestOneSuccessorIsOneFailureHoweverOftenItsRemovalIsTried(t *testing.T) {
 		r.cloud.Wire().Intercept(nil)
 		r.tick(5 * time.Minute)
 		r.wantGone(old...)
+	})
+}
+
+func TestSuccessorThatIsSlowToBeListedIsNotLaunchedTwice(t *testing.T) {
+	on(t, exo, func(t *testing.T, r *rig) {
+		old := r.outdated(1)
+		r.cloud.(*exosim.Sim).SetAppearAfter(time.Minute)
+		r.interval = time.Second
+		r.tick(30 * time.Second)
+		r.wantGone(old...)
+		r.wantRequests(1, sim.OpCreate)
 	})
 }
 

@@ -72,6 +72,23 @@ func TestProtectionIsCheckedAgainJustBeforeDeleting(t *testing.T) {
 	})
 }
 
+func TestProtectingADrainingNodeSavesItsWork(t *testing.T) {
+	onBothCloudsWithEach(t, map[string]string{"node": "node", "server": "server"}, func(t *testing.T, r *rig, kind string) {
+		r.set(keys{"node_filter_ignore_drain": "true"})
+		s := r.seed(1)[0]
+		work := r.runBatch(s)
+		r.mustScale(0)
+		r.tick(time.Minute)
+		protections[kind](r, s)
+		r.interval = time.Minute
+		r.tick(20 * time.Minute)
+		r.wantServing(s)
+		if running := r.node(s).Running; len(running) != 1 || running[0].ID != work {
+			t.Error("the drain ran on to its deadline, and stopped the work")
+		}
+	})
+}
+
 func (r *rig) atFirstCall(method string, f func()) {
 	f = sync.OnceFunc(f)
 	r.beforeProviderCall(func(called string) {

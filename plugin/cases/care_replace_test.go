@@ -272,3 +272,20 @@ func TestDryRunShowsAllCareAndWritesNothing(t *testing.T) {
 		r.wantNoWrites()
 	})
 }
+
+func TestSwitchingToDryRunStopsAReplacementUntilItIsSwitchedBack(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		old := r.outdated(1)[0]
+		work := r.runBatch(old)
+		r.tickUntil(time.Minute, "it drains", func() bool { return len(r.draining()) == 1 })
+		r.set(keys{"dry-run": "true"})
+		r.tick(time.Second)
+		r.nomad.FinishAllocation(work)
+		r.wantIdle(5 * time.Minute)
+
+		r.set(keys{"dry-run": "false"})
+		r.tick(30 * time.Second)
+		r.wantGone(old)
+		r.wantReady(1)
+	})
+}

@@ -62,6 +62,7 @@ func TestBeginningAReplacement(t *testing.T) {
 		"a percentage":        {all(drifted, also("b c", drifted), budget(config.Amount{Value: 40, Percent: true})), "+y>a +x>b", ""},
 		"a pair takes budget": {all(drifted, also("b", drifted), also("c", booting, succeeds("b"))), "", ""},
 		"so does its drain":   {all(drifted, also("b", ourDrain("drift", drain.DrainRunning, 0)), also("c", succeeds("b"))), "", ""},
+		"a delete that hangs": {all(drifted, also("b", unjoined, succeeds("a"), state(cloud.Deleting))), "+x>a", ""},
 		"scaling comes first": {all(drifted, func(w *world, _ *server) { w.Memory.ScaleWaiting = true }), "", "scale-out"},
 		"no quota":            {all(drifted, full), "", "quota of instances"},
 		"no quota, no use":    {all(repairing, stopped, full), "-a", ""},

@@ -123,12 +123,17 @@ func TestRequireFit(t *testing.T) {
 		return func(w *world) { w.policy.RequireFit, w.policy.Strategy = true, config.Oldest; build(w) }
 	}
 	checkScaling(t, map[string]scaleRow{
-		"off by default":        {func(w *world) { w.add("a b", runs("web", 60)) }, 1, "-b", ""},
-		"no room":               {fitting(func(w *world) { w.add("a b", runs("web", 60)) }), 1, "", "web.main[0]"},
-		"picks count together":  {fitting(func(w *world) { w.add("a b c", runs("web", 40)) }), 1, "-a", "web.main[0]"},
-		"drains take room":      {fitting(func(w *world) { w.add("a b", runs("web", 40)); w.add("c", runs("web", 40), leaving) }), 1, "", "web.main[0]"},
-		"room outside the pool": {fitting(func(w *world) { w.add("a", runs("web", 60)); w.addNode("odd") }), 0, "-a", ""},
-		"system jobs stay put":  {fitting(func(w *world) { w.add("a", runs("system", 60)) }), 0, "-a", ""},
+		"off by default":                    {func(w *world) { w.add("a b", runs("web", 60)) }, 1, "-b", ""},
+		"no room":                           {fitting(func(w *world) { w.add("a b", runs("web", 60)) }), 1, "", "web.main[0]"},
+		"picks count together":              {fitting(func(w *world) { w.add("a b c", runs("web", 40)) }), 1, "-a", "web.main[0]"},
+		"drains take room":                  {fitting(func(w *world) { w.add("a b", runs("web", 40)); w.add("c", runs("web", 40), leaving) }), 1, "", "web.main[0]"},
+		"room outside the pool":             {fitting(func(w *world) { w.add("a", runs("web", 60)); w.addNode("odd") }), 0, "-a", ""},
+		"system jobs stay put":              {fitting(func(w *world) { w.add("a", runs("system", 60)) }), 0, "-a", ""},
+		"no room on a server that is going": {fitting(func(w *world) { w.add("a", runs("web", 60)); w.add("b", state(cloud.Deleting)) }), 0, "", "web.main[0]"},
+		"no room on one that is about to drain": {fitting(func(w *world) {
+			w.add("a", runs("web", 60))
+			w.Memory.Underway = map[string]plan.Underway{w.add("b").ID: {Reason: plan.ScaleIn}}
+		}), 0, "", "web.main[0]"},
 		"fit before zones": {fitting(func(w *world) {
 			w.policy.Pool.SpreadZones = true
 			w.add("a b", runs("db", 80))
