@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -12,12 +13,15 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/e2e/harness"
 )
 
+var buildArchive = sync.OnceValue(func() error {
+	return runMake("dist", "VERSION=e2e", "DIST_DIR="+scratch, "PLATFORMS="+runtime.GOOS+"/"+runtime.GOARCH)
+})
+
 // archive returns the path of what `make dist` builds for this machine.
 func (s *stack) archive() string {
 	s.Helper()
-	dir := s.TempDir()
-	s.must(runMake("dist", "VERSION=e2e", "DIST_DIR="+dir, "PLATFORMS="+runtime.GOOS+"/"+runtime.GOARCH))
-	return filepath.Join(dir, "nomad-cloud-target_e2e_"+runtime.GOOS+"_"+runtime.GOARCH+".tar.gz")
+	s.must(buildArchive())
+	return filepath.Join(scratch, "nomad-cloud-target_e2e_"+runtime.GOOS+"_"+runtime.GOARCH+".tar.gz")
 }
 
 // publicDir returns a directory with a short path, which every user can enter.

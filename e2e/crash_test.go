@@ -16,6 +16,7 @@ import (
 	"path/filepath"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 	goplugin "github.com/hashicorp/go-plugin"
@@ -36,6 +37,9 @@ func TestKilledAtEachWrite(t *testing.T) {
 	onEachCloud(t, func(s *stack, c *harness.Cloud) {
 		r := newCrashRig(s, c)
 		r.scale(1, 0)
+		// The oldest node goes each time, and the work is always on that one.
+		web := harness.Service{Name: "web", Count: 1, MemoryMB: 64, StopTime: time.Second}
+		s.run(web)
 		killed := map[sim.Op]bool{}
 		for n, more := 1, true; more; n++ {
 			more = false
@@ -43,6 +47,7 @@ func TestKilledAtEachWrite(t *testing.T) {
 				if op := r.scale(count, n); op != "" {
 					killed[op], more = true, true
 				}
+				s.awaitRunning(web)
 			}
 		}
 		for _, op := range []sim.Op{
@@ -85,7 +90,7 @@ func newCrashRig(s *stack, c *harness.Cloud) *crashRig {
 	s.must(os.WriteFile(template, []byte(c.Example(templateFile)), 0o600))
 	r.policy = map[string]string{
 		"pool_name": "workers", "name_prefix": "worker-", "node_class": workerClass, "node_meta": "team=web",
-		"stop_first": "true", "node_purge": "true", "user_data_template": template,
+		"stop_first": "true", "node_purge": "true", "node_selector_strategy": "oldest_create_index", "user_data_template": template,
 		"user_data_vars": "nomad_server=unused.invalid,datacenter=dc1,node_class=" + workerClass,
 	}
 	maps.Copy(r.policy, c.Policy())

@@ -13,36 +13,37 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/e2e/harness"
 )
 
-var agentBinary, pluginDir string
+var agentBinary, scratch, pluginDir string
 
 func TestMain(m *testing.M) {
 	// These tests mostly wait, so more can run at once than there are processors. The command line still wins.
 	flag.Set("test.parallel", "4")
 	flag.Parse()
-	if !testing.Short() {
-		cleanUp, err := prepare()
-		defer cleanUp()
-		if err != nil {
-			cleanUp()
-			fmt.Fprintln(os.Stderr, err)
-			os.Exit(1)
-		}
+	if testing.Short() {
+		m.Run()
+		return
 	}
-	m.Run()
+	err := prepare()
+	if err == nil {
+		m.Run()
+	}
+	os.RemoveAll(scratch)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
 }
 
 // prepare installs the plugin as an operator would.
-func prepare() (cleanUp func(), err error) {
-	dir, err := os.MkdirTemp("", "e2e")
-	cleanUp = func() { os.RemoveAll(dir) }
-	if err != nil {
-		return cleanUp, err
-	}
+func prepare() (err error) {
 	if agentBinary, err = harness.FindAgent(); err != nil {
-		return cleanUp, err
+		return err
 	}
-	pluginDir = filepath.Join(dir, "plugins")
-	return cleanUp, runMake("install", "PLUGIN_DIR="+pluginDir, "BINARY="+filepath.Join(dir, "nomad-cloud-target"))
+	if scratch, err = os.MkdirTemp("", "e2e"); err != nil {
+		return err
+	}
+	pluginDir = filepath.Join(scratch, "plugins")
+	return runMake("install", "PLUGIN_DIR="+pluginDir, "BINARY="+filepath.Join(scratch, "nomad-cloud-target"))
 }
 
 func runMake(args ...string) error {
