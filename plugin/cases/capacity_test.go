@@ -13,29 +13,25 @@ import (
 )
 
 func TestFailingZoneIsPassedOverRestsAndIsTriedAgain(t *testing.T) {
-	for name, fault := range map[string]cloudtest.ZoneFault{"no valid host": cloudtest.ZoneFull, "spawns fail": cloudtest.ZoneSpawnFails} {
-		t.Run(name, func(t *testing.T) {
-			onBothClouds(t, func(t *testing.T, r *rig) {
-				zone := r.cloud.Zones()[1]
-				r.cloud.SetZoneFault(zone, fault)
-				call := r.beginScale(6)
-				if err := call.wait(); err != nil || call.took > 30*time.Second {
-					t.Errorf("Scale = %v after %s", err, call.took)
-				}
-				r.wantZones(3, 0, 3)
-				r.wantSize(6)
-				r.wantLogged("[WARN]", "launch failed", zone, "fault=")
+	onBothCloudsWithEach(t, map[string]cloudtest.ZoneFault{"no valid host": cloudtest.ZoneFull, "spawns fail": cloudtest.ZoneSpawnFails}, func(t *testing.T, r *rig, fault cloudtest.ZoneFault) {
+		zone := r.cloud.Zones()[1]
+		r.cloud.SetZoneFault(zone, fault)
+		call := r.beginScale(6)
+		if err := call.wait(); err != nil || call.took > 30*time.Second {
+			t.Errorf("Scale = %v after %s", err, call.took)
+		}
+		r.wantZones(3, 0, 3)
+		r.wantSize(6)
+		r.wantLogged("[WARN]", "launch failed", zone, "fault=")
 
-				r.cloud.SetZoneFault(zone, cloudtest.ZoneHealthy)
-				r.mustScale(8)
-				r.wantZones(4, 0, 4)
-				pass(5 * time.Minute)
-				r.grow(10)
-				r.wantZones(4, 2, 4)
-				r.wantNothingLeftBehind()
-			})
-		})
-	}
+		r.cloud.SetZoneFault(zone, cloudtest.ZoneHealthy)
+		r.mustScale(8)
+		r.wantZones(4, 0, 4)
+		pass(5 * time.Minute)
+		r.grow(10)
+		r.wantZones(4, 2, 4)
+		r.wantNothingLeftBehind()
+	})
 }
 
 func TestUnavailableZoneGetsNoCreates(t *testing.T) {
@@ -157,24 +153,20 @@ func TestFiftyFailedLaunchesLeaveNothingBehind(t *testing.T) {
 }
 
 func TestServerThatCannotBeAttachedIsRemovedWithAllItHad(t *testing.T) {
-	for name, allowed := range map[string]int{"at once": 0, "after one step": 1} {
-		t.Run(name, func(t *testing.T) {
-			onBothClouds(t, func(t *testing.T, r *rig) {
-				r.attachEverything()
-				refuse := always(sim.Fault{Status: http.StatusBadRequest, Body: `{"message": "No route to the external network"}`}, sim.OpAttach)
-				r.cloud.Wire().Intercept(func(request sim.Request) sim.Fault {
-					if len(r.cloud.Wire().Requests(sim.OpAttach)) <= allowed {
-						return sim.Fault{}
-					}
-					return refuse(request)
-				})
-				r.wantError(r.scale(1), "No route to the external network")
-				r.tick(20 * time.Second)
-				r.wantSize(0)
-				r.wantNothingLeftBehind()
-			})
+	onBothCloudsWithEach(t, map[string]int{"at once": 0, "after one step": 1}, func(t *testing.T, r *rig, allowed int) {
+		r.attachEverything()
+		refuse := always(sim.Fault{Status: http.StatusBadRequest, Body: `{"message": "No route to the external network"}`}, sim.OpAttach)
+		r.cloud.Wire().Intercept(func(request sim.Request) sim.Fault {
+			if len(r.cloud.Wire().Requests(sim.OpAttach)) <= allowed {
+				return sim.Fault{}
+			}
+			return refuse(request)
 		})
-	}
+		r.wantError(r.scale(1), "No route to the external network")
+		r.tick(20 * time.Second)
+		r.wantSize(0)
+		r.wantNothingLeftBehind()
+	})
 }
 
 func TestAddressThatSomeoneElseMadeStays(t *testing.T) {

@@ -47,61 +47,49 @@ func TestStrategyEmptyTakesOnlyNodesThatRunNothing(t *testing.T) {
 }
 
 func TestStrategyEmptyKeepsANodeOnWhichWorkLandsAfterTheChoice(t *testing.T) {
-	for name, moment := range map[string]sim.Op{"as the server is marked": sim.OpMark, "as the drain is sent": sim.OpDrain} {
-		t.Run(name, func(t *testing.T) {
-			onBothClouds(t, func(t *testing.T, r *rig) {
-				r.set(keys{"node_selector_strategy": "empty"})
-				s := r.grow(1)[0]
-				land := once(moment, func() { r.runBatch(s) })
-				r.cloud.Wire().Intercept(land)
-				r.nomad.Wire().Intercept(land)
-				r.wantNoOp(r.scale(0), s.Name)
-				r.tick(time.Minute)
-				r.wantServing(s)
-				if running := r.node(s).Running; len(running) != 1 || running[0].Stopping {
-					t.Errorf("the batch job did not run on: %+v", running)
-				}
-			})
-		})
-	}
+	onBothCloudsWithEach(t, map[string]sim.Op{"as the server is marked": sim.OpMark, "as the drain is sent": sim.OpDrain}, func(t *testing.T, r *rig, moment sim.Op) {
+		r.set(keys{"node_selector_strategy": "empty"})
+		s := r.grow(1)[0]
+		land := once(moment, func() { r.runBatch(s) })
+		r.cloud.Wire().Intercept(land)
+		r.nomad.Wire().Intercept(land)
+		r.wantNoOp(r.scale(0), s.Name)
+		r.tick(time.Minute)
+		r.wantServing(s)
+		if running := r.node(s).Running; len(running) != 1 || running[0].Stopping {
+			t.Errorf("the batch job did not run on: %+v", running)
+		}
+	})
 }
 
 func TestServerThatNeverJoinedGoesFirst(t *testing.T) {
-	for name, age := range map[string]time.Duration{"still booting": 0, "overdue": time.Hour} {
-		t.Run(name, func(t *testing.T) {
-			onBothClouds(t, func(t *testing.T, r *rig) {
-				r.add(cloudtest.Machine{}, neverJoins)
-				joined := r.add(cloudtest.Machine{})
-				pass(age)
-				r.mustScale(1)
-				r.wantServers(joined)
-				r.wantRequests(0, sim.OpDrain)
-			})
-		})
-	}
+	onBothCloudsWithEach(t, map[string]time.Duration{"still booting": 0, "overdue": time.Hour}, func(t *testing.T, r *rig, age time.Duration) {
+		r.add(cloudtest.Machine{}, neverJoins)
+		joined := r.add(cloudtest.Machine{})
+		pass(age)
+		r.mustScale(1)
+		r.wantServers(joined)
+		r.wantRequests(0, sim.OpDrain)
+	})
 }
 
 func TestBrokenServerIsCountedBlocksNothingAndGoesFirst(t *testing.T) {
-	for name, breakIt := range map[string]func(*rig, server){
+	onBothCloudsWithEach(t, map[string]func(*rig, server){
 		"stopped":   func(r *rig, s server) { r.setStateByHand(s, cloud.Stopped) },
 		"in error":  func(r *rig, s server) { r.setStateByHand(s, cloud.Errored) },
 		"node down": func(r *rig, s server) { r.nomad.PowerOff(s.node) },
-	} {
-		t.Run(name, func(t *testing.T) {
-			onBothClouds(t, func(t *testing.T, r *rig) {
-				// The broken one is in the emptiest zone, and is not the strategy's choice.
-				broken := r.add(cloudtest.Machine{Zone: r.cloud.Zones()[1]})
-				one, other := r.add(cloudtest.Machine{}), r.add(cloudtest.Machine{})
-				r.tick(10 * time.Second)
-				breakIt(r, broken)
-				r.tick(time.Minute)
-				r.wantReady(3)
-				r.wantLoggedOnce("[WARN]", broken.Name, "unhealthy")
-				r.mustScale(2)
-				r.wantServers(one, other)
-			})
-		})
-	}
+	}, func(t *testing.T, r *rig, breakIt func(*rig, server)) {
+		// The broken one is in the emptiest zone, and is not the strategy's choice.
+		broken := r.add(cloudtest.Machine{Zone: r.cloud.Zones()[1]})
+		one, other := r.add(cloudtest.Machine{}), r.add(cloudtest.Machine{})
+		r.tick(10 * time.Second)
+		breakIt(r, broken)
+		r.tick(time.Minute)
+		r.wantReady(3)
+		r.wantLoggedOnce("[WARN]", broken.Name, "unhealthy")
+		r.mustScale(2)
+		r.wantServers(one, other)
+	})
 }
 
 func TestScaleInKeepsZonesEven(t *testing.T) {
@@ -132,25 +120,21 @@ func TestScaleInTakesFromTheFullestZoneOnlyIfAsked(t *testing.T) {
 }
 
 func TestNeverPicked(t *testing.T) {
-	for name, shield := range map[string]func(*rig, server){
+	onBothCloudsWithEach(t, map[string]func(*rig, server){
 		"the agent's own node": func(r *rig, s server) { r.env["NOMAD_ALLOC_ID"] = r.run(s, nomadsim.JobSpec{}) },
 		"a protected node":     func(r *rig, s server) { r.nomad.SetMeta(s.node, "autoscaler.protected", "true") },
 		"a protected server":   func(r *rig, s server) { r.cloud.SetLabel(s.ID, "autoscaler.protected", "true") },
 		"a protected job":      func(r *rig, s server) { r.run(s, nomadsim.JobSpec{Meta: keys{"autoscaler.protected": "true"}}) },
-	} {
-		t.Run(name, func(t *testing.T) {
-			onBothClouds(t, func(t *testing.T, r *rig) {
-				r.set(keys{"node_selector_strategy": "oldest_create_index"})
-				oldest := r.seed(2)[0]
-				shield(r, oldest)
-				r.mustScale(1)
-				r.wantServers(oldest)
-				r.wantNoOp(r.scale(0), oldest.Name)
-				r.wantServing(oldest)
-				r.wantRequests(1, sim.OpDrain)
-			})
-		})
-	}
+	}, func(t *testing.T, r *rig, shield func(*rig, server)) {
+		r.set(keys{"node_selector_strategy": "oldest_create_index"})
+		oldest := r.seed(2)[0]
+		shield(r, oldest)
+		r.mustScale(1)
+		r.wantServers(oldest)
+		r.wantNoOp(r.scale(0), oldest.Name)
+		r.wantServing(oldest)
+		r.wantRequests(1, sim.OpDrain)
+	})
 }
 
 func TestLockedServerIsNeverPicked(t *testing.T) {
@@ -166,19 +150,15 @@ func TestLockedServerIsNeverPicked(t *testing.T) {
 }
 
 func TestScaleInRefusesWhenTheTokenCannotSeeAllWork(t *testing.T) {
-	for name, token := range map[string]nomadsim.Token{"no read-job": {NoReadJob: true}, "one namespace hidden": {DeniedNamespace: "billing"}} {
-		t.Run(name, func(t *testing.T) {
-			onBothClouds(t, func(t *testing.T, r *rig) {
-				r.run(r.seed(2)[1], nomadsim.JobSpec{Namespace: "billing"})
-				r.nomad.SetToken(token)
-				r.wantReady(2)
-				r.wantError(r.scale(1), "read-job")
-				r.wantSize(2)
-				r.wantRequests(0, sim.OpDrain)
-				r.mustScale(3)
-			})
-		})
-	}
+	onBothCloudsWithEach(t, map[string]nomadsim.Token{"no read-job": {NoReadJob: true}, "one namespace hidden": {DeniedNamespace: "billing"}}, func(t *testing.T, r *rig, token nomadsim.Token) {
+		r.run(r.seed(2)[1], nomadsim.JobSpec{Namespace: "billing"})
+		r.nomad.SetToken(token)
+		r.wantReady(2)
+		r.wantError(r.scale(1), "read-job")
+		r.wantSize(2)
+		r.wantRequests(0, sim.OpDrain)
+		r.mustScale(3)
+	})
 }
 
 func TestScaleInNamesTheMissingRightToDrain(t *testing.T) {

@@ -17,23 +17,25 @@ import (
 func killedAtEachWrite(t *testing.T, prepare func(*rig), wanted int, check func(*testing.T, *rig)) {
 	const fewestWrites = 4
 	for _, kind := range []cloudKind{nova, exo} {
-		n := 0
-		for died := true; died; {
-			n, died = n+1, false
-			t.Run(fmt.Sprintf("%s/write %d", kind.driver().Name, n), func(t *testing.T) {
-				on(t, kind, func(t *testing.T, r *rig) {
-					r.attachEverything()
-					prepare(r)
-					r.dieAtWrite(n)
-					<-r.beginScale(wanted).done
-					if died = r.process.dead.Load(); !died && n <= fewestWrites {
-						t.Fatalf("Scale ended after only %d writes", n-1)
-					}
-					r.restart()
-					check(t, r)
+		t.Run(kind.driver().Name, func(t *testing.T) {
+			t.Parallel()
+			for n, died := 1, true; died; n++ {
+				died = false
+				t.Run(fmt.Sprint("write ", n), func(t *testing.T) {
+					underFakeClock(t, kind, func(t *testing.T, r *rig) {
+						r.attachEverything()
+						prepare(r)
+						r.dieAtWrite(n)
+						<-r.beginScale(wanted).done
+						if died = r.process.dead.Load(); !died && n <= fewestWrites {
+							t.Fatalf("Scale ended after only %d writes", n-1)
+						}
+						r.restart()
+						check(t, r)
+					})
 				})
-			})
-		}
+			}
+		})
 	}
 }
 
@@ -125,6 +127,20 @@ func TestUndoKilledAtAnyWriteLeavesNoNodeIneligible(t *testing.T) {
 		r.drive(1, time.Minute)
 		r.wantSize(1)
 		r.wantRequests(1, sim.OpCreate)
+		r.wantAllAttached()
+		r.wantNothingLeftBehind()
+	})
+}
+
+func TestRefusedDeleteKilledAtAnyWriteEndsWithTheServerInService(t *testing.T) {
+	prepare := func(r *rig) {
+		r.config["action_timeout"] = "5s"
+		r.set(keys{"stop_first": "true"})
+		r.cloud.Wire().Intercept(refuseDeletes(r.grow(1)[0]))
+	}
+	killedAtEachWrite(t, prepare, 0, func(t *testing.T, r *rig) {
+		r.tick(70 * time.Second)
+		r.wantReady(1)
 		r.wantAllAttached()
 		r.wantNothingLeftBehind()
 	})

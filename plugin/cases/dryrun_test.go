@@ -56,13 +56,14 @@ func TestDryRunResolvesAndRendersForReal(t *testing.T) {
 func TestWorkerWritesNothingInADryRun(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, r *rig) {
 		r.attachEverything()
-		servers := r.grow(2)
-		r.deleteByHand(servers[1])
-		allocation := r.runBatch(servers[0])
+		servers := r.grow(3)
+		r.deleteByHand(servers[2])
+		one, other := r.runBatch(servers[0]), r.runBatch(servers[1])
 		r.beginScale(0)
 		pass(5 * time.Second)
 		r.kill()
-		r.nomad.FinishAllocation(allocation)
+		r.nomad.FinishAllocation(one)
+		r.nomad.FinishAllocation(other)
 		r.cloud.SetLabel(r.seed(1)[0].ID, "na_retiring", "v-scale-in")
 		r.add(cloudtest.Machine{Labels: keys{"na_launch": "v-token", "na_unattached": "v-true"}}, neverJoins)
 
@@ -82,31 +83,27 @@ func TestWorkerWritesNothingInADryRun(t *testing.T) {
 }
 
 func TestTurningDryRunOnMidDrainStopsAllWritesUntilItIsOff(t *testing.T) {
-	for name, reload := range map[string]bool{"the policy alone changes": false, "after a reload": true} {
-		t.Run(name, func(t *testing.T) {
-			onBothClouds(t, func(t *testing.T, r *rig) {
-				s := r.seed(1)[0]
-				allocation := r.runBatch(s)
-				call := r.beginScale(0)
-				r.tick(20 * time.Second)
-				if reload {
-					r.reload(nil)
-				}
-				r.set(keys{"dry-run": "true"})
-				r.forgetRequests()
-				r.status()
-				r.nomad.FinishAllocation(allocation)
-				r.wantError(call.wait(), "dry run")
-				r.tick(2 * time.Minute)
-				r.wantNoWrites()
-				r.wantServers(s)
+	onBothCloudsWithEach(t, map[string]bool{"the policy alone changes": false, "after a reload": true}, func(t *testing.T, r *rig, reload bool) {
+		s := r.seed(1)[0]
+		allocation := r.runBatch(s)
+		call := r.beginScale(0)
+		r.tick(20 * time.Second)
+		if reload {
+			r.reload(nil)
+		}
+		r.set(keys{"dry-run": "true"})
+		r.forgetRequests()
+		r.status()
+		r.nomad.FinishAllocation(allocation)
+		r.wantError(call.wait(), "dry run")
+		r.tick(2 * time.Minute)
+		r.wantNoWrites()
+		r.wantServers(s)
 
-				r.set(keys{"dry-run": "false"})
-				r.tick(30 * time.Second)
-				r.wantSize(0)
-			})
-		})
-	}
+		r.set(keys{"dry-run": "false"})
+		r.tick(30 * time.Second)
+		r.wantSize(0)
+	})
 }
 
 func TestTurningDryRunOnMidLaunchStopsAllWrites(t *testing.T) {

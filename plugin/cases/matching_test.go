@@ -103,26 +103,22 @@ func TestNamesakesThatCannotBeToldApartBothStay(t *testing.T) {
 }
 
 func TestServerThatJoinedWithAnotherClassIsWarnedOfAndDrainedFirst(t *testing.T) {
-	for name, shape := range map[string]func(cloudtest.Machine, *guest){"with its address": func(cloudtest.Machine, *guest) {}, "by name alone": noAddress} {
-		t.Run(name, func(t *testing.T) {
-			onBothClouds(t, func(t *testing.T, r *rig) {
-				r.set(keys{"join_timeout": "1m"})
-				r.grow(1)
-				r.guestsAre(func(m cloudtest.Machine, g *guest) { shape(m, g); g.Class = "gpu" })
-				stray := r.grow(2)[1]
-				r.run(stray, nomadsim.JobSpec{StopTakes: 10 * time.Second})
-				r.tick(3 * time.Minute)
-				r.wantLoggedOnce("[WARN]", stray.Name, "gpu")
-				r.wantRequests(2, sim.OpCreate)
-				// Refusing is as safe as draining, and the rig fails the test if it does neither.
-				if err := r.scale(0); err == nil {
-					r.wantSize(0)
-				} else {
-					r.wantError(err, stray.Name)
-				}
-			})
-		})
-	}
+	onBothCloudsWithEach(t, map[string]func(cloudtest.Machine, *guest){"with its address": func(cloudtest.Machine, *guest) {}, "by name alone": noAddress}, func(t *testing.T, r *rig, shape func(cloudtest.Machine, *guest)) {
+		r.set(keys{"join_timeout": "1m"})
+		r.grow(1)
+		r.guestsAre(func(m cloudtest.Machine, g *guest) { shape(m, g); g.Class = "gpu" })
+		stray := r.grow(2)[1]
+		r.run(stray, nomadsim.JobSpec{StopTakes: 10 * time.Second})
+		r.tick(3 * time.Minute)
+		r.wantLoggedOnce("[WARN]", stray.Name, "gpu")
+		r.wantRequests(2, sim.OpCreate)
+		// Refusing is as safe as draining, and the rig fails the test if it does neither.
+		if err := r.scale(0); err == nil {
+			r.wantSize(0)
+		} else {
+			r.wantError(err, stray.Name)
+		}
+	})
 }
 
 func TestStaleDownNodesUseUpNoRemovals(t *testing.T) {
@@ -141,29 +137,25 @@ func TestStaleDownNodesUseUpNoRemovals(t *testing.T) {
 }
 
 func TestNewServerIsNotMistakenForTheRetiredOneWhoseNameAndAddressItHas(t *testing.T) {
-	for name, gap := range map[string]time.Duration{"before the old node is down": 0, "after": time.Minute} {
-		t.Run(name, func(t *testing.T) {
-			onBothClouds(t, func(t *testing.T, r *rig) {
-				r.set(keys{"node_purge": "false"})
-				twin := cloudtest.Machine{Name: "worker", Address: netip.MustParseAddr("10.0.0.200")}
-				r.add(twin)
-				r.mustScale(0)
-				pass(gap)
-				heir := r.add(twin, func(_ cloudtest.Machine, g *guest) { g.after = 45 * time.Second })
-				r.wantReady(1)
-				r.tick(time.Minute)
-				r.restart()
-				r.tick(time.Minute)
-				r.wantReady(1)
-				heir = r.serverOf(heir.Machine)
-				r.wantServing(heir)
+	onBothCloudsWithEach(t, map[string]time.Duration{"before the old node is down": 0, "after": time.Minute}, func(t *testing.T, r *rig, gap time.Duration) {
+		r.set(keys{"node_purge": "false"})
+		twin := cloudtest.Machine{Name: "worker", Address: netip.MustParseAddr("10.0.0.200")}
+		r.add(twin)
+		r.mustScale(0)
+		pass(gap)
+		heir := r.add(twin, func(_ cloudtest.Machine, g *guest) { g.after = 45 * time.Second })
+		r.wantReady(1)
+		r.tick(time.Minute)
+		r.restart()
+		r.tick(time.Minute)
+		r.wantReady(1)
+		heir = r.serverOf(heir.Machine)
+		r.wantServing(heir)
 
-				r.run(heir, nomadsim.JobSpec{StopTakes: 10 * time.Second})
-				r.mustScale(0)
-				r.wantSize(0)
-			})
-		})
-	}
+		r.run(heir, nomadsim.JobSpec{StopTakes: 10 * time.Second})
+		r.mustScale(0)
+		r.wantSize(0)
+	})
 }
 
 func TestOnlyServersWithThePoolsOwnMarkAreCountedOrTouched(t *testing.T) {

@@ -97,7 +97,7 @@ func TestRetryAfterIsObeyed(t *testing.T) {
 }
 
 func TestBriefOutagesAreRetriedWithinOneScale(t *testing.T) {
-	for _, op := range []sim.Op{sim.OpLookup, sim.OpList, sim.OpMark, sim.OpDelete, sim.OpNodes, sim.OpAllocs, sim.OpDrain} {
+	for _, op := range []sim.Op{sim.OpLookup, sim.OpList, sim.OpMark, sim.OpDelete, sim.OpNodes, sim.OpAllocs} {
 		t.Run(string(op), func(t *testing.T) {
 			onBothClouds(t, func(t *testing.T, r *rig) {
 				fail := first(2, unavailable, op)
@@ -114,9 +114,21 @@ func TestBriefOutagesAreRetriedWithinOneScale(t *testing.T) {
 	}
 }
 
+func TestDrainThatNomadRefusesForAWhileIsSentByALaterScale(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		r.seed(2)
+		r.nomad.Wire().Intercept(first(2, unavailable, sim.OpDrain))
+		r.drive(1, 3*time.Minute)
+		r.wantError(r.results[0], "503")
+		r.wantSize(1)
+		r.wantNothingLeftBehind()
+	})
+}
+
 func TestExpiredTokenIsRenewed(t *testing.T) {
 	on(t, nova, func(t *testing.T, r *rig) {
 		simulator := r.cloud.(*novasim.Sim)
+		r.cloud.Wire().SetLatency(50 * time.Millisecond)
 		r.cloud.Wire().Intercept(once(sim.OpCreate, simulator.ExpireTokens))
 		r.grow(8)
 		r.wantSize(8)
@@ -186,26 +198,22 @@ func TestOutageAtStartPasses(t *testing.T) {
 }
 
 func TestFailedListingIsNeverAnEmptyPool(t *testing.T) {
-	for name, fault := range map[string]sim.Fault{
+	onBothCloudsWithEach(t, map[string]sim.Fault{
 		"503": unavailable, "404": {Status: http.StatusNotFound, Body: `{"message": "Not found"}`},
 		"an empty object": {Status: http.StatusOK, Body: `{}`}, "no body": {Status: http.StatusOK},
 		"a proxy's page": {Status: http.StatusOK, Body: `<html>Maintenance</html>`},
-	} {
-		t.Run(name, func(t *testing.T) {
-			onBothClouds(t, func(t *testing.T, r *rig) {
-				r.attachEverything()
-				r.set(keys{"min_size": "2"})
-				r.grow(2)
-				r.restart()
-				r.forgetRequests()
-				r.cloud.Wire().Intercept(always(fault, sim.OpList))
-				r.tick(30 * time.Second)
-				r.wantNotReady()
-				r.wantError(r.scale(3))
-				r.wantNoWrites()
-			})
-		})
-	}
+	}, func(t *testing.T, r *rig, fault sim.Fault) {
+		r.attachEverything()
+		r.set(keys{"min_size": "2"})
+		r.grow(2)
+		r.restart()
+		r.forgetRequests()
+		r.cloud.Wire().Intercept(always(fault, sim.OpList))
+		r.tick(30 * time.Second)
+		r.wantNotReady()
+		r.wantError(r.scale(3))
+		r.wantNoWrites()
+	})
 }
 
 func TestServerMissingFromAListingIsNotGoneUntilAReadAgrees(t *testing.T) {
@@ -287,7 +295,7 @@ func TestCloudOutageInTheMiddleOfAScalePasses(t *testing.T) {
 }
 
 func TestBrokenPoolSlowsNoOther(t *testing.T) {
-	for name, breakIt := range map[string]func(*rig) (wanted int64){
+	onBothCloudsWithEach(t, map[string]func(*rig) (wanted int64){
 		"its drains hang": func(r *rig) int64 {
 			for _, s := range r.seed(20) {
 				r.runBatch(s)
@@ -299,24 +307,20 @@ func TestBrokenPoolSlowsNoOther(t *testing.T) {
 			return 4
 		},
 		"it has a wrong name": func(r *rig) int64 { r.set(keys{r.imageKey: "no-such-image"}); return 4 },
-	} {
-		t.Run(name, func(t *testing.T) {
-			onBothClouds(t, func(t *testing.T, r *rig) {
-				healthy := with(r.policy, keys{"pool_name": "healthy", "name_prefix": "healthy-"})
-				r.beginAction(sdk.ScalingAction{Count: breakIt(r)})
-				pass(2 * time.Second)
-				r.cloud.Wire().Intercept(nil)
-				r.policy = healthy
-				began := time.Now()
-				r.wantReady(0)
-				r.mustScale(2)
-				r.wantReady(2)
-				if took := time.Since(began); took > 2*bootTime {
-					t.Errorf("the healthy pool took %s", took)
-				}
-			})
-		})
-	}
+	}, func(t *testing.T, r *rig, breakIt func(*rig) (wanted int64)) {
+		healthy := with(r.policy, keys{"pool_name": "healthy", "name_prefix": "healthy-"})
+		r.beginAction(sdk.ScalingAction{Count: breakIt(r)})
+		pass(2 * time.Second)
+		r.cloud.Wire().Intercept(nil)
+		r.policy = healthy
+		began := time.Now()
+		r.wantReady(0)
+		r.mustScale(2)
+		r.wantReady(2)
+		if took := time.Since(began); took > 2*bootTime {
+			t.Errorf("the healthy pool took %s", took)
+		}
+	})
 }
 
 func TestErrorsNeverMakeTheAgentThinkThePluginDead(t *testing.T) {

@@ -56,31 +56,27 @@ func TestVetoedNodeIsSparedAndAnotherGoes(t *testing.T) {
 }
 
 func TestNodeMadeEligibleAfterItsDrainIsNotDeleted(t *testing.T) {
-	for name, veto := range map[string]func(*rig, server){
+	onBothCloudsWithEach(t, map[string]func(*rig, server){
 		"and left so": func(r *rig, s server) { r.nomad.SetEligible(s.node, true) },
 		"and then ineligible again": func(r *rig, s server) {
 			r.nomad.SetEligible(s.node, true)
 			r.nomad.SetEligible(s.node, false)
 		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			onBothClouds(t, func(t *testing.T, r *rig) {
-				s := r.seed(1)[0]
-				allocation := r.run(s, nomadsim.JobSpec{Type: nomadsim.System, StopTakes: nomadsim.Never})
-				r.drive(0, 20*time.Second)
-				if r.node(s).Drain != drain.DrainComplete {
-					t.Fatalf("the drain is not complete: %+v", r.node(s))
-				}
-				r.kill()
-				veto(r, s)
-				r.nomad.FinishAllocation(allocation)
-				r.forgetRequests()
-				r.drive(0, 3*time.Minute)
-				r.wantReady(1)
-				r.wantRequests(0, sim.OpDrain, sim.OpDelete)
-			})
-		})
-	}
+	}, func(t *testing.T, r *rig, veto func(*rig, server)) {
+		s := r.seed(1)[0]
+		allocation := r.run(s, nomadsim.JobSpec{Type: nomadsim.System, StopTakes: nomadsim.Never})
+		r.drive(0, 20*time.Second)
+		if r.node(s).Drain != drain.DrainComplete {
+			t.Fatalf("the drain is not complete: %+v", r.node(s))
+		}
+		r.kill()
+		veto(r, s)
+		r.nomad.FinishAllocation(allocation)
+		r.forgetRequests()
+		r.drive(0, 3*time.Minute)
+		r.wantReady(1)
+		r.wantRequests(0, sim.OpDrain, sim.OpDelete)
+	})
 }
 
 func TestVetoAsTheServerLeavesItsLoadBalancerPutsItBack(t *testing.T) {
@@ -169,7 +165,7 @@ func TestHeldNodeIsCountedAndPickedAsThePolicySays(t *testing.T) {
 }
 
 func TestHeldNodeThatIsPickedAndGivenBackStaysIneligible(t *testing.T) {
-	for name, pickAndGiveBack := range map[string]func(*rig, server){
+	onBothCloudsWithEach(t, map[string]func(*rig, server){
 		"its delete is refused": func(r *rig, s server) {
 			r.cloud.Wire().Intercept(refuseDeletes(s))
 			_ = r.scale(0)
@@ -186,19 +182,15 @@ func TestHeldNodeThatIsPickedAndGivenBackStaysIneligible(t *testing.T) {
 			r.mustScale(0)
 			r.mustScale(1)
 		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			onBothClouds(t, func(t *testing.T, r *rig) {
-				s := r.seed(1)[0]
-				r.nomad.SetEligible(s.node, false)
-				pickAndGiveBack(r, s)
-				r.tick(time.Minute)
-				if node := r.node(s); node.Drain == "" || !r.exists(s) || node.Eligible {
-					t.Errorf("want it drained, kept and still ineligible; exists: %t, node: %+v", r.exists(s), node)
-				}
-			})
-		})
-	}
+	}, func(t *testing.T, r *rig, pickAndGiveBack func(*rig, server)) {
+		s := r.seed(1)[0]
+		r.nomad.SetEligible(s.node, false)
+		pickAndGiveBack(r, s)
+		r.tick(time.Minute)
+		if node := r.node(s); node.Drain == "" || !r.exists(s) || node.Eligible {
+			t.Errorf("want it drained, kept and still ineligible; exists: %t, node: %+v", r.exists(s), node)
+		}
+	})
 }
 
 func TestUndoingARetirementUnsetsItsTags(t *testing.T) {

@@ -71,24 +71,20 @@ func TestServerIsNeitherStoppedNorItsNodePurgedUnasked(t *testing.T) {
 }
 
 func TestDeletionWaitsForATaskThatOutlivesTheDrain(t *testing.T) {
-	for name, jobType := range map[string]nomadsim.JobType{"stopped by the deadline": nomadsim.Batch, "a system job": nomadsim.System} {
-		t.Run(name, func(t *testing.T) {
-			onBothClouds(t, func(t *testing.T, r *rig) {
-				r.set(keys{"node_drain_deadline": "20s"})
-				s := r.seed(1)[0]
-				r.run(s, nomadsim.JobSpec{Type: jobType, StopTakes: 2 * time.Minute})
-				call := r.beginScale(0)
-				r.tick(time.Minute)
-				if node := r.node(s); node.Drain != drain.DrainComplete || len(node.Running) != 1 || call.returned() {
-					t.Errorf("want a complete drain with a task still stopping, and Scale waiting: %+v", node)
-				}
-				if err := call.wait(); err != nil {
-					t.Error(err)
-				}
-				r.wantSize(0)
-			})
-		})
-	}
+	onBothCloudsWithEach(t, map[string]nomadsim.JobType{"stopped by the deadline": nomadsim.Batch, "a system job": nomadsim.System}, func(t *testing.T, r *rig, jobType nomadsim.JobType) {
+		r.set(keys{"node_drain_deadline": "20s"})
+		s := r.seed(1)[0]
+		r.run(s, nomadsim.JobSpec{Type: jobType, StopTakes: 2 * time.Minute})
+		call := r.beginScale(0)
+		r.tick(time.Minute)
+		if node := r.node(s); node.Drain != drain.DrainComplete || len(node.Running) != 1 || call.returned() {
+			t.Errorf("want a complete drain with a task still stopping, and Scale waiting: %+v", node)
+		}
+		if err := call.wait(); err != nil {
+			t.Error(err)
+		}
+		r.wantSize(0)
+	})
 }
 
 func TestIgnoredSystemJobsRunUntilTheServerIsDeleted(t *testing.T) {
@@ -309,18 +305,14 @@ func TestNodeIsTaggedAsItRetires(t *testing.T) {
 }
 
 func TestNodeThatCannotBeTaggedIsStillRetired(t *testing.T) {
-	for name, obstruct := range map[string]func(*rig, server){
+	onBothCloudsWithEach(t, map[string]func(*rig, server){
 		"Nomad has no dynamic metadata": func(r *rig, _ server) {
 			r.nomad.Wire().Intercept(always(sim.Fault{Status: http.StatusNotFound}, sim.OpSetMeta, sim.OpReadMeta))
 		},
 		"its client is frozen": func(r *rig, s server) { r.nomad.Freeze(s.node) },
-	} {
-		t.Run(name, func(t *testing.T) {
-			onBothClouds(t, func(t *testing.T, r *rig) {
-				obstruct(r, r.add(cloudtest.Machine{}))
-				r.mustScale(0)
-				r.wantSize(0)
-			})
-		})
-	}
+	}, func(t *testing.T, r *rig, obstruct func(*rig, server)) {
+		obstruct(r, r.add(cloudtest.Machine{}))
+		r.mustScale(0)
+		r.wantSize(0)
+	})
 }

@@ -88,10 +88,11 @@ func (r *rig) powerOff(m cloudtest.Machine) {
 	defer r.mu.Unlock()
 	g := r.guests[m.ID]
 	g.cancelJoin()
-	if node, known := r.nomad.Node(g.nodeID); known && !g.byHand {
+	// A node that was purged may still have had work.
+	node, _ := r.nomad.Node(g.nodeID)
+	if node.Running = r.nomad.PowerOff(g.nodeID); !g.byHand {
 		r.requireNoWork(m, node)
 	}
-	r.nomad.PowerOff(g.nodeID)
 }
 
 // judgeRemoval runs as the plugin asks for a stop or a delete.

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -25,6 +26,12 @@ const (
 
 	bootTime, stopTime, deleteTime = 3 * time.Second, 2 * time.Second, 2 * time.Second
 )
+
+func TestMain(m *testing.M) {
+	// The heap is tiny and short-lived, so the default spends a sixth of the time collecting.
+	debug.SetGCPercent(800)
+	m.Run()
+}
 
 // keys is a target block.
 type keys = map[string]string
@@ -88,8 +95,14 @@ func onBothClouds(t *testing.T, test func(*testing.T, *rig)) {
 	}
 }
 
-// on runs the test on one cloud.
+// on runs the test on one cloud, in parallel with others.
 func on(t *testing.T, kind cloudKind, test func(*testing.T, *rig)) {
+	t.Helper()
+	t.Parallel()
+	underFakeClock(t, kind, test)
+}
+
+func underFakeClock(t *testing.T, kind cloudKind, test func(*testing.T, *rig)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, kind)

@@ -56,7 +56,7 @@ func TestNoSecretReachesALogOrAnError(t *testing.T) {
 			r.fail(r.beginAction(dryRunAction(1)).wait())
 		}
 	}
-	for name, story := range map[string]func(*rig){
+	onBothCloudsWithEach(t, map[string]func(*rig){
 		"an ordinary life": func(r *rig) {
 			r.cloud.SetZoneFault(r.cloud.Zones()[0], cloudtest.ZoneSpawnFails)
 			if s := r.grow(2)[0]; string(s.UserData) != plantedUserData {
@@ -102,17 +102,13 @@ func TestNoSecretReachesALogOrAnError(t *testing.T) {
 		"a template uses a secret as a path": templateFails(`{{file (env "GOSSIP_KEY")}}`),
 		"a template ranges over a secret":    templateFails(`{{range .Vars.join}}{{end}}`),
 		"a template does not parse":          templateFails(`token: hush-literal {{ "hush-quoted" hush-bare }`),
-	} {
-		t.Run(name, func(t *testing.T) {
-			onBothClouds(t, func(t *testing.T, r *rig) {
-				r.plantSecrets()
-				story(r)
-				for _, secret := range []string{planted, r.config[r.secretKey], encoded[20:40]} {
-					if said := r.everythingSaid(secret); len(said) > 0 {
-						t.Errorf("%q is in %q", secret, said[0])
-					}
-				}
-			})
-		})
-	}
+	}, func(t *testing.T, r *rig, story func(*rig)) {
+		r.plantSecrets()
+		story(r)
+		for _, secret := range []string{planted, r.config[r.secretKey], encoded[20:40]} {
+			if said := r.everythingSaid(secret); len(said) > 0 {
+				t.Errorf("%q is in %q", secret, said[0])
+			}
+		}
+	})
 }

@@ -57,26 +57,22 @@ func TestPartitionThatBeginsDuringTheDrainsStopsTheRemovals(t *testing.T) {
 }
 
 func TestPluginPointedAtTheWrongNomadRemovesNothing(t *testing.T) {
-	for name, fill := range map[string]func(*rig) []server{
+	onBothCloudsWithEach(t, map[string]func(*rig) []server{
 		"servers that it saw join": func(r *rig) []server { return r.grow(3) },
 		"servers of os-nova":       func(r *rig) []server { return r.seed(3) },
-	} {
-		t.Run(name, func(t *testing.T) {
-			onBothClouds(t, func(t *testing.T, r *rig) {
-				r.set(eagerRepair)
-				servers := fill(r)
-				other := nomadsim.New(r.network)
-				defer other.Close()
-				r.config["nomad_address"] = other.Address()
-				r.restart()
-				r.tick(3 * time.Minute)
-				r.wantError(r.scale(1), "Nomad address")
-				r.drive(1, 2*time.Minute)
-				r.wantServers(servers...)
-				r.wantNothingLeftBehind()
-			})
-		})
-	}
+	}, func(t *testing.T, r *rig, fill func(*rig) []server) {
+		r.set(eagerRepair)
+		servers := fill(r)
+		other := nomadsim.New(r.network)
+		defer other.Close()
+		r.config["nomad_address"] = other.Address()
+		r.restart()
+		r.tick(3 * time.Minute)
+		r.wantError(r.scale(1), "Nomad address")
+		r.drive(1, 2*time.Minute)
+		r.wantServers(servers...)
+		r.wantNothingLeftBehind()
+	})
 }
 
 func TestNothingIsRemovedWhileNomadDoesNotAnswer(t *testing.T) {
