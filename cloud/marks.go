@@ -22,6 +22,7 @@ const (
 	markZone       = "na_zone"
 	markTemplate   = "na_template"
 	markReplaces   = "na_replaces"
+	markRevision   = "na_revision"
 	markNode       = "na_node"
 	markRetiring   = "na_retiring"
 	markRestart    = "na_restart"
@@ -39,6 +40,7 @@ type Marks struct {
 	Zone       string // the zone asked for, which Nova forgets when a spawn fails
 	Template   string // a hash of the user-data template
 	Replaces   string // the ID of the instance that it succeeds
+	Revision   string // of the policy and image, on a successor
 	Node       string // the ID of the node that it joined as
 	Retiring   string // why we are removing it
 	Restart    bool   // we may have stopped it, so undoing the retirement starts it
@@ -65,7 +67,7 @@ func ParseMarks(labels map[string]string) Marks {
 	value := func(key string) string { return strings.TrimPrefix(labels[key], valuePrefix) }
 	marks := Marks{
 		Launch: value(markLaunch), Zone: value(markZone), Template: value(markTemplate),
-		Replaces: value(markReplaces), Node: value(markNode), Retiring: value(markRetiring),
+		Replaces: value(markReplaces), Revision: value(markRevision), Node: value(markNode), Retiring: value(markRetiring),
 		Unattached: value(markUnattached) == "true", SparedUntil: parseUnix(value(markSpared)),
 		Restart: value(markRestart) == "true", Strikes: parseStrikes(value(markStrikes)),
 	}
@@ -80,7 +82,7 @@ func ParseMarks(labels map[string]string) Marks {
 func (m Marks) Labels() map[string]string {
 	values := map[string]string{
 		markLaunch: m.Launch, markZone: m.Zone, markTemplate: m.Template,
-		markReplaces: m.Replaces, markNode: m.Node, markRetiring: m.Retiring,
+		markReplaces: m.Replaces, markRevision: m.Revision, markNode: m.Node, markRetiring: m.Retiring,
 	}
 	if m.Restart {
 		values[markRestart] = "true"

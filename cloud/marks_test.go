@@ -16,14 +16,14 @@ import (
 var (
 	everyMark = cloud.Marks{
 		Launch: "0b6f7c1e-52d4-4a4e-9d0a-3f1c2b7e8a90", Zone: "ch-gva-2", Template: "9f86d081", Replaces: "1d2e", Node: "v-3f4a",
-		Retiring: "drift", Restart: true, Unattached: true, SparedUntil: time.Unix(1800000000, 0),
+		Revision: "ab12", Retiring: "drift", Restart: true, Unattached: true, SparedUntil: time.Unix(1800000000, 0),
 		Strikes: cloud.Strikes{Count: 2, Revision: "ab_12", At: time.Unix(1700000000, 0)},
 	}
 	// Servers outlive releases, so these strings may never change.
 	everyLabel = map[string]string{
 		"na_launch": "v-0b6f7c1e-52d4-4a4e-9d0a-3f1c2b7e8a90", "na_zone": "v-ch-gva-2", "na_template": "v-9f86d081",
 		"na_replaces": "v-1d2e", "na_node": "v-v-3f4a", "na_retiring": "v-drift", "na_restart": "v-true", "na_unattached": "v-true",
-		"na_spared_until": "v-1800000000", "na_strikes": "v-2_1700000000_ab_12",
+		"na_revision": "v-ab12", "na_spared_until": "v-1800000000", "na_strikes": "v-2_1700000000_ab_12",
 	}
 )
 
@@ -57,10 +57,10 @@ func TestLabelsFitExoscalesAlphabet(t *testing.T) {
 
 func TestMalformedMarksReadAsAbsent(t *testing.T) {
 	for key, values := range map[string][]string{
-		"na_spared_until": {"", "v-", "v-soon", "v-0", "v--5", "v-99999999999999999"},
-		"na_strikes":      {"v-2", "v-2_1700000000", "v-0_1700000000_ab", "v-x_1700000000_ab", "v-2_x_ab"},
-		"na_unattached":   {"v-false", "v-1"},
-		"owner":           {"v-true"},
+		"na_revision": "v-ab12", "na_spared_until": {"", "v-", "v-soon", "v-0", "v--5", "v-99999999999999999"},
+		"na_strikes":    {"v-2", "v-2_1700000000", "v-0_1700000000_ab", "v-x_1700000000_ab", "v-2_x_ab"},
+		"na_unattached": {"v-false", "v-1"},
+		"owner":         {"v-true"},
 	} {
 		for _, value := range values {
 			wantEqual(t, key+" = "+value, cloud.ParseMarks(map[string]string{key: value}), cloud.Marks{})

@@ -46,7 +46,7 @@ type Attacher interface {
 	// Attachments lists those that carry this pool's mark, also of kinds that the policy no longer asks for.
 	// With an owner's ID it lists that instance's alone.
 	Attachments(ctx context.Context, ownerID string) ([]Attachment, error)
-	// Release deletes an attachment. Already gone is success.
+	// Release deletes an attachment. Already gone is success, and one that a person has put to other use is ErrRefused.
 	Release(ctx context.Context, attachment Attachment) error
 }
 

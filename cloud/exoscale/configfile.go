@@ -1,7 +1,6 @@
 package exoscale
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -97,7 +96,7 @@ func readConfigFile(path string) (configFile, error) {
 // parseConfigFile drops the TOML library's message, which can quote a secret.
 func parseConfigFile(text []byte) (configFile, error) {
 	var file configFile
-	err := toml.Unmarshal(bytes.TrimPrefix(text, []byte("\uFEFF")), &file)
+	err := toml.Unmarshal(setting.PlainText(text), &file)
 	if err == nil {
 		return file, nil
 	}

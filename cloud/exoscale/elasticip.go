@@ -121,7 +121,12 @@ func (p *provider) attachElasticIP(ctx context.Context, z *zone, full *v3.Instan
 
 // findElasticIP returns no ID only once an unanswered create has had its time to appear.
 func (p *provider) findElasticIP(ctx context.Context, z *zone, owner string) (id v3.UUID, err error) {
-	settled := p.ledger.get(owner).addressAsked.Add(addressSettleTime)
+	past := p.ledger.get(owner)
+	asked := past.addressAsked
+	if asked.IsZero() && !past.madeHere {
+		asked = p.began // an earlier process may have died with its create on the way
+	}
+	settled := asked.Add(addressSettleTime)
 	err = poll(ctx, "looking for the elastic IP of instance "+owner, func() (bool, error) {
 		lastLook := time.Now().After(settled)
 		found, err := p.elasticIPsOf(ctx, z, owner)

@@ -49,6 +49,8 @@ type record struct {
 	// unborn stands in for an instance whose create is accepted, until the cloud shows it.
 	unborn *cloud.Instance
 	ran    bool
+	// madeHere is true if this session created it, so that no other can have asked for its elastic IP.
+	madeHere bool
 
 	// addressAsked is when a create of its elastic IP last ended without a clear answer.
 	addressAsked time.Time

@@ -62,6 +62,7 @@ func (p *provider) Create(ctx context.Context, launch cloud.Launch) (cloud.Ref, 
 
 func (s *session) remember(ref cloud.Ref, what action, op *v3.Operation, fault error, unborn *cloud.Instance) {
 	s.ledger.update(ref.ID, func(r *record) {
+		r.madeHere = r.madeHere || what == actionCreate
 		r.zone, r.action, r.pending, r.fault, r.unborn = ref.Zone, what, "", fault, unborn
 		r.ran = r.ran || what == actionStart || what == actionStop
 		if !ended(op) && isID(string(op.ID)) {

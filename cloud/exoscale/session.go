@@ -30,6 +30,7 @@ type session struct {
 	log           hclog.Logger
 	actionTimeout time.Duration
 	ledger        ledger
+	began         time.Time
 	locks         keyedLocks
 
 	mu         sync.Mutex
@@ -62,6 +63,7 @@ func newSession(keys keyPair, customEndpoint string, options cloud.Options) (*se
 		customEndpoint: customEndpoint,
 		log:            cmp.Or(options.Log, hclog.NewNullLogger()),
 		actionTimeout:  cmp.Or(options.ActionTimeout, defaultActionTimeout),
+		began:          time.Now(),
 		footprints:     map[string]*footprint{},
 	}
 	s.directory = fresh.New(readTimeout, s.readDirectory)

@@ -80,6 +80,8 @@ func (s *Sim) updateDrain(n *node, strategy *drain.Spec, markEligible bool, meta
 		return
 	}
 	n.eligible = false
+	// The drainer watches only jobs that still want to run here. Without one, nothing wakes it before the deadline.
+	n.drainWatched = slices.ContainsFunc(n.allocations, func(a *allocation) bool { return a.job.Type != System && a.wanted() })
 	s.duringDrain(n, drainerDelay, s.completeIfEmpty)
 	s.duringDrain(n, migrationDelay, s.migrate)
 	if strategy.Deadline != 0 {

@@ -53,6 +53,7 @@ type node struct {
 	meta                     map[string]string
 	events                   []event
 	strategy                 *drain.Spec // nil unless it is draining
+	drainWatched             bool
 	lastDrain                *lastDrain
 }
 

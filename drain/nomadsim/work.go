@@ -160,7 +160,9 @@ func (s *Sim) finish(a *allocation) {
 		return
 	}
 	a.outcome = "complete"
-	s.duringDrain(a.node, drainerDelay, s.completeIfEmpty)
+	if a.node.drainWatched {
+		s.duringDrain(a.node, drainerDelay, s.completeIfEmpty)
+	}
 	if a.stopping && a.job.Type == System {
 		s.runSystemJob(a.job, a.node)
 	}

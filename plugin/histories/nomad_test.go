@@ -106,7 +106,7 @@ func (n *node) startDrain(claim *drain.Claim, spec drain.Spec) {
 	if !n.Draining() {
 		n.LastDrain = &drain.Drain{Status: drain.DrainRunning, Started: now}
 	}
-	n.LastDrain.Claim, n.LastDrain.Updated, n.Eligible, n.spec = claim, now, false, spec
+	n.LastDrain.Claim, n.LastDrain.Updated, n.Eligible, n.spec, n.stalled = claim, now, false, spec, false
 }
 
 // cancelDrain records nothing about a drain that is already complete.
@@ -128,8 +128,12 @@ func (n *node) claimed() bool { return n.withheld() && !n.LastDrain.Claim.Undone
 func (c modelNomad) Drain(ctx context.Context, id string, claim drain.Claim, spec drain.Spec) error {
 	return c.withNode(ctx, id, errInjected, func(n *node) error {
 		c.tell("drain %s for %s: %s", n.ID, claim.ServerID, claim.Reason)
-		c.checkDrain(n, claim)
+		again := n.claimed() && n.Draining()
+		if !again {
+			c.checkDrain(n, claim)
+		}
 		n.startDrain(&claim, spec)
+		n.stalled = !again && c.chance(0.2)
 		return nil
 	})
 }

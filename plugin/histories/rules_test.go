@@ -50,6 +50,7 @@ func (w *world) checkRemoval(m *machine) {
 	case w.weather.wrongNomad:
 		w.require(3, m.marks().Node == "" && m.marks().Launch != "", "%s was removed on the word of the wrong Nomad", m.ID)
 	case n.Status == drain.Down:
+		w.measurePartition()
 		w.require(3, w.massSince.IsZero() || recent(w.massSince, slowListing), "%s was removed during a partition", m.ID)
 	default:
 		w.require(9, n.ID != w.rules.ownNode && !n.protected(), "%s is protected or runs the agent, and was removed", m.ID)

@@ -82,6 +82,7 @@ type node struct {
 	lastBeat     time.Time
 	spec         drain.Spec
 	heldByPerson bool
+	stalled      bool // Nomad misses the end of the drain, until it is sent again
 	vetoed       time.Time
 	served       time.Time // when it was last ready and eligible
 	changed      time.Time
@@ -120,16 +121,20 @@ func (w *world) tick() {
 		w.tickMachine(m)
 	}
 	w.machines = slices.DeleteFunc(w.machines, func(m *machine) bool { return m.gone })
-	cutOff, size := 0, 0
 	for _, n := range w.nodes {
 		w.tickNode(n)
-		if n.Status == drain.Down && n.machine.ours() && n.machine.running() && n.machine.node == n {
-			cutOff++
-		}
 	}
+	w.measurePartition()
+}
+
+func (w *world) measurePartition() {
+	cutOff, size := 0, 0
 	for _, m := range w.machines {
-		if m.ours() {
-			size++
+		if !m.ours() || m.gone {
+			continue
+		}
+		if size++; m.running() && m.node != nil && m.node.Status == drain.Down {
+			cutOff++
 		}
 	}
 	if cutOff < 2 || cutOff*5 <= size {
@@ -231,7 +236,7 @@ func (w *world) tickDrain(n *node) {
 		}
 		complete = complete && (a.System || overdue)
 	}
-	if !complete {
+	if !complete || n.stalled && !overdue {
 		return
 	}
 	for _, a := range n.allocations {

@@ -25,18 +25,20 @@ type clues struct {
 type namesakes struct {
 	servers, unmatched int
 	nodes              []*drain.Node
+	sifted             bool // only loose nodes are left
 }
 
 type matcher struct {
 	Settings
+	now     time.Time
 	servers []clues
 	taken   map[*drain.Node]bool
 }
 
 // match gives each server its node, and returns the policy's live nodes that are left over.
 // The strongest evidence goes first, and a live node comes before any that is down.
-func match(members []*Member, nodes []*drain.Node, settings Settings) (strangers []*drain.Node) {
-	m := matcher{Settings: settings, taken: make(map[*drain.Node]bool, len(members))}
+func match(members []*Member, nodes []*drain.Node, settings Settings, now time.Time) (strangers []*drain.Node) {
+	m := matcher{Settings: settings, now: now, taken: make(map[*drain.Node]bool, len(members))}
 	m.gather(members, nodes)
 	for _, alive := range []bool{true, false} {
 		for _, evidence := range []func(*clues) []*drain.Node{m.sameID, m.recorded, m.sameNameAndIP, m.sameName, m.sameIP} {
@@ -44,10 +46,13 @@ func match(members []*Member, nodes []*drain.Node, settings Settings) (strangers
 		}
 	}
 	for i := range m.servers {
+		if group := m.servers[i].namesakes; !group.sifted {
+			group.nodes, group.sifted = keep(group.nodes, m.loose), true
+		}
 		m.servers[i].lookalike = m.lookalike(&m.servers[i])
 	}
 	for _, node := range nodes {
-		if node.Alive() && !m.taken[node] && m.Policy.Filter.Matches(node) && claimedServer(node) == "" {
+		if m.loose(node) && m.Policy.Filter.Matches(node) && claimedServer(node) == "" {
 			strangers = append(strangers, node)
 		}
 	}
@@ -133,6 +138,9 @@ func (m *matcher) pairOff(alive bool, evidence func(*clues) []*drain.Node) {
 	}
 }
 
+// loose is true for a live node that no server has.
+func (m *matcher) loose(node *drain.Node) bool { return node.Alive() && !m.taken[node] }
+
 func (m *matcher) configured() bool { return m.Agent.IDAttribute != "" || m.Agent.NameAttribute != "" }
 
 func (m *matcher) idOf(node *drain.Node) string { return Attribute(node, m.Agent.IDAttribute) }
@@ -156,7 +164,7 @@ func (m *matcher) sameName(server *clues) []*drain.Node {
 	return keep(server.namesakes.nodes, func(node *drain.Node) bool {
 		// A node may advertise an address that the cloud never sees, but then nothing else may be in doubt.
 		agrees := len(server.Addresses) == 0 || len(node.Addresses) == 0 || slices.Contains(server.byIP, node)
-		beyondDoubt := server.namesakes.servers == 1 && m.Policy.Filter.Matches(node)
+		beyondDoubt := m.Policy.Pool.FixedName == "" && server.namesakes.servers == 1 && m.Policy.Filter.Matches(node)
 		return !m.taken[node] && (agrees || beyondDoubt) && m.hasName(node, server) && m.mayGuess(server, node)
 	})
 }
@@ -178,8 +186,12 @@ func (m *matcher) hasName(node *drain.Node, server *clues) bool {
 
 // mayGuess is false for the node of an earlier server whose name or address this one has inherited.
 func (m *matcher) mayGuess(server *clues, node *drain.Node) bool {
-	other := claimedServer(node)
-	return (other == "" || other == server.ID) && !predates(node, server.Member)
+	if other := claimedServer(node); other != "" && other != server.ID || predates(node, server.Member) {
+		return false
+	}
+	// A node that is only a little older may be down to the clocks. If it were a dead server's, it would not live on.
+	older := !node.FirstSeen.IsZero() && node.FirstSeen.Before(server.Created.Truncate(time.Second))
+	return !older || node.Alive() && m.now.Sub(server.Created) > clockSkew
 }
 
 func predates(node *drain.Node, m *Member) bool {
@@ -193,7 +205,7 @@ func (m *matcher) lookalike(server *clues) *drain.Node {
 		suspects = [][]*drain.Node{m.sameID(server), m.sameNameAndIP(server)}
 	}
 	for _, nodes := range suspects {
-		if i := slices.IndexFunc(nodes, func(node *drain.Node) bool { return node.Alive() && !m.taken[node] }); i >= 0 {
+		if i := slices.IndexFunc(nodes, m.loose); i >= 0 {
 			return nodes[i]
 		}
 	}

@@ -22,9 +22,7 @@ func (p *Pool) Notes() (notes []Note) {
 			continue
 		}
 		if m.hasLiveNode() && !p.policy.Filter.Matches(m.Node) {
-			notes = append(notes, Note{m.Name, fmt.Sprintf("it joined with class %q, datacenter %q and node pool %q, "+
-				"which the policy does not name; mend the user data or the policy",
-				m.Node.Class, m.Node.Datacenter, m.Node.NodePool), true})
+			notes = append(notes, Note{m.Name, m.misfitText() + "; mend the user data or the policy", true})
 		}
 		if m.Phase == Unhealthy {
 			text := "unhealthy: " + m.Detail
@@ -38,6 +36,11 @@ func (p *Pool) Notes() (notes []Note) {
 		}
 	}
 	return notes
+}
+
+func (m *Member) misfitText() string {
+	return fmt.Sprintf("it joined with class %q, datacenter %q and node pool %q, which the policy does not name",
+		m.Node.Class, m.Node.Datacenter, m.Node.NodePool)
 }
 
 func (m *Member) driftText() string {

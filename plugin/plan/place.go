@@ -109,7 +109,7 @@ func (pl *Placer) explain() *NoRoom {
 		case pl.failed[key] != "":
 			cause, faulty = what+" "+pl.failed[key], true
 		case quota != nil:
-			cause = fmt.Sprintf("the quota of %s has run out (%d of %d used)", quota.Name, quota.Used, quota.Limit)
+			cause = fmt.Sprintf("the quota of %s has run out (%d of %d used or planned)", quota.Name, quota.Used, quota.Limit)
 			room.Quota, faulty = true, true
 		default:
 			cause, room.Resting = what+" "+pl.resting[key], true

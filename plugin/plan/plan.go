@@ -13,7 +13,9 @@ type Plan struct {
 	Retire   []Retirement
 	// Unpair lists successors that now count for themselves, since their predecessor stays.
 	Unpair []*Member
-	Spared []Spared
+	// Postpone lists servers whose replacement has to wait an hour, so that the others go first.
+	Postpone []*Member
+	Spared   []Spared
 	// Holds says why replacing waits.
 	Holds []string
 
@@ -47,19 +49,21 @@ type Retirement struct {
 	Why    string
 	// Queued is true if it must wait for room under max_concurrent_drains.
 	Queued bool
-	// Outcome is what it says about the replacement that it belongs to.
-	Outcome Outcome
+	// Verdict is what it says about the replacement that it belongs to, or nil.
+	Verdict *Verdict
 }
 
-// Outcome is how a replacement turned out.
-type Outcome int
+// Verdict is how one successor turned out.
+type Verdict struct {
+	ServerID string
+	Revision string // under which it was launched
+	Failed   bool
+}
 
-// The outcomes.
-const (
-	NoOutcome Outcome = iota
-	SuccessorServes
-	SuccessorFailed
-)
+// VerdictOn judges a successor.
+func VerdictOn(successor *cloud.Instance, failed bool) *Verdict {
+	return &Verdict{ServerID: successor.ID, Revision: successor.Marks.Revision, Failed: failed}
+}
 
 // Spared is a server that was passed over.
 type Spared struct {

@@ -34,7 +34,7 @@ func (p *Pool) unsettled(m *Member) string {
 	case m.Phase == Booting && m.State == cloud.Building && within(m.Created, p.agent.ActionTimeout):
 		return "is being built"
 	case !m.hasLiveNode():
-	case m.Node.Status == drain.Initializing && !p.policy.IgnoreInit && within(m.Node.StatusSince, p.agent.ActionTimeout):
+	case m.Phase == Booting && m.Node.Status == drain.Initializing && !p.policy.IgnoreInit && within(m.Node.StatusSince, p.agent.ActionTimeout):
 		return "is initializing"
 	case m.Node.Draining() && !p.policy.IgnoreDrain && within(m.Node.LastDrain.Started, drainBound):
 		return "is draining"

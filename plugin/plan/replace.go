@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -62,23 +61,22 @@ func (p *Pool) broken(m *Member) bool {
 func (r *replacer) advance(old, successor *Member) {
 	reason, why := r.due(old)
 	objection, _ := r.Objection(old, reason)
-	serves := successor.Phase == Serving && !successor.Marks.Unattached
+	shortcoming := r.shortcoming(old, successor)
+	serves, stays := shortcoming == "", reason == "" || objection != ""
 	outOfTime := r.olderThan(successor, r.policy.JoinTimeout)
 	switch {
-	case successor.Phase == Held:
-		r.plan.Unpair = append(r.plan.Unpair, successor)
 	case !serves && outOfTime:
-		r.drop(successor, cmp.Or(successor.Detail, "it could not be attached"), SuccessorFailed)
+		r.drop(successor, shortcoming, true)
 	case reason == "" && r.recipe == nil && r.policy.ReplaceOnDrift && !outOfTime:
 		// Drift cannot be judged just now.
-	case (reason == "" || objection != "") && successor.Node == nil:
-		r.drop(successor, old.Name+" stays after all", NoOutcome)
-	case reason == "" || objection != "":
-		r.plan.Unpair = append(r.plan.Unpair, successor)
+	case stays && successor.Node == nil:
+		r.drop(successor, old.Name+" stays after all", false)
 	case !serves:
+	case stays:
+		r.plan.Unpair = append(r.plan.Unpair, successor)
 	case reason == Drifted && len(successor.Drift) > 0:
 		// Going on would replace the same server for ever.
-		r.drop(successor, successor.driftText()+" too", SuccessorFailed)
+		r.drop(successor, successor.driftText()+" too", true)
 	case old.hasLiveNode() && r.drainSlots <= 0:
 		r.hold(old.Name + " waits for room under max_concurrent_drains")
 	default:
@@ -86,32 +84,55 @@ func (r *replacer) advance(old, successor *Member) {
 	}
 }
 
+// shortcoming says why the successor cannot take over yet, or "".
+func (r *replacer) shortcoming(old, successor *Member) string {
+	switch filter := r.policy.Filter; {
+	case successor.Phase != Serving:
+		return successor.Detail
+	case successor.Marks.Unattached:
+		return "it is not attached"
+	case !filter.Matches(successor.Node) && (old.Node == nil || filter.Matches(old.Node)):
+		return successor.misfitText()
+	}
+	return ""
+}
+
 func (r *replacer) handOver(old *Member, reason Reason, why string, outOfTime bool) {
 	switch unfit := r.makeRoom(old); {
 	case unfit == "":
-		r.retire(old, reason, why+", and "+old.Successor.Name+" has taken its place", SuccessorServes)
-	case outOfTime:
-		r.drop(old.Successor, "it made no room for the work of "+old.Name+": "+unfit, SuccessorFailed)
-	default:
+		r.retire(old, reason, why+", and "+old.Successor.Name+" has taken its place", VerdictOn(old.Successor.Instance, false))
+	case !outOfTime:
 		r.hold(old.Name + " waits: " + unfit)
+	case r.drop(old.Successor, "it made no room for the work of "+old.Name+": "+unfit, true):
+		r.plan.Postpone = append(r.plan.Postpone, old)
 	}
 }
 
-// drop removes a successor, or lets it count for itself where it may not be removed.
-func (r *replacer) drop(successor *Member, why string, outcome Outcome) {
+// drop removes a successor. One that may not be removed stays in its pair and keeps its share of the budget:
+// if it counted, the agent would scale in, and a working server would go in its place.
+func (r *replacer) drop(successor *Member, why string, failed bool) bool {
+	if successor.hasLiveNode() && r.drainSlots <= 0 {
+		return false
+	}
 	objection, _ := r.Objection(successor, Unneeded)
-	switch {
-	case objection == "" && successor.hasLiveNode() && r.drainSlots <= 0:
-	case objection != "" || r.makeRoom(successor) != "":
-		r.plan.Unpair = append(r.plan.Unpair, successor)
-	default:
-		r.retire(successor, Unneeded, why, outcome)
+	if objection == "" {
+		objection = r.makeRoom(successor)
 	}
+	if objection != "" {
+		r.hold(fmt.Sprintf("successor %s is of no use (%s), and cannot be removed, because %s", successor.Name, why, objection))
+		return false
+	}
+	var verdict *Verdict
+	if failed {
+		verdict = VerdictOn(successor.Instance, true)
+	}
+	r.retire(successor, Unneeded, why, verdict)
+	return true
 }
 
-func (r *replacer) retire(m *Member, reason Reason, why string, outcome Outcome) {
+func (r *replacer) retire(m *Member, reason Reason, why string, verdict *Verdict) {
 	retirement := r.admit(m, reason, why)
-	retirement.Outcome = outcome
+	retirement.Verdict = verdict
 	r.plan.Retire = append(r.plan.Retire, retirement)
 }
 
@@ -153,7 +174,7 @@ func (r *replacer) mayBegin(m *Member, reason Reason, strikes cloud.Strikes) boo
 	hold := r.heldByStrikes(strikes, reason)
 	switch {
 	case hold != "":
-	case r.memory.ScaleWaiting:
+	case r.memory.ScaleWaiting && m.Phase != Unhealthy:
 		hold = "replacing waits for a scale-out that fell short"
 	case reason == Repair && r.health.much(r.health.unhealthy):
 		hold = "auto_repair holds off, because more than a fifth of the pool looks unhealthy at once"
@@ -176,7 +197,12 @@ func (r *replacer) place(placer *Placer, old *Member, reason Reason, why string)
 	placer.inZone[old.Zone]++
 	// A server that serves nothing may go first, or the quota that it holds would keep it for ever.
 	if noRoom.Quota && old.Phase == Unhealthy && !old.hasLiveNode() {
-		r.retire(old, reason, why+", and the quota has no room for a successor", NoOutcome)
+		var verdict *Verdict
+		if reason == NeverJoined {
+			// The agent will launch the next, so the failures that lead to a back-off are counted here.
+			verdict = &Verdict{ServerID: old.ID, Revision: r.Revision(), Failed: true}
+		}
+		r.retire(old, reason, why+", and the quota has no room for a successor", verdict)
 		return true
 	}
 	r.hold("no successor can be launched: " + noRoom.Why)

@@ -121,8 +121,13 @@ func (s *shrinker) pick(c candidate) {
 			return
 		}
 	}
+	queued := false
 	for _, m := range c.members {
-		s.plan.Retire = append(s.plan.Retire, s.admit(m, ScaleIn, s.why(c, m)))
+		retirement := s.admit(m, ScaleIn, s.why(c, m))
+		// A successor that went ahead of its predecessor would only be launched again.
+		queued = queued || retirement.Queued
+		retirement.Queued = queued
+		s.plan.Retire = append(s.plan.Retire, retirement)
 	}
 	s.inZone[c.zone]--
 	s.plan.Short--

@@ -48,7 +48,7 @@ func Survey(snapshot Snapshot, settings Settings, now time.Time) *Pool {
 		}
 	}
 	slices.SortFunc(p.Members, olderFirst)
-	p.Strangers = match(p.Members, p.nodes, settings)
+	p.Strangers = match(p.Members, p.nodes, settings, now)
 	for _, m := range p.Members {
 		m.Phase, m.Detail = p.phaseOf(m)
 		m.Drift = p.driftOf(m)

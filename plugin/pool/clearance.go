@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
@@ -17,6 +18,8 @@ const (
 	quickestDrainPoll = 100 * time.Millisecond
 	firstDrainReport  = 30 * time.Second
 	drainReportEvery  = 5 * time.Minute
+	// stallTime is longer than Nomad takes to call the drain of an empty node complete.
+	stallTime = 2 * time.Second
 	// tokenTrust is how long the token is taken to keep a capability that it has shown.
 	tokenTrust = 10 * time.Second
 )
@@ -26,9 +29,9 @@ var errNotYet = errors.New("not yet")
 // vigil is one wait for clearance.
 type vigil struct {
 	*retirement
-	instance   *cloud.Instance
-	workRead   bool
-	nextReport time.Time
+	instance            *cloud.Instance
+	workRead, nextNudge time.Time
+	nextReport          time.Time
 }
 
 // clearance waits until the server may be stopped or deleted, and returns it as it is then, or nil if it is
@@ -97,8 +100,7 @@ func (v *vigil) stillOurs(node *drain.Node) error {
 // checkWork returns errNotYet until the drain is complete and the allocations have really stopped.
 func (v *vigil) checkWork(ctx context.Context, node *drain.Node) error {
 	complete, report := node.LastDrain.Status == drain.DrainComplete, time.Now().After(v.nextReport)
-	// Nothing new lands on a draining node, so one read at the start is enough until the end.
-	if !complete && v.workRead && !report {
+	if !complete && time.Since(v.workRead) < stallTime {
 		return errNotYet
 	}
 	if _, err := v.seesWork.Get(ctx, time.Now().Add(-tokenTrust)); errors.Is(err, drain.ErrDenied) {
@@ -110,13 +112,16 @@ func (v *vigil) checkWork(ctx context.Context, node *drain.Node) error {
 	if err != nil {
 		return err
 	}
-	v.workRead = true
+	v.workRead = time.Now()
 	if err := objecting(plan.WorkObjection(allocations, v.Policy, v.reason)); err != nil {
 		return err
 	}
 	awaited := plan.Awaited(allocations, v.Policy)
 	if complete && len(awaited) == 0 {
 		return nil
+	}
+	if !complete && !slices.ContainsFunc(allocations, func(a drain.Allocation) bool { return !a.System }) {
+		return cmp.Or(v.nudge(ctx), errNotYet)
 	}
 	if report {
 		names := make([]string, len(awaited))
@@ -128,6 +133,24 @@ func (v *vigil) checkWork(ctx context.Context, node *drain.Node) error {
 		v.nextReport = time.Now().Add(drainReportEvery)
 	}
 	return errNotYet
+}
+
+// nudge wakes a drain that has nothing left to do. Nomad does not watch allocations that were already stopping
+// when the drain began, so it would wait for the deadline. Only a new deadline makes it look again.
+func (v *vigil) nudge(ctx context.Context) error {
+	if v.nextNudge.IsZero() {
+		v.nextNudge = time.Now().Add(stallTime)
+	}
+	if time.Now().Before(v.nextNudge) {
+		return nil
+	}
+	node, err := v.node(ctx, v.nodeID)
+	if err != nil || !plan.Claimed(node, v.name, v.server.ID) || !node.Draining() {
+		return err
+	}
+	v.nextNudge = time.Now().Add(firstDrainReport)
+	spec := drain.Spec{Deadline: time.Minute, IgnoreSystemJobs: v.Policy.Drain.IgnoreSystemJobs}
+	return v.nomad.Drain(ctx, v.nodeID, *node.LastDrain.Claim, spec)
 }
 
 // checkDrained looks for protection once more, and reads the node last, to leave a veto the least time to be missed.

@@ -34,6 +34,7 @@ func (r *run) grow(ctx context.Context, snapshot plan.Snapshot, wanted int, reso
 		}
 	}
 	reached, err := r.launchUpTo(ctx, snapshot, pool.Count, wanted, resolved)
+	r.memory.fellShort(reached < wanted)
 	if _, idle := errors.AsType[NoOp](err); err == nil || idle && reached == from {
 		return err
 	}

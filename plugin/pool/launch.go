@@ -137,6 +137,7 @@ func (r *run) attach(ctx context.Context, instance *cloud.Instance) (stays bool,
 		passing := mayPass(err) || errors.Is(err, cloud.ErrConflict) || errors.Is(err, context.DeadlineExceeded)
 		if ctx.Err() == nil && (!passing || time.Since(instance.Created) > r.Policy.JoinTimeout) {
 			r.metrics.Launch(r.name, "unattached")
+			r.blameSuccessor(instance, err)
 			return !r.removeFailed(ctx, instance, err.Error()), err
 		}
 		if time.Since(began) > r.Agent.ActionTimeout || sleep(ctx, pace(began, time.Second)) != nil {

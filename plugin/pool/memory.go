@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"maps"
 	"sync"
 	"time"
@@ -9,8 +10,12 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
 )
 
-// keptTime outlasts the delay with which a node's metadata reaches Nomad's listing.
-const keptTime = time.Minute
+const (
+	// keptTime outlasts the delay with which a node's metadata reaches Nomad's listing.
+	keptTime = time.Minute
+	// scaleWaitTime outlasts the agent's usual interval, after which it tries a failed Scale again.
+	scaleWaitTime = 2 * time.Minute
+)
 
 // direction is a way to scale. Each backs off by itself, so a full quota never stops a scale-in.
 type direction int
@@ -33,6 +38,10 @@ type memory struct {
 	chores    map[string]backoff
 	pauses    [2]backoff
 	strikes   cloud.Strikes
+	revision  string
+	judged    map[string]time.Time
+	// waitingUntil holds replacing back while a scale-out that fell short may try again.
+	waitingUntil time.Time
 	// lastChange is when we last changed the pool's size. No listing from before then is of use.
 	lastChange time.Time
 }
@@ -60,7 +69,7 @@ func (m *memory) recall() plan.Memory {
 	defer m.mu.Unlock()
 	known := plan.Memory{
 		SparedUntil: maps.Clone(m.spared), UnhealthySince: maps.Clone(m.unhealthy),
-		Strikes: m.strikes, ScaleWaiting: m.pauses[outward].active(),
+		Strikes: m.strikes, ScaleWaiting: time.Now().Before(m.waitingUntil),
 	}
 	for id, t := range m.underway {
 		put(&known.Underway, id, plan.Underway{Reason: t.reason, Committed: t.stage >= committed})
@@ -83,6 +92,7 @@ func (m *memory) learn(pool *plan.Pool) {
 	if strikes := pool.Strikes(); strikes.At.After(m.strikes.At) {
 		m.strikes = strikes
 	}
+	m.revision = cmp.Or(pool.Revision(), m.revision)
 	now, before := time.Now(), m.unhealthy
 	m.unhealthy = nil
 	for _, member := range pool.Members {
@@ -99,6 +109,7 @@ func (m *memory) learn(pool *plan.Pool) {
 	}
 	// A sparing that is over is kept too, since it shows that its veto has been served.
 	maps.DeleteFunc(m.spared, func(id string, _ time.Time) bool { return m.known[id].ID == "" })
+	maps.DeleteFunc(m.judged, func(id string, at time.Time) bool { return m.known[id].ID == "" && now.Sub(at) > time.Hour })
 	maps.DeleteFunc(m.kept, func(_ string, b backoff) bool { return !b.active() })
 	maps.DeleteFunc(m.chores, func(_ string, b backoff) bool { return b.forgotten(choreRetry) })
 }
@@ -149,22 +160,34 @@ func (m *memory) scaled(d direction, failure error) {
 	})
 }
 
-// judge records how a successor turned out, and returns how many in a row have failed.
-func (m *memory) judge(outcome plan.Outcome, revision string) int {
+// fellShort records whether the latest Scale is still waiting to grow the pool.
+func (m *memory) fellShort(short bool) {
+	m.with(func() {
+		if m.waitingUntil = (time.Time{}); short {
+			m.waitingUntil = time.Now().Add(scaleWaitTime)
+		}
+	})
+}
+
+// judge records how a successor turned out, once, and returns how many in a row have failed with it.
+func (m *memory) judge(verdict plan.Verdict) (failures int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	// One of an earlier revision says nothing about the present one.
+	if _, judged := m.judged[verdict.ServerID]; judged || m.revision != "" && verdict.Revision != m.revision {
+		return 0
+	}
+	put(&m.judged, verdict.ServerID, time.Now())
 	// Marks hold whole seconds, and the latest record must win.
 	at := time.Now().Truncate(time.Second)
 	if !at.After(m.strikes.At) {
 		at = m.strikes.At.Add(time.Second)
 	}
-	record := cloud.Strikes{Revision: revision, At: at}
-	if outcome == plan.SuccessorFailed {
-		record.Count = 1
-		if m.strikes.Revision == revision {
-			record.Count += m.strikes.Count
+	if verdict.Failed {
+		if failures = 1; m.strikes.Revision == verdict.Revision {
+			failures += m.strikes.Count
 		}
 	}
-	m.strikes = record
-	return record.Count
+	m.strikes = cloud.Strikes{Count: failures, Revision: verdict.Revision, At: at}
+	return failures
 }

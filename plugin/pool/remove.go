@@ -142,7 +142,7 @@ func (t *retirement) takeDown(ctx context.Context, instance *cloud.Instance) (ow
 		}
 	}
 	if t.Policy.StopFirst && (instance.State == cloud.Running || instance.State == cloud.Stopping) {
-		if instance, err = t.clearance(ctx, t.stop(ctx)); err != nil || instance == nil {
+		if instance, err = t.clearance(ctx, t.stop(ctx, instance)); err != nil || instance == nil {
 			return owns, err
 		}
 	}
@@ -150,12 +150,21 @@ func (t *retirement) takeDown(ctx context.Context, instance *cloud.Instance) (ow
 }
 
 // stop returns the server as a fresh listing shows it stopped, or nil. One that will not stop is deleted as it is.
-func (t *retirement) stop(ctx context.Context) *cloud.Instance {
+func (t *retirement) stop(ctx context.Context, instance *cloud.Instance) *cloud.Instance {
+	if !instance.Marks.Restart {
+		// It was not running when it was picked, or it took no mark. Undoing must know to start it.
+		wanted := instance.Marks
+		wanted.Retiring, wanted.Restart = string(t.reason), true
+		_ = t.mark(ctx, instance, wanted)
+		if instance, _ = t.clearance(ctx, nil); instance == nil {
+			return nil
+		}
+	}
+	t.stopped = true
 	t.log.Info("stopping server")
 	began := time.Now()
 	err := t.provider.SetPower(ctx, t.server.Ref, false)
 	if err == nil || mayPass(err) {
-		var instance *cloud.Instance
 		instance, err = t.awaitServer(ctx, t.server.ID, func(i *cloud.Instance) bool {
 			return i.State == cloud.Stopped || i.State == cloud.Errored || i.State == cloud.Deleting ||
 				i.State == cloud.Running && time.Since(began) > takeHoldTime

@@ -55,8 +55,7 @@ func (r *run) planReplacing(ctx context.Context) (*recipe, *plan.Pool, plan.Plan
 	return made, pool, chosen, err
 }
 
-// replace takes each replacement one step on. The worker sees a successor the rest of the way, as it would
-// after a crash. The caller holds the deciding lock.
+// replace takes each replacement one step on. The caller holds the deciding lock.
 func (r *run) replace(ctx context.Context) (time.Duration, error) {
 	made, pool, chosen, err := r.planReplacing(ctx)
 	if err != nil {
@@ -66,9 +65,12 @@ func (r *run) replace(ctx context.Context) (time.Duration, error) {
 	if !chosen.Acts() {
 		return fruitlessRest, nil
 	}
+	for _, m := range chosen.Postpone {
+		r.memory.spare(m.ID)
+	}
 	var steps []func() error
 	for _, retirement := range chosen.Retire {
-		r.judge(retirement.Outcome, pool.Revision())
+		r.judge(retirement.Verdict)
 		steps = append(steps, func() error { return r.beginRetiring(ctx, retirement) })
 	}
 	for _, successor := range chosen.Unpair {
@@ -80,7 +82,7 @@ func (r *run) replace(ctx context.Context) (time.Duration, error) {
 		})
 	}
 	for _, placement := range chosen.Launch {
-		steps = append(steps, func() error { return r.launchSuccessor(ctx, made, placement) })
+		steps = append(steps, func() error { return r.launchSuccessor(ctx, made, placement, pool.Revision()) })
 	}
 	return 0, firstOf(guard.Each(steps, r.Agent.APIConcurrency, func(_ int, step func() error) error { return step() }))
 }
@@ -105,24 +107,42 @@ func (r *run) beginRetiring(ctx context.Context, retirement plan.Retirement) err
 	}
 }
 
-func (r *run) launchSuccessor(ctx context.Context, made *recipe, placement plan.Placement) error {
+// launchSuccessor returns once the create is accepted, and sees the server up in the background.
+func (r *run) launchSuccessor(ctx context.Context, made *recipe, placement plan.Placement, revision string) error {
 	request, err := r.compose(made, placement.Offer)
 	if err != nil {
 		return err
 	}
-	request.Marks.Replaces = placement.Replaces.ID
-	_, err = r.create(ctx, request, "to replace "+placement.Replaces.Name+": "+placement.Why, func(error) {})
+	request.Marks.Replaces, request.Marks.Revision = placement.Replaces.ID, revision
+	ref, err := r.create(ctx, request, "to replace "+placement.Replaces.Name+": "+placement.Why, func(error) {})
 	if errors.Is(err, cloud.ErrNoCapacity) {
 		return nil // the offer rests, and the next pass takes another
+	} else if err != nil {
+		return err
 	}
-	return err
+	unlock, _ := r.locks.try(request.Marks.Launch)
+	r.spawn(func() {
+		defer unlock()
+		// The worker takes over whatever is left undone.
+		_, _ = r.bringUp(ctx, ref, request, func(fault error) {
+			r.blameSuccessor(&cloud.Instance{Ref: ref, Marks: request.Marks}, fault)
+		})
+	})
+	return nil
 }
 
-func (r *run) judge(outcome plan.Outcome, revision string) {
-	if outcome == plan.NoOutcome {
+// blameSuccessor counts a failed launch against the rollout. A lack of room says nothing against the image.
+func (r *run) blameSuccessor(instance *cloud.Instance, fault error) {
+	if instance.Marks.Replaces != "" && !errors.Is(fault, cloud.ErrNoCapacity) && !errors.Is(fault, cloud.ErrQuota) {
+		r.judge(plan.VerdictOn(instance, true))
+	}
+}
+
+func (r *run) judge(verdict *plan.Verdict) {
+	if verdict == nil {
 		return
 	}
-	if failures := r.memory.judge(outcome, revision); failures > 0 {
-		r.log.Warn("a successor failed", "in_a_row", failures)
+	if failures := r.memory.judge(*verdict); failures > 0 {
+		r.log.Warn("a successor failed", "id", verdict.ServerID, "in_a_row", failures)
 	}
 }

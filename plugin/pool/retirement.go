@@ -40,8 +40,8 @@ type retirement struct {
 	reason plan.Reason
 	why    string
 	log    hclog.Logger
-	// detached is true once the server may have left the load balancer.
-	drained, detached bool
+	// These say what has been done, or may have been, in this process.
+	drained, detached, stopped bool
 
 	recall  context.CancelCauseFunc
 	changed chan<- struct{}
@@ -118,7 +118,8 @@ func (t *retirement) carryOut(ctx context.Context) error {
 	}
 	// Past this point a take-back has nothing to add.
 	t.advance(committed)
-	if err := t.undo(t.ctx, t.server.Ref, t.nodeID, undoing{why: kept.why, spare: kept.spare, detached: t.detached}); err != nil {
+	how := undoing{why: kept.why, spare: kept.spare, detached: t.detached, stopped: t.stopped}
+	if err := t.undo(t.ctx, t.server.Ref, t.nodeID, how); err != nil {
 		return err
 	}
 	return kept

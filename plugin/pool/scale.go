@@ -33,6 +33,7 @@ func (p *Pool) Scale(b *Binding, wanted int, dryRun bool) error {
 	if err != nil {
 		return err
 	}
+	p.memory.fellShort(false)
 	switch pool := r.survey(snapshot); {
 	case pool.Count < pool.Floor(wanted):
 		return r.grow(ctx, snapshot, wanted, resolved)

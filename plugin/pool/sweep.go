@@ -40,6 +40,10 @@ func (r *run) releaseAllOf(ctx context.Context, serverID string) {
 
 func (r *run) release(ctx context.Context, attachment cloud.Attachment) error {
 	err := r.provider.Release(ctx, attachment)
+	if errors.Is(err, cloud.ErrRefused) {
+		r.log.Debug("leaving a "+attachment.Kind+" that someone has put to other use", "name", attachment.Label, "why", err)
+		return nil
+	}
 	if err == nil {
 		r.log.Info("released "+attachment.Kind, "name", attachment.Label, "server", attachment.Owner.ID)
 	}

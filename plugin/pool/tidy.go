@@ -79,11 +79,6 @@ func (r *run) remark(ctx context.Context, chore plan.MarkChore) error {
 	r.log.Info("server has joined", "name", chore.Name, "id", chore.ID, "node", chore.Wanted.Node)
 	if chore.Marks.Launch != "" && !chore.Created.IsZero() && !chore.Node.FirstSeen.IsZero() {
 		r.metrics.Joined(r.name, max(chore.Node.FirstSeen.Sub(chore.Created), 0))
-		r.memory.launched(plan.OfferKey{Zone: chore.Marks.Zone, Size: chore.Traits.Size})
-	}
-	if chore.Marks.Replaces != "" {
-		// Scale counts its own launches, and nobody waits for a successor's.
-		r.metrics.Launch(r.name, "running")
 	}
 	return nil
 }

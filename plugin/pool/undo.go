@@ -11,9 +11,11 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
 )
 
+var errGone = errors.New("the server is being deleted, and cannot be kept")
+
 type undoing struct {
-	why             string
-	spare, detached bool
+	why                      string
+	spare, detached, stopped bool
 }
 
 // undo puts a server back in service. The server's mark goes last, so that a crash leaves the worker a trace.
@@ -23,11 +25,11 @@ func (r *run) undo(ctx context.Context, ref cloud.Ref, nodeID string, how undoin
 		return err
 	}
 	if instance == nil || instance.State == cloud.Deleting {
-		return errors.New("the server is gone, so there is nothing to give back")
+		return errGone
 	}
 	ours := instance.Pool == r.name
 	var startErr error
-	if ours && instance.Marks.Restart {
+	if ours && (how.stopped || instance.Marks.Restart) {
 		if startErr = r.restart(ctx, instance); mayPass(startErr) || ctx.Err() != nil {
 			return errors.Join(startErr, ctx.Err())
 		}

@@ -48,10 +48,8 @@ func (r *run) tend(pool *plan.Pool) {
 			r.retire(plan.Retirement{Member: m, Reason: m.RetiringFor}, nil)
 		}
 	}
-	r.forEach(chores.Undo, "undo a removal", func(ctx context.Context, m *plan.Member) error { return r.undoStale(ctx, m) })
-	r.forEach(chores.Discard, "remove a failed launch", func(ctx context.Context, m *plan.Member) error {
-		return r.discard(ctx, m, pool.Revision())
-	})
+	r.forEach(chores.Undo, "undo a removal", r.undoStale)
+	r.forEach(chores.Discard, "remove a failed launch", r.discard)
 	r.forEach(chores.Attach, "attach a new server", r.attachLate)
 	if len(chores.Marks)+len(chores.Meta)+len(chores.Orphans) > 0 {
 		r.job(tidyJob, func(ctx context.Context) (time.Duration, error) { return 0, r.tidy(ctx, chores) })
@@ -163,11 +161,14 @@ func (r *run) undoStale(ctx context.Context, m *plan.Member) error {
 	if plan.Vetoed(m.Instance, m.Node, r.name) {
 		why = "someone cancelled its drain"
 	}
-	return r.undo(ctx, m.Ref, nodeID, undoing{why: why})
+	if err := r.undo(ctx, m.Ref, nodeID, undoing{why: why}); !errors.Is(err, errGone) {
+		return err
+	}
+	return nil
 }
 
 // discard removes a failed launch that no Scale is looking after.
-func (r *run) discard(ctx context.Context, m *plan.Member, revision string) error {
+func (r *run) discard(ctx context.Context, m *plan.Member) error {
 	instance, err := r.get(ctx, m.Ref)
 	if err != nil || instance == nil || !plan.LaunchHasFailed(instance) {
 		return err
@@ -176,12 +177,9 @@ func (r *run) discard(ctx context.Context, m *plan.Member, revision string) erro
 	if m.Marks.Launch != "" {
 		_ = r.launchFailed(m.Name, plan.OfferKey{Zone: m.Marks.Zone, Size: m.Traits.Size}, fault)
 	}
+	r.blameSuccessor(instance, fault)
 	if !r.removeFailed(ctx, instance, fault.Error()) {
 		return errors.New("it is still there")
-	}
-	// A lack of room says nothing against the image.
-	if m.Marks.Replaces != "" && !errors.Is(fault, cloud.ErrNoCapacity) && !errors.Is(fault, cloud.ErrQuota) {
-		r.judge(plan.SuccessorFailed, revision)
 	}
 	return nil
 }
@@ -193,10 +191,12 @@ func (r *run) attachLate(ctx context.Context, m *plan.Member) error {
 		return err
 	}
 	stays, err := r.attach(ctx, instance)
-	if !stays {
+	if stays {
+		return err
+	}
+	if instance.Marks.Replaces == "" {
 		// The next server would fare no better.
 		r.memory.scaled(outward, err)
-		return nil
 	}
-	return err
+	return nil
 }
