@@ -56,11 +56,9 @@ func TestHaltSurvivesARestartAndEndsWithAChange(t *testing.T) {
 // The agent is at work too, and would remove whatever the count shows to be too many.
 func TestBadImageHaltsTheRolloutAndCostsNoHealthyNode(t *testing.T) {
 	onBothCloudsWithEach(t, map[string]func(*rig){
-		"wrong class": func(r *rig) { r.guestsAre(func(_ cloudtest.Machine, g *guest) { g.Class = "other" }) },
-		"never ready": func(r *rig) { r.guestsAre(func(_ cloudtest.Machine, g *guest) { g.Initializing = true }) },
-		"no ID attribute": func(r *rig) {
-			r.config["id_attribute"] = "meta.id"
-		},
+		"wrong class":     func(r *rig) { r.guestsAre(func(_ cloudtest.Machine, g *guest) { g.Class = "other" }) },
+		"never ready":     func(r *rig) { r.guestsAre(func(_ cloudtest.Machine, g *guest) { g.Initializing = true }) },
+		"no ID attribute": func(r *rig) { r.config["id_attribute"] = "meta.id" },
 		"joins ineligible": func(r *rig) {
 			r.guestsAre(func(m cloudtest.Machine, g *guest) {
 				g.never = true
@@ -83,7 +81,9 @@ func TestBadImageHaltsTheRolloutAndCostsNoHealthyNode(t *testing.T) {
 		r.drive(2, 10*time.Minute)
 		r.wantServing(old...)
 		r.wantReady(2)
-		r.wantLogged("[WARN]", "successor")
+		if len(r.log.with("[WARN]", "halted"))+len(r.log.with("[WARN]", "successor", "cannot be removed")) == 0 {
+			t.Error("the log does not say that the rollout stands still")
+		}
 		if n := r.requests(sim.OpCreate); n == 0 || n > 3 {
 			t.Errorf("%d successors were launched, want one to three", n)
 		}

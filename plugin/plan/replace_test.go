@@ -101,6 +101,8 @@ func TestAdvancingAReplacement(t *testing.T) {
 		"it joined and went down":   {drifted, down, "-new!"},
 		"it joined the wrong class": {drifted, all(young, otherClass), ""},
 		"it stays in that class":    {drifted, otherClass, "-new!"},
+		"it joined ineligible":      {drifted, ineligible, ""},
+		"it may have joined unseen": {drifted, all(unrecorded, matchingBy("meta.id", "")), ""},
 		"the sick one recovers":     {repairing, booting, "-new"},
 		"it recovers too late":      {repairing, young, "unpair:new"},
 		"protected meanwhile":       {all(drifted, protected), booting, "-new"},

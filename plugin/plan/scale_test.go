@@ -221,3 +221,19 @@ func TestOnlyTheJobsOfChosenNodesAreAskedFor(t *testing.T) {
 		}
 	}
 }
+
+func TestPlacerGoesOnToTheOtherZonesAndThenTheNextSize(t *testing.T) {
+	w := newWorld()
+	w.offer("tiny", 1, "x")
+	w.quota("instances", 0, 1)
+	placer := w.survey().Placer()
+	for _, want := range []string{"small in x", "small in y", "small in z", "tiny in x"} {
+		offer, _ := placer.Next()
+		expect(t, "offer", plan.Describe(offer), want)
+		placer.GiveBack(offer)
+		placer.Fail(offer, "no valid host")
+	}
+	if _, noRoom := placer.Next(); noRoom == nil || noRoom.Quota || noRoom.Resting {
+		t.Errorf("got %+v, want the failures as the only cause", noRoom)
+	}
+}

@@ -235,7 +235,7 @@ func steps(p plan.Plan) string {
 	}
 	for _, r := range p.Retire {
 		word := "-" + r.Name
-		if r.Outcome == plan.SuccessorFailed {
+		if r.Verdict != nil && r.Verdict.Failed {
 			word += "!"
 		}
 		if r.Queued {
