@@ -57,10 +57,10 @@ func TestLabelsFitExoscalesAlphabet(t *testing.T) {
 
 func TestMalformedMarksReadAsAbsent(t *testing.T) {
 	for key, values := range map[string][]string{
-		"na_revision": "v-ab12", "na_spared_until": {"", "v-", "v-soon", "v-0", "v--5", "v-99999999999999999"},
-		"na_strikes":    {"v-2", "v-2_1700000000", "v-0_1700000000_ab", "v-x_1700000000_ab", "v-2_x_ab"},
-		"na_unattached": {"v-false", "v-1"},
-		"owner":         {"v-true"},
+		"na_spared_until": {"", "v-", "v-soon", "v-0", "v--5", "v-99999999999999999"},
+		"na_strikes":      {"v-2", "v-2_1700000000", "v-0_1700000000_ab", "v-x_1700000000_ab", "v-2_x_ab"},
+		"na_unattached":   {"v-false", "v-1"},
+		"owner":           {"v-true"},
 	} {
 		for _, value := range values {
 			wantEqual(t, key+" = "+value, cloud.ParseMarks(map[string]string{key: value}), cloud.Marks{})

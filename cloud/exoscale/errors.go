@@ -136,11 +136,7 @@ func (z *zone) lacks(doing, field string) error {
 
 // scrub makes the cloud's words fit for a log: one short line, without credentials or user data.
 func (z *zone) scrub(text string, hidden ...string) string {
-	for _, secret := range append([]string{z.keys.secret, z.keys.key}, hidden...) {
-		if secret != "" {
-			text = strings.ReplaceAll(text, secret, "(hidden)")
-		}
-	}
+	text = cloud.Hide(cloud.Hide(text, hidden...), z.keys.secret, z.keys.key)
 	text = strings.Join(strings.Fields(encodedRun.ReplaceAllString(text, "(hidden)")), " ")
 	if len(text) > maxQuoted {
 		return strings.ToValidUTF8(text[:maxQuoted], "") + "…"

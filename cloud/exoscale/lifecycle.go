@@ -37,9 +37,9 @@ func (p *provider) Create(ctx context.Context, launch cloud.Launch) (cloud.Ref, 
 	p.footprint.note(z.name, true)
 	op, err := z.client.CreateInstance(ctx, request)
 	if err != nil {
-		return cloud.Ref{}, z.explainCreate(doing, err, request.UserData)
+		return cloud.Ref{}, z.explainCreate(doing, err, launch.Secrets()...)
 	}
-	fault := z.failure(doing, op, request.UserData)
+	fault := z.failure(doing, op, launch.Secrets()...)
 	if op.State == v3.OperationStateTimeout {
 		return cloud.Ref{}, cloud.Errorf(cloud.ErrUnknownOutcome, "%w", fault)
 	}

@@ -60,7 +60,7 @@ func (p *provider) Create(ctx context.Context, launch cloud.Launch) (cloud.Ref, 
 	}
 	body := p.createRequest(launch, ids)
 	r := request{service: nova, method: http.MethodPost, path: "servers", body: body, doing: "create server " + launch.Name,
-		secrets: []string{body.Server.UserData, string(launch.UserData)}}
+		secrets: launch.Secrets()}
 	if ids.volumeType != "" {
 		r.microversion = volumeTypeMicroversion
 	}

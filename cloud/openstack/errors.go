@@ -9,7 +9,6 @@ import (
 	"io"
 	"net/http"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/gophercloud/gophercloud/v2"
@@ -142,10 +141,7 @@ var (
 
 // redact makes a cloud's message fit for a log: one short line that repeats nothing of what we sent.
 func redact(message string, secrets ...string) string {
-	message = echoedInput.ReplaceAllString(message, "")
-	if slices.ContainsFunc(secrets, func(secret string) bool { return secret != "" && strings.Contains(message, secret) }) {
-		return "(hidden, as it repeats the user data)"
-	}
+	message = echoedInput.ReplaceAllString(cloud.Hide(message, secrets...), "")
 	message = strings.Join(strings.Fields(encodedData.ReplaceAllString(message, "(hidden)")), " ")
 	if runes := []rune(message); len(runes) > maxMessageRunes {
 		return string(runes[:maxMessageRunes]) + "…"

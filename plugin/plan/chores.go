@@ -10,6 +10,8 @@ import (
 type Chores struct {
 	// Finish lists retirements that an earlier process began, and Undo those that no longer hold.
 	Finish, Undo []*Member
+	// Recall lists servers that were protected during their drain, which must end before its deadline stops work.
+	Recall []Spared
 	// Discard lists failed launches, and Attach the new servers that still lack something.
 	Discard, Attach []*Member
 	Marks           []MarkChore
@@ -28,8 +30,11 @@ type MarkChore struct {
 func (p *Pool) Chores() (chores Chores) {
 	pool, strikes := p.policy.Pool.Name, p.strikeChores()
 	for _, m := range p.Members {
-		_, underway := p.memory.Underway[m.ID]
+		retirement, underway := p.memory.Underway[m.ID]
 		switch {
+		case underway && !retirement.Committed && m.State != cloud.Deleting && ServerObjection(m.Instance) != "":
+			chores.Recall = append(chores.Recall, Spared{m, ServerObjection(m.Instance)})
+			continue
 		case underway || m.State == cloud.Deleting:
 			continue
 		case m.Phase == Retiring:

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"math"
+	"slices"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan/fit"
@@ -74,12 +75,31 @@ func (g *gate) makeRoom(m *Member) string {
 		return ""
 	}
 	if g.room == nil {
-		g.room = fit.New(g.nodes, g.work.Allocations, g.work.Jobs)
+		g.room = fit.New(g.nodesForFit(), g.work.Allocations, g.work.Jobs)
 	}
 	if err := g.room.Remove(m.Node.ID); err != nil {
 		return err.Error()
 	}
 	return ""
+}
+
+// nodesForFit shows as draining the nodes that Nomad still offers, but whose servers are going or dead.
+func (p *Pool) nodesForFit() []*drain.Node {
+	doomed := map[*drain.Node]bool{}
+	for _, m := range p.Members {
+		if m.Node != nil && (m.Phase == Retiring || m.poweredOff()) {
+			doomed[m.Node] = true
+		}
+	}
+	nodes := slices.Clone(p.nodes)
+	for i, node := range nodes {
+		if doomed[node] && node.Alive() {
+			leaving := *node
+			leaving.Eligible, leaving.LastDrain = false, &drain.Drain{Status: drain.DrainRunning}
+			nodes[i] = &leaving
+		}
+	}
+	return nodes
 }
 
 func (g *gate) admit(m *Member, reason Reason, why string) Retirement {
@@ -113,7 +133,7 @@ func (p *Pool) unread(plan Plan) (keys []drain.JobKey) {
 		}
 	}
 	if p.policy.RequireFit && len(plan.Retire) > 0 {
-		for _, node := range keep(p.nodes, (*drain.Node).Draining) {
+		for _, node := range keep(p.nodesForFit(), (*drain.Node).Draining) {
 			add(p.work.Allocations[node.ID])
 		}
 	}

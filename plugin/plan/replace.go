@@ -213,7 +213,8 @@ func (r *replacer) place(placer *Placer, old *Member, reason Reason, why string)
 func (p *Pool) beingReplaced() map[string]bool {
 	replaced := map[string]bool{}
 	for _, m := range p.Members {
-		if old := p.byID[m.Marks.Replaces]; old != nil && old.Phase != Ignored && old.State != cloud.Deleting && m.Phase != Ignored {
+		if old := p.byID[m.Marks.Replaces]; old != nil && old.Phase != Ignored && old.State != cloud.Deleting &&
+			m.Phase != Ignored && m.State != cloud.Deleting {
 			replaced[old.ID] = true
 		}
 	}

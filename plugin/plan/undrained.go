@@ -10,9 +10,11 @@ import (
 
 // health is what the pool as a whole says about how far Nomad's view of it can be trusted.
 type health struct {
-	size, cutOff, unhealthy int
-	matched, forgotten      int
-	newestStranger          *drain.Node
+	size, unhealthy int
+	// cutOff counts the servers whose nodes are silent, and unexplained those of them that the cloud says are running.
+	cutOff, unexplained int
+	matched, forgotten  int
+	newestStranger      *drain.Node
 }
 
 func (p *Pool) measureHealth() health {
@@ -30,6 +32,9 @@ func (p *Pool) measureHealth() health {
 		}
 		if cutOff(m) {
 			h.cutOff++
+			if !m.poweredOff() && m.State != cloud.Errored {
+				h.unexplained++
+			}
 		}
 		if m.Node == nil && m.Marks.Node != "" && !m.poweredOff() {
 			h.forgotten++
@@ -53,7 +58,12 @@ func cutOff(m *Member) bool {
 
 // partitioned is true for a server that may be at work behind a break in the network.
 func (p *Pool) partitioned(m *Member) bool {
-	return !m.poweredOff() && m.State != cloud.Errored && cutOff(m) && p.health.much(p.health.cutOff)
+	silent := p.health.cutOff
+	if m.State == cloud.Errored {
+		// Its guest may still run. But errors alone are no sign of a partition, or they could never be cleared.
+		silent = p.health.unexplained
+	}
+	return !m.poweredOff() && cutOff(m) && p.health.much(silent)
 }
 
 // Doubt says why the server may be running work that no drain of ours would move. It is empty if it cannot be.
@@ -66,8 +76,7 @@ func (p *Pool) Doubt(m *Member) string {
 			"give each node its server's ID and set id_attribute", m.lookalike.Name, shortID(m.lookalike.ID))
 	case p.partitioned(m):
 		return "Nomad has lost touch with more than a fifth of the pool, which may be a partition"
-	case m.Node != nil || m.State == cloud.Errored:
-		// The cloud's error explains why Nomad hears nothing.
+	case m.Node != nil || m.State == cloud.Errored && p.health.matched > 0:
 		return ""
 	case m.Marks.Node != "":
 		return fmt.Sprintf("it joined as node %s, which this Nomad does not know, so it may be another cluster's; "+

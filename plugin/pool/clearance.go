@@ -20,8 +20,6 @@ const (
 	drainReportEvery  = 5 * time.Minute
 	// stallTime is longer than Nomad takes to call the drain of an empty node complete.
 	stallTime = 2 * time.Second
-	// tokenTrust is how long the token is taken to keep a capability that it has shown.
-	tokenTrust = 10 * time.Second
 )
 
 var errNotYet = errors.New("not yet")
@@ -103,16 +101,19 @@ func (v *vigil) checkWork(ctx context.Context, node *drain.Node) error {
 	if !complete && time.Since(v.workRead) < stallTime {
 		return errNotYet
 	}
-	if _, err := v.seesWork.Get(ctx, time.Now().Add(-tokenTrust)); errors.Is(err, drain.ErrDenied) {
-		return &keptError{why: err.Error()}
-	} else if err != nil {
-		return err
-	}
 	allocations, err := v.nomad.NodeAllocations(ctx, v.nodeID)
 	if err != nil {
 		return err
 	}
 	v.workRead = time.Now()
+	// An empty list is also what a token gets that may not see the work, so the token is tried after it.
+	if len(allocations) == 0 || complete {
+		if _, err := v.seesWork.Get(ctx, v.workRead); errors.Is(err, drain.ErrDenied) {
+			return &keptError{why: err.Error()}
+		} else if err != nil {
+			return err
+		}
+	}
 	if err := objecting(plan.WorkObjection(allocations, v.Policy, v.reason)); err != nil {
 		return err
 	}
@@ -211,6 +212,8 @@ func (v *vigil) checkUndrained(ctx context.Context) error {
 		}
 	}
 	switch {
+	case m.Node == nil && v.nodeID != "" && m.State != cloud.Stopped && m.State != cloud.Stopping:
+		return &keptError{why: "Nomad no longer knows its node, which may be about to register again"}
 	case m.Node == nil || !m.Node.Alive():
 		return cmp.Or(v.checkServer(), objecting(pool.Doubt(m)))
 	case m.Node.ID == v.nodeID:

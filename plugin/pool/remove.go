@@ -16,7 +16,8 @@ const (
 	// A clearance that is older than this is sought again before anything that cannot be undone.
 	clearanceLife = 250 * time.Millisecond
 	// takeHoldTime is how long an accepted stop or delete may take to show.
-	takeHoldTime = 15 * time.Second
+	takeHoldTime   = 15 * time.Second
+	faultShowsTime = 10 * time.Minute
 )
 
 // remove takes the server from chosen to gone. Each step can be repeated, so it also resumes after a crash.
@@ -34,7 +35,7 @@ func (t *retirement) remove(ctx context.Context) error {
 		return err
 	}
 	if !t.advance(committed) {
-		return errTakenBack
+		return context.Cause(ctx)
 	}
 	owns := true
 	if instance != nil {
@@ -66,6 +67,9 @@ func (t *retirement) begin(ctx context.Context) error {
 		server.Marks.Retiring, server.Marks.Restart = "", false
 		wanted := server.Marks
 		wanted.Retiring, wanted.Restart = string(t.reason), t.Policy.StopFirst && server.State == cloud.Running
+		if t.nodeID != "" && t.server.Node.Alive() {
+			wanted.Node = t.nodeID // or a purge of the node would make it look as if it had never joined
+		}
 		// Some clouds and states forbid the write, and the drain's claim is then record enough.
 		// But no drain is worth beginning while the cloud is out of reach.
 		if err := t.mark(ctx, server, wanted); mayPass(err) || ctx.Err() != nil {
@@ -211,14 +215,20 @@ func (t *retirement) deleteOnce(ctx context.Context, instance *cloud.Instance) (
 		}
 	}
 	accepted := time.Now()
-	left, err := t.awaitServer(ctx, instance.ID, func(i *cloud.Instance) bool {
-		return i.State != cloud.Deleting && time.Since(accepted) > takeHoldTime
-	})
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("the cloud has yet to finish deleting it (action_timeout: %w)", err)
-	case left != nil:
-		return fmt.Errorf("the delete was accepted, and then failed: %w", t.faultOf(ctx, instance.Ref)), nil
+	for {
+		left, err := t.awaitServer(ctx, instance.ID, func(i *cloud.Instance) bool {
+			return i.State != cloud.Deleting && time.Since(accepted) > takeHoldTime
+		})
+		switch {
+		case err == nil && left == nil:
+			return nil, nil
+		case err == nil:
+			return fmt.Errorf("the delete was accepted, and then failed: %w", t.faultOf(ctx, instance.Ref)), nil
+		}
+		// A delete that has hit a fault can take a while to show as failed.
+		stuck, _ := t.get(ctx, instance.Ref)
+		if stuck == nil || stuck.Fault == nil || t.reason == plan.LaunchFailed || time.Since(accepted) > faultShowsTime {
+			return nil, fmt.Errorf("the cloud has yet to finish deleting it (action_timeout: %w)", err)
+		}
 	}
-	return nil, nil
 }

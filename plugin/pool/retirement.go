@@ -83,9 +83,8 @@ func (r *run) enlist(chosen plan.Retirement, changed chan<- struct{}, takeBack b
 		if changed != nil {
 			t.changed = changed
 		}
-		if takeBack && t.stage < committed {
-			t.recalled = true
-			t.recall(errTakenBack)
+		if takeBack {
+			t.callOff(errTakenBack)
 		}
 	})
 	if !isNew {
@@ -99,6 +98,14 @@ func (r *run) enlist(chosen plan.Retirement, changed chan<- struct{}, takeBack b
 	return t
 }
 
+// callOff has the retirement undone, unless it is too late or it is over. The caller holds memory.mu.
+func (t *retirement) callOff(why *keptError) {
+	if t != nil && t.stage < committed {
+		t.recalled = true
+		t.recall(why)
+	}
+}
+
 func (t *retirement) carryOut(ctx context.Context) error {
 	unlock, err := t.locks.lock(t.ctx, t.server.ID)
 	if err != nil {
@@ -106,8 +113,8 @@ func (t *retirement) carryOut(ctx context.Context) error {
 	}
 	defer unlock()
 	err = t.remove(ctx)
-	if err != nil && errors.Is(context.Cause(ctx), errTakenBack) {
-		err = errTakenBack
+	if calledOff, ok := errors.AsType[*keptError](context.Cause(ctx)); ok && err != nil {
+		err = calledOff
 	}
 	kept, ok := errors.AsType[*keptError](err)
 	if !ok {
@@ -116,8 +123,6 @@ func (t *retirement) carryOut(ctx context.Context) error {
 	if !kept.pickAgain {
 		t.memory.keep(t.server.ID, kept.why)
 	}
-	// Past this point a take-back has nothing to add.
-	t.advance(committed)
 	how := undoing{why: kept.why, spare: kept.spare, detached: t.detached, stopped: t.stopped}
 	if err := t.undo(t.ctx, t.server.Ref, t.nodeID, how); err != nil {
 		return err

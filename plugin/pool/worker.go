@@ -48,6 +48,9 @@ func (r *run) tend(pool *plan.Pool) {
 			r.retire(plan.Retirement{Member: m, Reason: m.RetiringFor}, nil)
 		}
 	}
+	for _, spared := range chores.Recall {
+		r.memory.with(func() { r.memory.underway[spared.ID].callOff(&keptError{why: spared.Why}) })
+	}
 	r.forEach(chores.Undo, "undo a removal", r.undoStale)
 	r.forEach(chores.Discard, "remove a failed launch", r.discard)
 	r.forEach(chores.Attach, "attach a new server", r.attachLate)
