@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -81,12 +82,12 @@ func TestOpenStackQuota(t *testing.T) {
 	s.scaleTo(c, 1)
 }
 
-// name returns what NCT_TEST_* calls something in this cloud. Set but empty, it means that the cloud has none.
+// name returns what NCT_TEST_* calls something in this cloud, or "" if it says that there is none.
 func name(variable, fallback string) string {
-	if value, set := os.LookupEnv("NCT_TEST_" + variable); set {
+	if value := cmp.Or(os.Getenv("NCT_TEST_"+variable), fallback); value != "none" {
 		return value
 	}
-	return fallback
+	return ""
 }
 
 // labScript returns the script that controls a disposable cloud, which is reset when the test ends.

@@ -64,6 +64,9 @@ func TestExamplePolicy(t *testing.T) {
 
 	web := harness.Service{Name: "web", Count: 4, MemoryMB: 64, StopTime: 2 * time.Second}
 	s.run(web)
+	if census, err := web.Census(t.Context(), s.nomad.API()); err != nil || len(census.ByNode) <= 2 {
+		t.Fatalf("the scale-in would have no work to move: %+v, %v", census, err)
+	}
 	s.keepsRunning(web, func() { s.scaleTo(c, 2) })
 	if got := harness.ZoneSizes(c); !slices.Equal(got, []int{1, 1}) {
 		t.Errorf("the zones hold %v", got)

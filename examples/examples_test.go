@@ -66,14 +66,10 @@ func TestCheckOffline(t *testing.T) {
 	for _, test := range []struct{ dir, policy string }{
 		{"openstack", "policies/workers.hcl"}, {"exoscale", "policies/workers.hcl"}, {"openstack", "../from-zero/workers.hcl"},
 	} {
-		check := exec.Command(binary, "check", "-offline", "-config", "agent.hcl", "-policy", test.policy)
-		check.Dir, check.Env = test.dir, []string{
-			"OS_AUTH_URL=https://127.0.0.1:1/v3", "OS_APPLICATION_CREDENTIAL_ID=id", "OS_APPLICATION_CREDENTIAL_SECRET=unused",
-			"EXOSCALE_API_ENDPOINT=https://127.0.0.1:1/v2", "EXOSCALE_API_KEY=EXOunused", "EXOSCALE_API_SECRET=unused",
-			"NOMAD_ADDR=http://127.0.0.1:1",
-		}
-		if report := run(t, check); !strings.Contains(report, "workers") || strings.Contains(strings.ToLower(report), "warn ") {
-			t.Errorf("%s, %s: want a clean report on the pool, got:\n%s", test.dir, test.policy, report)
+		check := exec.Command(binary, "check", "-offline", "-strict", "-config", "agent.hcl", "-policy", test.policy)
+		check.Dir, check.Env = test.dir, []string{}
+		if report := run(t, check); !strings.Contains(report, "valid cloud-config") {
+			t.Errorf("%s, %s: the user data was not checked:\n%s", test.dir, test.policy, report)
 		}
 	}
 }

@@ -70,16 +70,19 @@ func run(ctx context.Context, cloudName, plugin string) (err error) {
 		return err
 	}
 	defer v.cloud.Close()
+	// The oldest nodes are the busiest here, so retiring them first gives the drains some work to move.
+	policy := v.cloud.ExamplePolicy().Pace(2*time.Second, 2*time.Second).Set(map[string]string{"node_selector_strategy": "oldest_create_index"})
 	v.agent, err = harness.StartAgent(ctx, harness.AgentOptions{
 		Binary: agentBinary, PluginDir: pluginDir, NomadAddress: v.nomad.Address(), Config: v.cloud.ExampleConfig(),
-		Policies: []*harness.Policy{v.cloud.ExamplePolicy().Pace(2*time.Second, 2*time.Second)},
+		Policies: []*harness.Policy{policy},
 		Files:    map[string]string{template: v.cloud.Example(template)},
 	})
 	if err != nil {
 		return err
 	}
 	defer v.agent.Close()
-	fmt.Printf("The policy is examples/%s/policies/workers.hcl, at a faster pace: it keeps 70%% of the memory allocated.\n", cloudName)
+	fmt.Printf("The policy is examples/%s/policies/workers.hcl, which keeps 70%% of the memory allocated.\n", cloudName)
+	fmt.Println("Here it runs at a faster pace, and retires the oldest nodes first.")
 	fmt.Println("Each server boots a real Nomad client, with 1024 MB, from its rendered user data.")
 
 	if err := play(ctx, v); err != nil {

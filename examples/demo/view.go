@@ -68,7 +68,7 @@ func (v *view) reportLog() {
 	for _, entry := range entries[v.entriesShown:] {
 		switch reason, _ := entry.Fields["reason"].(string); {
 		case entry.FromPlugin() && entry.Level != "debug":
-			v.say("plugin", entry.Message+"  "+entry.Pairs("pool", "id", "server_id", "node_id"))
+			v.say("plugin", entry.Message+"  "+entry.Pairs("pool", "id", "node", "reason"))
 		case entry.Message == "calculating scaling target" && strings.HasPrefix(reason, "scaling"):
 			v.say("agent", fmt.Sprintf("wants %v servers, has %v: %s", entry.Fields["to"], entry.Fields["from"], reason))
 		}
