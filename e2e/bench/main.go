@@ -1,0 +1,144 @@
+// Command bench measures the real binary over go-plugin, against simulated clouds and a simulated Nomad, and
+// compares each figure with its target. docs/performance.md has the method and the current figures.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+)
+
+const mainPackage = "github.com/nomad-cloud-target/nomad-cloud-target"
+
+// row is one piece of work, measured once in each of its columns.
+type row struct {
+	name, title string
+	measure     func(*bench, context.Context, cloudKind) ([]figure, error)
+	columns     []cloudKind
+	// mostlyWaits lets the columns run at the same time.
+	mostlyWaits bool
+}
+
+var rows = []row{
+	{"grow", "0 → 200 servers", (*bench).grow, bothClouds, false},
+	{"shrink", "200 → 20, idle nodes, stop_first", (*bench).shrink, bothClouds, false},
+	{"lab", "0 → 20 and 10 → 1 on the OpenStack that OS_* names", (*bench).lab, []cloudKind{nova}, false},
+	{"status", "Status of a settled pool of 1,000", (*bench).status, bothClouds, false},
+	{"slow", "The first Status, and a slow cloud", (*bench).slow, bothClouds, true},
+	{"pools", "50 pools in one cluster", (*bench).pools, bothClouds, true},
+	{"choose", "Choosing 100 of 1,000 nodes", (*bench).choose, bothClouds, false},
+	{"plan", "A plan for 10,000 servers and 100,000 allocations", (*bench).plan, []cloudKind{{}}, false},
+	{"memory", "Resident memory", (*bench).memory, bothClouds, false},
+}
+
+// bench is one run.
+type bench struct {
+	pluginDir string
+	tenfold   bool
+	labRounds int
+	// largePools holds what several rows report on.
+	largePools map[string]*largePool
+}
+
+func main() {
+	b := &bench{largePools: map[string]*largePool{}}
+	only := flag.String("only", "", "the rows to run, separated by commas: "+strings.Join(rowNames(), ", "))
+	binary := flag.String("plugin", "", "measure this binary, and build none")
+	flag.BoolVar(&b.tenfold, "tenfold", true, "also measure ten times the size")
+	flag.IntVar(&b.labRounds, "lab-rounds", 1, "take the median of this many rounds on the real cloud")
+	flag.Parse()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := b.run(ctx, *only, *binary)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func rowNames() (names []string) {
+	for _, r := range rows {
+		names = append(names, r.name)
+	}
+	return names
+}
+
+func (b *bench) run(ctx context.Context, only, binary string) (err error) {
+	chosen := strings.FieldsFunc(only, func(r rune) bool { return r == ',' || r == ' ' })
+	for _, name := range chosen {
+		if !slices.Contains(rowNames(), name) {
+			return fmt.Errorf("-only has %q: choose from %s", name, strings.Join(rowNames(), ", "))
+		}
+	}
+	if b.labRounds < 1 {
+		return fmt.Errorf("-lab-rounds is %d: give 1 or more", b.labRounds)
+	}
+	if b.pluginDir, err = os.MkdirTemp("", "bench"); err != nil {
+		return err
+	}
+	defer os.RemoveAll(b.pluginDir)
+	if err := b.install(ctx, binary); err != nil {
+		return err
+	}
+
+	fmt.Printf("%d cores, %s, %s/%s, %s\n", runtime.NumCPU(), cpuModel(), runtime.GOOS, runtime.GOARCH, runtime.Version())
+	fmt.Printf("Simulated clouds: %s a request; %s a boot, stop or delete; %d requests at a time.\n", usualPace.request, usualPace.change, requestCap)
+	began, missed := time.Now(), 0
+	for _, r := range rows {
+		if len(chosen) > 0 && !slices.Contains(chosen, r.name) {
+			continue
+		}
+		columns, err := b.measure(ctx, r)
+		if why, skipped := errors.AsType[skip](err); skipped {
+			fmt.Printf("\n%s\n  skipped: %s\n", r.title, why)
+		} else if err != nil {
+			return fmt.Errorf("%s: %w", r.name, err)
+		} else {
+			missed += printRow(os.Stdout, r, columns)
+		}
+	}
+	fmt.Printf("\nTargets missed: %d. The run took %s.\n", missed, time.Since(began).Round(time.Second))
+	return nil
+}
+
+func (b *bench) measure(ctx context.Context, r row) ([][]figure, error) {
+	columns, atOnce := make([][]figure, len(r.columns)), 1
+	if r.mostlyWaits {
+		atOnce = len(columns)
+	}
+	return columns, guard.Each(r.columns, atOnce, func(i int, kind cloudKind) (err error) {
+		if err = ctx.Err(); err == nil {
+			columns[i], err = r.measure(b, ctx, kind)
+		}
+		return err
+	})
+}
+
+// install puts the binary in the plugin directory under both drivers' names.
+func (b *bench) install(ctx context.Context, binary string) error {
+	if binary == "" {
+		binary = filepath.Join(b.pluginDir, "built")
+		build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-ldflags", "-s -w", "-o", binary, mainPackage)
+		build.Env = append(os.Environ(), "CGO_ENABLED=0")
+		if output, err := build.CombinedOutput(); err != nil {
+			return fmt.Errorf("cannot build the plugin: %w\n%s", err, output)
+		}
+	}
+	binary, err := filepath.Abs(binary)
+	for _, kind := range bothClouds {
+		err = errors.Join(err, os.Symlink(binary, filepath.Join(b.pluginDir, kind.driver.Name)))
+	}
+	return err
+}
