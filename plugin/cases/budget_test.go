@@ -1,0 +1,210 @@
+package cases
+
+import (
+	"fmt"
+	"runtime"
+	"testing"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/cloudtest"
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain/nomadsim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sim"
+)
+
+// requestTime is what the benchmark's clouds take over a request.
+const requestTime = 50 * time.Millisecond
+
+// seedSettled adds servers to a pool that leave its worker nothing to mark.
+func (r *rig) seedSettled(pool string, n int) []server {
+	servers, zones := make([]server, n), r.cloud.Zones()
+	for i := range servers {
+		servers[i] = r.add(cloudtest.Machine{Pool: pool, Zone: zones[i%len(zones)]})
+		for key, value := range (cloud.Marks{Node: servers[i].node}).Labels() {
+			r.cloud.SetLabel(servers[i].ID, key, value)
+		}
+	}
+	return servers
+}
+
+// warmUp has the plugin log in, read each node once and do its first chores, and forgets those requests.
+func (r *rig) warmUp() {
+	r.status()
+	pass(r.interval)
+	r.forgetRequests()
+}
+
+// listingRequests is the number in one listing of a pool that fits on a page.
+func (r *rig) listingRequests() int {
+	if r.listsByZone() {
+		return len(r.cloud.Zones())
+	}
+	return 1
+}
+
+func (r *rig) listsByZone() bool { return r.driver().Name == exo.driver().Name }
+
+func (r *rig) wantAtMost(what string, got, most int) {
+	r.t.Helper()
+	if got > most {
+		r.t.Errorf("%s: %d, want at most %d", what, got, most)
+	}
+}
+
+func TestScaleOutBudget(t *testing.T) {
+	const servers, boot, waves = 200, 5 * time.Second, 13
+	for _, kind := range []cloudKind{nova, exo} {
+		simulator := kind.simulator
+		kind.simulator = func(o cloudtest.SimOptions) cloudtest.Simulator {
+			o.BootTime = boot
+			return simulator(o)
+		}
+		t.Run(kind.driver().Name, func(t *testing.T) {
+			on(t, kind, func(t *testing.T, r *rig) {
+				r.guestsAre(neverJoins)
+				r.cloud.Wire().SetLatency(requestTime)
+				r.warmUp()
+				call := r.beginScale(servers)
+				if err := call.wait(); err != nil {
+					t.Fatal(err)
+				}
+				r.wantSize(servers)
+				r.wantRequests(servers, sim.OpCreate)
+				r.wantAtMost("requests to the cloud", len(r.cloud.Wire().Requests()), servers*13/10)
+				r.wantAtMost("requests in flight", r.cloud.Wire().Peak(), 16)
+				// No client can beat its waves of 16 creates, one boot and one listing.
+				if least := waves*requestTime + boot + requestTime; call.took > least*11/10 {
+					t.Errorf("it took %s on the fake clock, and the least possible is %s", call.took, least)
+				}
+			})
+		})
+	}
+}
+
+func TestSettledStatusBudget(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		r.seedSettled(poolName, 30)
+		r.warmUp()
+		for range 20 {
+			r.forgetRequests()
+			r.wantReady(30)
+			pass(r.interval)
+			r.wantRequests(r.listingRequests(), sim.OpList)
+			r.wantRequests(1, sim.OpNodes)
+			r.wantRequests(r.listingRequests() + 1)
+		}
+	})
+}
+
+func TestChangedNodeIsReadOnce(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		servers := r.seedSettled(poolName, 10)
+		r.warmUp()
+		r.nomad.SetEligible(servers[0].node, false)
+		r.tick(time.Minute)
+		r.wantRequests(1, sim.OpNode)
+	})
+}
+
+func TestPoolsWithStaggeredCallsShareListings(t *testing.T) {
+	const pools, intervals = 50, 3
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		for i := range pools {
+			r.seedSettled(fmt.Sprint("pool-", i), 1)
+		}
+		r.cloud.Wire().SetLatency(requestTime)
+		oneInterval := func() {
+			for i := range pools {
+				began := time.Now()
+				r.set(keys{"pool_name": fmt.Sprint("pool-", i)})
+				r.wantReady(1)
+				pass(r.interval/pools - time.Since(began))
+			}
+		}
+		oneInterval()
+		pass(r.interval)
+		r.forgetRequests()
+		for range intervals {
+			oneInterval()
+		}
+		const sharedReads = 2 * intervals
+		r.wantAtMost("requests to Nomad", len(r.nomad.Wire().Requests()), sharedReads)
+		listings := pools * intervals
+		if r.listsByZone() {
+			listings = sharedReads
+		}
+		r.wantAtMost("requests to the cloud", len(r.cloud.Wire().Requests()), listings*r.listingRequests())
+	})
+}
+
+func TestChoosingCostsNomadRequestsOnlyForTheNodesRemoved(t *testing.T) {
+	const removed, mostForEach = 100, 22
+	for _, kind := range []cloudKind{nova, exo} {
+		t.Run(kind.driver().Name, func(t *testing.T) {
+			t.Parallel()
+			cost := map[int]int{}
+			for _, size := range []int{200, 1000} {
+				underFakeClock(t, kind, func(t *testing.T, r *rig) {
+					job := r.nomad.AddJob(nomadsim.JobSpec{})
+					for _, s := range r.seedSettled(poolName, size) {
+						r.nomad.AddAllocation(nomadsim.AllocationSpec{Job: job, NodeID: s.node})
+					}
+					// With no latency, how many share a read would be up to Go's scheduler.
+					r.nomad.Wire().SetLatency(time.Millisecond)
+					r.warmUp()
+					r.mustScale(size - removed)
+					r.wantRequests(removed, sim.OpDelete)
+					r.wantRequests(1, sim.OpAllocs)
+					cost[size] = len(r.nomad.Wire().Requests())
+					r.wantAtMost("requests to Nomad", cost[size], removed*mostForEach)
+				})
+			}
+			// One request for each of the 800 further nodes would be eight times this margin.
+			if cost[1000] > cost[200]+removed {
+				t.Errorf("%d requests to Nomad in a pool of 1,000, and %d in one of 200", cost[1000], cost[200])
+			}
+		})
+	}
+}
+
+func TestSlowFirstStatusRepeatsNoRead(t *testing.T) {
+	const servers = 100
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		r.seedSettled(poolName, servers)
+		// Each of the two outlasts several deadlines.
+		r.cloud.Wire().Intercept(always(sim.Fault{Delay: 25 * time.Second}, sim.OpList))
+		r.nomad.Wire().Intercept(always(sim.Fault{Delay: 6 * time.Second}, sim.OpNode))
+		r.wantNotReady()
+		r.tick(15 * time.Second)
+		r.wantRequests(1, sim.OpNodes)
+		// Exoscale's zones outside the policy are searched once too.
+		r.wantAtMost("listing requests", r.requests(sim.OpList), 2*r.listingRequests()-1)
+		pass(r.interval)
+		r.wantReady(servers)
+		r.wantRequests(servers, sim.OpNode)
+	})
+}
+
+// It counts the whole process's goroutines, so it runs beside no other test.
+func TestGoroutinesAreFlatOverAThousandCycles(t *testing.T) {
+	for _, kind := range []cloudKind{nova, exo} {
+		t.Run(kind.driver().Name, func(t *testing.T) {
+			underFakeClock(t, kind, func(t *testing.T, r *rig) {
+				r.set(keys{"node_purge": "true"})
+				r.seedSettled(poolName, 1)
+				fiftyCycles := func() (goroutines int) {
+					r.drive(2, 10*r.interval)
+					r.wantSize(2)
+					r.drive(1, 40*r.interval)
+					r.wantSize(1)
+					return runtime.NumGoroutine()
+				}
+				early, late := fiftyCycles(), 0
+				for range 19 {
+					late = fiftyCycles()
+				}
+				r.wantAtMost("goroutines after 1,000 cycles", late, early)
+			})
+		})
+	}
+}
