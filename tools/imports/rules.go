@@ -107,7 +107,8 @@ func productRule(from, to string) string {
 }
 
 func binaryRule(_, to string) string {
-	if forTests(to) {
+	// go-plugin links package testing itself. productRule keeps our own code from it.
+	if forTests(to) && to != "testing" {
 		return "no simulator or test package belongs in the binary"
 	}
 	return ""

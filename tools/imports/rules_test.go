@@ -38,7 +38,8 @@ func TestRules(t *testing.T) {
 		{imports("./cloud/openstack", "./cloud/openstack/novasim"), "only tests"},
 		{imports("./cli", "./e2e/harness"), "only tests"},
 		{pkg{path: ".", deps: []string{"fmt", "./drain/nomadtest"}}, "in the binary"},
-		{pkg{path: ".", deps: []string{"testing"}}, "in the binary"},
+		{pkg{path: ".", deps: []string{"net/http/httptest"}}, "in the binary"},
+		{imports("./plugin", "testing"), "only tests"},
 		{pkg{path: "./extras"}, "no layer"},
 	} {
 		got := strings.Join(check([]pkg{test.pkg}), "\n")
