@@ -132,6 +132,9 @@ func (c modelNomad) Drain(ctx context.Context, id string, claim drain.Claim, spe
 		if !again {
 			c.checkDrain(n, claim)
 		}
+		if recent(n.vetoed, 0) {
+			n.vetoed, n.heldByPerson = time.Time{}, false // it came too late to be seen
+		}
 		n.startDrain(&claim, spec)
 		n.stalled = !again && c.chance(0.2)
 		return nil

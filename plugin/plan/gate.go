@@ -53,6 +53,8 @@ func (p *Pool) keptByChoice(m *Member, reason Reason) string {
 	switch {
 	case m.Node.ID == p.ownNode:
 		return "the autoscaler runs on it"
+	case ClaimToUndo(m.Node, p.policy.Pool.Name, m.ID) != nil:
+		return "an earlier removal of it is not yet finished or undone"
 	case m.Node.Draining():
 		return "someone else is draining it"
 	case !m.Node.Eligible && m.Node.Alive() && (!p.policy.IgnoreIneligible || reason != ScaleIn):

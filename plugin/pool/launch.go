@@ -102,7 +102,10 @@ func (r *run) bringUp(ctx context.Context, ref cloud.Ref, request cloud.Launch, 
 		r.metrics.Launch(r.name, "slow")
 		return true, fmt.Errorf("some servers are still being built, and are counted (action_timeout: %w)", err)
 	}
-	if instance == nil || instance.State == cloud.Errored || instance.State == cloud.Deleting {
+	if r.memory.chosenLately(ref.ID) || instance != nil && instance.State == cloud.Deleting {
+		return false, fmt.Errorf("%s was removed before it ran", request.Name)
+	}
+	if instance == nil || instance.State == cloud.Errored {
 		err = r.launchFailed(request.Name, plan.KeyOf(request.Offer), r.faultOf(ctx, ref))
 		blame(err)
 		if instance != nil && !r.removeFailed(ctx, instance, err.Error()) {

@@ -31,6 +31,7 @@ type memory struct {
 	// known is every server seen or made whose absence no Get has confirmed.
 	known     map[string]cloud.Ref
 	underway  map[string]*retirement
+	chosen    map[string]time.Time // when each retirement began
 	spared    map[string]time.Time
 	kept      map[string]backoff
 	unhealthy map[string]time.Time
@@ -109,7 +110,9 @@ func (m *memory) learn(pool *plan.Pool) {
 	}
 	// A sparing that is over is kept too, since it shows that its veto has been served.
 	maps.DeleteFunc(m.spared, func(id string, _ time.Time) bool { return m.known[id].ID == "" })
-	maps.DeleteFunc(m.judged, func(id string, at time.Time) bool { return m.known[id].ID == "" && now.Sub(at) > time.Hour })
+	longGone := func(id string, at time.Time) bool { return m.known[id].ID == "" && now.Sub(at) > 10*time.Minute }
+	maps.DeleteFunc(m.judged, longGone)
+	maps.DeleteFunc(m.chosen, longGone)
 	maps.DeleteFunc(m.kept, func(_ string, b backoff) bool { return !b.active() })
 	maps.DeleteFunc(m.chores, func(_ string, b backoff) bool { return b.forgotten(choreRetry) })
 }
@@ -119,6 +122,11 @@ func (m *memory) expect(ref cloud.Ref) {
 		put(&m.known, ref.ID, ref)
 		m.lastChange = time.Now()
 	})
+}
+
+func (m *memory) chosenLately(id string) (chosen bool) {
+	m.with(func() { _, chosen = m.chosen[id] })
+	return chosen
 }
 
 func (m *memory) spare(id string) time.Time {

@@ -96,6 +96,8 @@ func (t *retirement) begin(ctx context.Context) error {
 		return err
 	case node == nil || node.Alive() != t.server.Node.Alive():
 		return &keptError{why: "its node has just changed", pickAgain: true}
+	case plan.NodeObjection(node.Meta) != "":
+		return objecting(plan.NodeObjection(node.Meta))
 	case node.Draining() || node.Eligible != t.server.Node.Eligible:
 		return &keptError{why: "someone else has just drained its node or changed its eligibility"}
 	}

@@ -78,6 +78,7 @@ func (r *run) enlist(chosen plan.Retirement, changed chan<- struct{}, takeBack b
 			t = underway
 		} else {
 			isNew = true
+			put(&r.memory.chosen, server.ID, time.Now())
 			put(&r.memory.underway, server.ID, t)
 		}
 		if changed != nil {
