@@ -34,7 +34,7 @@ func TestMaxConcurrentDrainsIsUsedAndNeverPassed(t *testing.T) {
 		for _, s := range r.seed(6) {
 			r.runBatch(s)
 		}
-		r.set(keys{"node_drain_deadline": "10s"})
+		r.set(keys{"node_drain_deadline": "3s"})
 		most := 0
 		call := r.beginScale(1)
 		for began := time.Now(); !call.returned() && time.Since(began) < 5*time.Minute; pass(time.Second) {
@@ -65,7 +65,7 @@ func TestMaxConcurrentDrainsHoldsAcrossCallsAndRestarts(t *testing.T) {
 func TestScaleInReturnsOnceDrainsBeginAndTheWorkerFinishesThem(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, r *rig) {
 		r.set(longDrains)
-		r.seedBusy(4, 3*time.Minute)
+		r.seedBusy(4, 30*time.Second)
 		call := r.beginScale(2)
 		if err := call.wait(); err != nil || call.took > time.Second {
 			t.Errorf("Scale = %v after %s, want it to return at once", err, call.took)
@@ -80,7 +80,7 @@ func TestScaleInReturnsOnceDrainsBeginAndTheWorkerFinishesThem(t *testing.T) {
 		}
 		r.mustScale(1)
 		r.wantRequests(3, sim.OpDrain)
-		r.tick(4 * time.Minute)
+		r.tick(time.Minute)
 		r.wantSize(1)
 		r.wantNothingLeftBehind()
 	})
@@ -104,7 +104,7 @@ func TestDemandTakesDrainsBackBeforeAnyServerIsBought(t *testing.T) {
 	onBothCloudsWithEach(t, map[string]func(*rig){
 		"same process":          func(*rig) {},
 		"straight after a kill": func(r *rig) { r.restart() },
-		"once they are resumed": func(r *rig) { r.restart(); r.tick(time.Minute) },
+		"once they are resumed": func(r *rig) { r.restart(); r.tick(2 * time.Second) },
 	}, func(t *testing.T, r *rig, meanwhile func(*rig)) {
 		r.set(longDrains)
 		work := map[string]server{}
@@ -112,7 +112,7 @@ func TestDemandTakesDrainsBackBeforeAnyServerIsBought(t *testing.T) {
 			work[r.runBatch(s)] = s
 		}
 		r.mustScale(1)
-		r.tick(time.Minute)
+		r.tick(2 * time.Second)
 		meanwhile(r)
 
 		call := r.beginScale(3)

@@ -32,9 +32,10 @@ func TestHaltSurvivesARestartAndEndsWithAChange(t *testing.T) {
 			r.restart()
 			r.tickUntil(3*time.Minute, "a successor has come and gone", func() bool {
 				r.wantReady(2)
+				pass(time.Second)
 				return r.requests(sim.OpDelete) > failures
 			})
-			pass(time.Second)
+			r.tick(time.Second) // the next look writes the failure down
 		}
 		r.tick(time.Minute)
 		r.wantLoggedOnce("[WARN]", "halted")
@@ -77,7 +78,7 @@ func TestBadImageHaltsTheRolloutAndCostsNoHealthyNode(t *testing.T) {
 	}, func(t *testing.T, r *rig, spoil func(*rig)) {
 		old := r.outdated(2, func(m cloudtest.Machine, g *guest) { g.Meta = keys{"id": m.ID} })
 		spoil(r)
-		r.interval = 20 * time.Second
+		r.interval = 35 * time.Second
 		r.drive(2, 10*time.Minute)
 		r.wantServing(old...)
 		r.wantReady(2)

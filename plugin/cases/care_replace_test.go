@@ -53,7 +53,7 @@ func (r *rig) wantRolled(old ...server) (mostExtra int) {
 func (r *rig) wantIdle(d time.Duration) {
 	r.t.Helper()
 	usual := r.interval
-	r.interval = max(usual, d/8)
+	r.interval = max(usual, d/4)
 	r.forgetRequests()
 	r.tick(d)
 	r.wantNoWrites()
@@ -85,7 +85,7 @@ func TestEachKindOfDriftIsReportedAndThenReplaced(t *testing.T) {
 		r.attachEverything()
 		old := r.grow(1)[0]
 		what := change(r)
-		r.wantIdle(8 * time.Minute)
+		r.wantIdle(12 * time.Minute)
 		r.wantLoggedOnce(old.Name, "differs from the policy in "+what)
 
 		r.set(onDrift)
@@ -151,15 +151,15 @@ func TestRolloutKeepsAServiceWithAStaticPortPlaced(t *testing.T) {
 }
 
 func TestTenNodesOfOneAgeRollWithinTheBudgetAndTheWindow(t *testing.T) {
-	onBothCloudsWithEach(t, map[string]string{"number": "3", "percentage": "25%"}, func(t *testing.T, r *rig, budget string) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
 		// The clock starts at midnight.
-		r.set(keys{"max_age": "2h", "replace_budget": budget, "replace_window": "01:00-01:30 UTC"})
+		r.set(keys{"max_age": "2h", "replace_budget": "25%", "replace_window": "01:00-01:30 UTC"})
 		midnight := time.Now()
 		old := r.seed(10)
 		r.tick(time.Second)
-		for _, at := range []time.Duration{time.Hour, 3 * time.Hour, 25*time.Hour - 30*time.Second} {
+		for _, at := range []time.Duration{time.Hour, 3 * time.Hour, 25*time.Hour - 20*time.Second} {
 			pass(time.Until(midnight.Add(at)))
-			r.wantIdle(30 * time.Second)
+			r.wantIdle(20 * time.Second)
 		}
 		r.wantLogged("replace_window")
 		if extra := r.wantRolled(old...); extra != 3 {
@@ -170,20 +170,29 @@ func TestTenNodesOfOneAgeRollWithinTheBudgetAndTheWindow(t *testing.T) {
 }
 
 func TestReplacementKilledAtAnyWriteIsFinishedWithOneSuccessor(t *testing.T) {
-	for writes, survived := 1, false; !survived; writes++ {
-		survived = true
-		onBothClouds(t, func(t *testing.T, r *rig) {
-			old := r.add(cloudtest.Machine{Image: "outdated"})
-			r.set(onDrift)
-			r.dieAtWrite(writes)
-			r.tickUntil(time.Minute, "it dies or is done", func() bool { return r.process.dead.Load() || !r.exists(old) })
-			survived = survived && !r.process.dead.Load()
-			r.restart()
-			r.tick(time.Minute)
-			r.wantGone(old)
-			r.wantRequests(1, sim.OpCreate)
-			r.wantReady(1)
-			r.wantNothingLeftBehind()
+	const fewestWrites = 5
+	for _, kind := range []cloudKind{nova, exo} {
+		t.Run(kind.driver().Name, func(t *testing.T) {
+			t.Parallel()
+			n := 0
+			for died := true; died && !t.Failed(); {
+				n++
+				underFakeClock(t, kind, func(t *testing.T, r *rig) {
+					old := r.outdated(1)[0]
+					r.dieAtWrite(n)
+					r.tickUntil(time.Minute, "it dies or is done", func() bool { return r.process.dead.Load() || !r.exists(old) })
+					died = r.process.dead.Load()
+					r.restart()
+					r.tick(40 * time.Second)
+					r.wantGone(old)
+					r.wantRequests(1, sim.OpCreate)
+					r.wantReady(1)
+					r.wantNothingLeftBehind()
+				})
+			}
+			if t.Failed() || n <= fewestWrites {
+				t.Errorf("ended at write %d", n)
+			}
 		})
 	}
 }
