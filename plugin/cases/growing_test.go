@@ -114,10 +114,10 @@ func TestGzipHelpsUserDataPastTheCloudsLimit(t *testing.T) {
 
 func TestWrongNameOrTemplateFailsScaleOutOnlyAndBeforeAnyWrite(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, r *rig) {
-		r.set(keys{r.imageKey: "no-such-image", "security_groups": "no-such-group", "user_data_template": r.writeFile("{{.Nmae}}")})
+		r.set(keys{r.imageKey: "no-such-image", "security_groups": "no-such-group", "user_data_template": r.writeFile("{{.Hostname}}")})
 		r.seed(2, neverJoins)
 		r.wantReady(2)
-		r.wantError(r.scale(3), "no-such-image", "no-such-group", "Nmae")
+		r.wantError(r.scale(3), "no-such-image", "no-such-group", "Hostname")
 		r.wantNoWrites()
 		r.seed(1)
 		r.mustScale(1)

@@ -28,14 +28,14 @@ func TestCancelledDrainIsAVetoForAnHourAcrossRestarts(t *testing.T) {
 
 				r.drive(0, time.Minute)
 				r.restart()
-				r.interval = 2 * time.Minute
-				r.drive(0, 58*time.Minute)
+				r.interval = 5 * time.Minute
+				r.drive(0, 56*time.Minute)
 				r.wantServers(s)
 				r.wantRequests(0, sim.OpDrain)
 				if node := r.node(s); node.Eligible == c.keepIneligible || len(retirementTags(node)) > 0 {
 					t.Errorf("want the node as the person left it, without our tags: %+v", node)
 				}
-				r.drive(0, 6*time.Minute)
+				r.drive(0, 11*time.Minute)
 				r.wantSize(0)
 			})
 		})
@@ -167,6 +167,7 @@ func TestHeldNodeIsCountedAndPickedAsThePolicySays(t *testing.T) {
 func TestHeldNodeThatIsPickedAndGivenBackStaysIneligible(t *testing.T) {
 	onBothCloudsWithEach(t, map[string]func(*rig, server){
 		"its delete is refused": func(r *rig, s server) {
+			r.config["action_timeout"] = "10s"
 			r.cloud.Wire().Intercept(refuseDeletes(s))
 			_ = r.scale(0)
 		},

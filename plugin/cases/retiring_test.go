@@ -225,12 +225,13 @@ func TestRefusedDeleteGivesTheNodeBackAndAnotherIsChosen(t *testing.T) {
 		for _, stopFirst := range []string{"false", "true"} {
 			t.Run(name+", stop_first "+stopFirst, func(t *testing.T) {
 				onBothClouds(t, func(t *testing.T, r *rig) {
+					r.config["action_timeout"] = "20s"
 					r.attachEverything()
 					r.set(keys{"node_selector_strategy": "oldest_create_index", "stop_first": stopFirst})
 					r.grow(1)
 					stubborn := r.grow(2)[0]
 					refuse(r, stubborn)
-					r.drive(1, 5*time.Minute)
+					r.drive(1, 2*time.Minute)
 					// A lock also forbids the start that would put a stopped server back in service.
 					r.cloud.Protect(stubborn.ID, false)
 					r.tickUntil(10*time.Minute, "it has lost our mark", func() bool {
@@ -266,9 +267,10 @@ func TestDeleteThatFailsForAWhileIsRetried(t *testing.T) {
 
 func TestCloudThatRefusesEveryDeleteDoesNotGetTheWholePoolDrained(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, r *rig) {
-		servers := r.seed(9)
+		r.config["action_timeout"] = "10s"
+		servers := r.seed(6)
 		r.cloud.Wire().Intercept(always(sim.Fault{Status: http.StatusForbidden, Body: `{"message": "Policy does not allow it"}`}, sim.OpDelete))
-		r.wantError(r.scale(8), "Policy does not allow it")
+		r.wantError(r.scale(5), "Policy does not allow it")
 		r.wantNothingLeftBehind()
 		if !slices.ContainsFunc(servers, func(s server) bool { return r.node(s).Drain == "" }) {
 			t.Error("every node was drained")

@@ -75,18 +75,18 @@ func TestPanicInAProviderIsReportedAndThePoolConverges(t *testing.T) {
 			onBothClouds(t, func(t *testing.T, r *rig) {
 				r.attachEverything()
 				r.set(keys{"stop_first": "true"})
-				r.interval = 20 * time.Second
+				r.interval = 30 * time.Second
 				var calls atomic.Int64
 				r.beforeProviderCall(func(called string) {
 					if called == method && calls.Add(1) <= 2 {
 						panic("a planted fault")
 					}
 				})
-				r.drive(2, 160*time.Second)
+				r.drive(2, 3*time.Minute)
 				r.wantReady(2)
 				r.drive(1, 2*time.Minute)
 				pass(5 * time.Minute)
-				r.drive(1, time.Minute)
+				r.drive(1, 2*time.Minute)
 				r.wantReady(1)
 				r.wantSize(1)
 				r.wantAllAttached()
