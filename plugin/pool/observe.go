@@ -126,9 +126,7 @@ func (r *run) snapshot(ctx context.Context, since time.Time, do func(...func() e
 		s.Instances, _, err = r.list(ctx, notBefore())
 		return err
 	}, func() (err error) {
-		if s.OwnNode, err = r.nomad.OwnNode(ctx); err == nil {
-			s.Nodes, err = r.nomad.Nodes(ctx, notBefore())
-		}
+		s.Nodes, err = r.nomad.Nodes(ctx, notBefore())
 		return err
 	})
 	// A retirement that ended meanwhile may show in one listing and not in the other.
@@ -137,6 +135,9 @@ func (r *run) snapshot(ctx context.Context, since time.Time, do func(...func() e
 		if _, still := s.Memory.Underway[id]; !still {
 			put(&s.Memory.Underway, id, underway)
 		}
+	}
+	if own := r.ownNode.Load(); own != nil {
+		s.OwnNode = *own
 	}
 	if cached := r.recipe.Load(); cached != nil {
 		s.Recipe = &plan.Recipe{Blueprint: cached.Blueprint, Template: cached.Template}
@@ -170,7 +171,11 @@ func (r *run) decide(ctx context.Context, snapshot plan.Snapshot, choose func(*p
 		return pool, choose(pool), nil
 	}
 	work, err := r.readWork(ctx)
-	snapshot.Work = work
+	if snapshot.Work = work; err == nil {
+		if snapshot.OwnNode, err = r.nomad.OwnNode(ctx); err == nil {
+			r.ownNode.Store(new(snapshot.OwnNode))
+		}
+	}
 	for round := 1; err == nil; round++ {
 		pool = r.survey(snapshot)
 		chosen := choose(pool)

@@ -66,6 +66,8 @@ type run struct {
 	watcher watcher
 	// recipe is the latest that resolved.
 	recipe atomic.Pointer[recipe]
+	// ownNode is read with the work, so that a token that may not read it can still scale out.
+	ownNode atomic.Pointer[string]
 	// strictLook and seesWork are shared by the retirements that need them at the same moment.
 	strictLook *fresh.Value[*plan.Pool]
 	seesWork   *fresh.Value[struct{}]

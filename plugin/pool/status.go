@@ -55,6 +55,7 @@ func (p *Pool) Status(b *Binding, deadline time.Duration) Status {
 		select {
 		case <-look.done:
 			if p.upToDate(look) || r.superseded() {
+				p.journal.update("slow", nil)
 				return p.lastStatus()
 			}
 		case <-timeUp.C:

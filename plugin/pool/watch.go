@@ -15,6 +15,8 @@ const (
 	briskPoll   = 120 * time.Millisecond
 	steadyPoll  = 500 * time.Millisecond
 	slowestPoll = 5 * time.Second
+	// reactionTime lets those who waited for a listing say whether it showed a change.
+	reactionTime = 10 * time.Millisecond
 )
 
 // watcher lists the pool for everyone who waits for a server to change, for as long as anyone does.
@@ -84,14 +86,10 @@ func (r *run) awaitServer(ctx context.Context, id string, satisfied func(*cloud.
 func (r *run) poll() {
 	w := &r.watcher
 	var took time.Duration
-	for {
+	for listed := time.Now(); ; {
 		// Resting as long as the listing took leaves a slow cloud half of its time for the work itself.
-		_ = sleep(r.ctx, max(briskPoll, min(took, slowestPoll)))
-		w.mu.Lock()
-		quiet := time.Since(w.lastChange)
-		w.mu.Unlock()
-		interval := min(max(min(quiet/2, steadyPoll), quiet/15), slowestPoll)
-		_ = sleep(r.ctx, interval-max(briskPoll, took))
+		_ = sleep(r.ctx, max(reactionTime, max(briskPoll, min(took, slowestPoll))-time.Since(listed)))
+		_ = sleep(r.ctx, r.pollInterval()-max(took, time.Since(listed)))
 
 		w.mu.Lock()
 		this := w.next
@@ -108,8 +106,25 @@ func (r *run) poll() {
 			took, err = r.fill(this)
 			return err
 		})
+		// The time spent on confirming deletions counts as rest.
+		if listed = this.began.Add(took); this.err != nil {
+			listed = time.Now()
+		}
 		close(this.done)
 	}
+}
+
+func (r *run) pollInterval() time.Duration {
+	r.watcher.mu.Lock()
+	quiet := time.Since(r.watcher.lastChange)
+	r.watcher.mu.Unlock()
+	var retiring int
+	r.memory.with(func() { retiring = len(r.memory.underway) })
+	if retiring > r.Agent.APIConcurrency {
+		// Their next requests will fill the cap, so a late start could not be made up.
+		return min(quiet/30, slowestPoll)
+	}
+	return min(max(min(quiet/2, steadyPoll), quiet/15), slowestPoll)
 }
 
 func (r *run) fill(listing *round) (time.Duration, error) {
