@@ -166,18 +166,16 @@ func (r *run) readWork(ctx context.Context) (*plan.Work, error) {
 
 // decide makes a plan that may remove nodes, and reads as much about their work as the plan needs.
 func (r *run) decide(ctx context.Context, snapshot plan.Snapshot, choose func(*plan.Pool) plan.Plan) (*plan.Pool, plan.Plan, error) {
-	pool := r.survey(snapshot)
-	if !pool.NeedsWork() {
-		return pool, choose(pool), nil
+	own, err := r.nomad.OwnNode(ctx)
+	if err == nil {
+		r.ownNode.Store(&own)
+		snapshot.OwnNode = own
 	}
-	work, err := r.readWork(ctx)
-	if snapshot.Work = work; err == nil {
-		if snapshot.OwnNode, err = r.nomad.OwnNode(ctx); err == nil {
-			r.ownNode.Store(new(snapshot.OwnNode))
-		}
+	if err == nil && r.survey(snapshot).NeedsWork() {
+		snapshot.Work, err = r.readWork(ctx)
 	}
 	for round := 1; err == nil; round++ {
-		pool = r.survey(snapshot)
+		pool := r.survey(snapshot)
 		chosen := choose(pool)
 		if len(chosen.Unread) == 0 {
 			return pool, chosen, nil
@@ -185,7 +183,7 @@ func (r *run) decide(ctx context.Context, snapshot plan.Snapshot, choose func(*p
 		if round >= lazyJobRounds {
 			chosen.Unread = append(chosen.Unread, pool.UnreadJobs()...)
 		}
-		err = r.readJobs(ctx, work, chosen.Unread)
+		err = r.readJobs(ctx, snapshot.Work, chosen.Unread)
 	}
 	return nil, plan.Plan{}, fmt.Errorf("refusing to remove nodes without seeing their work: %w", err)
 }
@@ -206,7 +204,7 @@ func (r *run) readJobs(ctx context.Context, work *plan.Work, keys []drain.JobKey
 
 // firstOf cuts the errors of like requests, as package guard joins them, down to one.
 func firstOf(err error) error {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // only the outermost is a join
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		return joined.Unwrap()[0]
 	}
 	return err
