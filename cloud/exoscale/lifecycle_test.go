@@ -3,6 +3,7 @@ package exoscale_test
 import (
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -157,5 +158,35 @@ func TestMarkFollowsItsOperation(t *testing.T) {
 		began := time.Now()
 		f.fails(p.Mark(f.Context(), ref, changes), "gave up waiting", cloud.ErrTransient)
 		f.equal("time", time.Since(began), actionTimeout)
+	})
+}
+
+func TestCrowdOfMarksSharesAListingAndStillSeesFailures(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		p, refs := f.provider(), make([]cloud.Ref, 100)
+		for i := range refs {
+			refs[i] = f.add(cloudtest.Machine{Pool: poolName})
+		}
+		f.wire.SetLatency(50 * time.Millisecond)
+		markAll := func(node string, check func(cloud.Ref, error)) {
+			errs := make([]error, len(refs))
+			var marking sync.WaitGroup
+			for i, ref := range refs {
+				marking.Go(func() { errs[i] = p.Mark(f.Context(), ref, cloud.Marks{Node: node}.Labels()) })
+			}
+			marking.Wait()
+			for i, ref := range refs {
+				check(ref, errs[i])
+			}
+		}
+		markAll("first", func(ref cloud.Ref, err error) {
+			f.must(err)
+			f.equal("node", f.get(p, ref).Marks.Node, "first")
+		})
+		if reads := len(f.wire.Requests(sim.OpLookup, sim.OpList)); reads > len(refs)/3 {
+			f.Errorf("%d listings and reads of operations for %d marks", reads, len(refs))
+		}
+		f.cloud.FailOperations("update-instance", "fault", "database down")
+		markAll("second", func(_ cloud.Ref, err error) { f.fails(err, "database down") })
 	})
 }

@@ -4,17 +4,24 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
+	"time"
 
 	v3 "github.com/exoscale/egoscale/v3"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 )
 
+// crowd is the number of label writes from which their requests queue, at the default api_concurrency.
+const crowd = 16
+
 func (p *provider) Mark(ctx context.Context, ref cloud.Ref, changes cloud.MarkChanges) error {
 	if len(changes) == 0 {
 		return nil
 	}
 	doing := "labelling instance " + ref.ID
+	p.labelling.Add(1)
+	defer p.labelling.Add(-1)
 	return p.change(ctx, ref, doing, func(ctx context.Context, z *zone, full *v3.Instance) error {
 		// The API replaces labels whole.
 		labels := maps.Clone(full.Labels)
@@ -28,6 +35,7 @@ func (p *provider) Mark(ctx context.Context, ref cloud.Ref, changes cloud.MarkCh
 		if maps.Equal(labels, full.Labels) {
 			return nil
 		}
+		sent := time.Now()
 		op, err := z.client.UpdateInstance(ctx, full.ID, v3.UpdateInstanceRequest{Labels: labels})
 		if absent(err) {
 			return gone(ref.ID)
@@ -35,9 +43,19 @@ func (p *provider) Mark(ctx context.Context, ref cloud.Ref, changes cloud.MarkCh
 		if err != nil {
 			return z.explain(doing, err)
 		}
+		// For a crowd, one listing can prove what would take a read of each operation.
+		if wanted := cloud.ParseMarks(labels); !ended(op) && p.labelling.Load() > crowd &&
+			wanted != cloud.ParseMarks(full.Labels) && p.listedWith(ctx, z, ref.ID, wanted, sent) {
+			return nil
+		}
 		_, err = z.await(ctx, doing, op)
 		return err
 	})
+}
+
+func (p *provider) listedWith(ctx context.Context, z *zone, id string, marks cloud.Marks, since time.Time) bool {
+	pools, err := z.instances.Get(ctx, since)
+	return err == nil && slices.ContainsFunc(pools[p.pool.Name], func(i cloud.Instance) bool { return i.ID == id && i.Marks == marks })
 }
 
 // change runs write on a fresh read of one of the pool's instances, within the action timeout. Changes with

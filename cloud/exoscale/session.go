@@ -5,6 +5,7 @@ import (
 	"context"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	v3 "github.com/exoscale/egoscale/v3"
@@ -32,6 +33,7 @@ type session struct {
 	ledger        ledger
 	began         time.Time
 	locks         keyedLocks
+	labelling     atomic.Int64 // calls of Mark in progress
 
 	mu         sync.Mutex
 	zones      []*zone
