@@ -2,6 +2,7 @@ package cloud
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -11,7 +12,7 @@ import (
 
 // The names of marks are a stored format: docs/safety.md. Every later release must read them.
 const (
-	// MarkPrefix begins every key of ours, so a policy's own metadata and labels may not.
+	// MarkPrefix begins every key of ours.
 	MarkPrefix = "na_"
 	// PoolMark is the label, or with ":" and the pool's name the tag, that makes an instance ours.
 	PoolMark = "na_pool"
@@ -76,6 +77,14 @@ func ParseMarks(labels map[string]string) Marks {
 		marks.Protected = protected || !legible // a slip of the pen must not cost a server
 	}
 	return marks
+}
+
+// IsMark reports whether the key, in any case, is one of ours.
+func IsMark(key string) bool {
+	return slices.Contains([]string{
+		PoolMark, markLaunch, markZone, markTemplate, markReplaces, markRevision, markNode, markRetiring, markRestart,
+		markUnattached, markSpared, markStrikes,
+	}, strings.ToLower(key))
 }
 
 // Labels returns the marks as they are stored.

@@ -50,6 +50,9 @@ type tracked struct {
 	*pool.Pool
 	raw     map[string]string
 	binding *pool.Binding
+	// earlier is the digest of the policy before, and flips counts the returns to it in a row.
+	earlier string
+	flips   int
 }
 
 // New returns a plugin that waits for SetConfig.
@@ -169,6 +172,15 @@ func (p *Plugin) track(raw map[string]string) (tracked, error) {
 	if t == nil {
 		t = &tracked{Pool: pool.New(binding)}
 		p.pools[policy.Pool.Name] = t
+	}
+	if t.binding != nil {
+		if t.flips++; t.earlier != policy.Digest {
+			t.flips = 0
+		}
+		if t.earlier = t.binding.Policy.Digest; t.flips == 3 {
+			p.options.Log.Error("two policies take turns with this pool, and each cuts the other's work short; "+
+				"keep one, or give each a pool_name of its own", "pool", policy.Pool.Name)
+		}
 	}
 	t.raw, t.binding = maps.Clone(raw), binding
 	return *t, nil

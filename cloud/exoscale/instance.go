@@ -109,7 +109,8 @@ func judge(instance cloud.Instance, past record, now time.Time) cloud.Instance {
 	case hasRun:
 	case creating && past.fault != nil && (isStarting(instance) || instance.State == cloud.Stopped):
 		instance.State = cloud.Errored
-	case isStarting(instance) && (creating || now.Sub(instance.Created) < firstBootWindow):
+	case isStarting(instance) && (creating || now.Sub(instance.Created) < firstBootWindow),
+		instance.State == cloud.Stopped && creating && past.pending != "":
 		instance.State = cloud.Building
 	}
 	instance.NeverRan = !hasRun && instance.Marks.Launch != "" &&

@@ -65,11 +65,24 @@ func (a *account) Connect(options cloud.Options) (cloud.Session, setting.Problem
 		region:            first(all, func(s source) string { return s.region }),
 		endpointInterface: all.endpointInterface(&problems),
 	}
+	if a.config.authURL != "" && len(all) == 2 {
+		a.warnOfEnvironment(login, &problems)
+	}
 	tlsConfig := all.tlsConfig(&problems)
 	if problems.Err() != nil {
 		return nil, problems
 	}
 	return newSession(login, a.defaults, options.HTTP(tlsConfig), options), problems
+}
+
+// warnOfEnvironment names the variables that os-nova ignored, since another region would look like an empty pool.
+func (a *account) warnOfEnvironment(login login, problems *setting.Problems) {
+	if a.config.region == "" && login.region != "" && login.region != "RegionOne" {
+		problems.Warnf("region_name", login.region, "it comes from OS_REGION_NAME, where os-nova used RegionOne; set it in the config to be sure")
+	}
+	if a.config.endpointInterface == "" && login.endpointInterface != "public" {
+		problems.Warnf("interface", login.endpointInterface, "it comes from the environment, where os-nova used public; set it in the config to be sure")
+	}
 }
 
 var versionSuffix = regexp.MustCompile(`/v[0-9][0-9.]*(/auth/tokens)?$`)

@@ -19,6 +19,8 @@ const (
 
 	// lookupAge lets the servers of one scale-out share their lookups.
 	lookupAge = time.Minute
+	// unusedPatience bounds a look for attachments of a kind that the policy does not ask for.
+	unusedPatience = 10 * time.Second
 )
 
 // attachTargets holds the IDs in Neutron that Attach needs.
@@ -129,11 +131,15 @@ func (p *provider) Detach(ctx context.Context, instance cloud.Instance) (bool, e
 	if p.shape.externalNetwork == "" && !mayShowFloatingIP(instance) {
 		return owns, nil
 	}
-	marked, err := p.settleFloatingIPs(ctx, instance)
-	if !owns && !*p.options.releaseUnmarked && outOfReach(err) {
-		return false, nil
+	if owns || *p.options.releaseUnmarked {
+		marked, err := p.settleFloatingIPs(ctx, instance)
+		return owns || marked, err
 	}
-	return owns || marked, err
+	// This look only serves a warning, and the sweep finds any address of ours that it misses.
+	brief, cancel := context.WithTimeout(ctx, unusedPatience)
+	defer cancel()
+	marked, _ := p.settleFloatingIPs(brief, instance)
+	return marked, ctx.Err()
 }
 
 // mayShowFloatingIP is true if a server has more IPv4 addresses than its networks explain.
@@ -155,25 +161,26 @@ func (p *provider) Attachments(ctx context.Context, ownerID string) ([]cloud.Att
 		return nil, err
 	}
 	var addresses, members []cloud.Attachment
-	unlessUnused := func(key string, err error) error {
-		if key == "" && (outOfReach(err) || errors.Is(err, cloud.ErrNotFound)) {
-			return nil
-		}
-		return notAbsence(err)
-	}
 	err = guard.All(
 		func() (err error) {
 			addresses, err = p.markedFloatingIPs(ctx, t.projectID, ownerID)
-			return unlessUnused(p.shape.externalNetwork, err)
-		},
-		func() (err error) {
-			members, err = p.markedMembers(ctx, t.projectID, ownerID)
-			if errors.Is(err, cloud.ErrTransient) && p.options.lbPool == "" && ctx.Err() == nil {
-				// A broken Octavia must not keep the floating IPs of a pool that does not use it.
-				p.log.Debug("not looking for load-balancer members", "pool", p.pool.Name, "error", err)
+			if p.shape.externalNetwork == "" && (outOfReach(err) || errors.Is(err, cloud.ErrNotFound)) {
 				return nil
 			}
-			return unlessUnused(p.options.lbPool, err)
+			return notAbsence(err)
+		},
+		func() (err error) {
+			if p.options.lbPool != "" {
+				members, err = p.markedMembers(ctx, t.projectID, ownerID)
+				return notAbsence(err)
+			}
+			// A broken Octavia must not keep the floating IPs of a pool that does not use it.
+			brief, cancel := context.WithTimeout(ctx, unusedPatience)
+			defer cancel()
+			if members, err = p.markedMembers(brief, t.projectID, ownerID); err != nil {
+				p.log.Debug("not looking for load-balancer members", "pool", p.pool.Name, "error", err)
+			}
+			return ctx.Err()
 		},
 	)
 	if err != nil {

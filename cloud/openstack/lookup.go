@@ -99,6 +99,8 @@ type image struct {
 	MinRAMMiB   int    `json:"min_ram"`
 	Size        int64  `json:"size"`
 	VirtualSize int64  `json:"virtual_size"`
+	// OwnVolumes is set on an image that boots from a volume of its own accord.
+	OwnVolumes any `json:"block_device_mapping"`
 }
 
 // diskGiB is the least disk that the image fits on.

@@ -67,7 +67,7 @@ func (p *provider) checkFit(r resolved) error {
 				f.RAMMiB, r.image.Name, r.image.MinRAMMiB))
 		}
 		// A flavor with no disk takes the image's size.
-		if volume == 0 && f.DiskGiB > 0 && f.DiskGiB < needed {
+		if volume == 0 && r.image.OwnVolumes == nil && f.DiskGiB > 0 && f.DiskGiB < needed {
 			errs = append(errs, problem(key, f.Name, "its disk is %d GiB, and image %s needs %d; name a larger flavor, or set boot_volume_size",
 				f.DiskGiB, r.image.Name, needed))
 		}

@@ -27,6 +27,8 @@ const (
 	defaultTokenLife     = time.Hour
 	// renewalRest keeps a Keystone that is down from slowing each request while the old token serves.
 	renewalRest = time.Minute
+	// Keystone can lock a user out, for every consumer, after a few wrong passwords.
+	firstRefusalRest, longestRefusalRest = 30 * time.Second, 5 * time.Minute
 )
 
 // login is all that it takes to get a token and choose its endpoints.
@@ -45,6 +47,12 @@ type session struct {
 	actionTimeout time.Duration
 
 	logins *fresh.Value[*token]
+	// refused belongs to logIn, which runs one at a time.
+	refused struct {
+		err  error
+		at   time.Time
+		rest time.Duration
+	}
 	held   atomic.Pointer[token]
 	queues sync.Map // of *balancerQueue, by Octavia pool
 }
@@ -94,13 +102,21 @@ func (s *session) token(ctx context.Context, rejected *token) (*token, error) {
 }
 
 func (s *session) logIn(ctx context.Context) (*token, error) {
+	if time.Since(s.refused.at) < s.refused.rest {
+		return nil, s.refused.err
+	}
 	client := &gophercloud.ProviderClient{HTTPClient: *s.http}
 	client.UserAgent.Prepend("nomad-cloud-target")
 	auth := s.login.auth
 	result := tokens.Create(transport.Repeatable(ctx), &gophercloud.ServiceClient{ProviderClient: client, Endpoint: s.login.url}, &auth)
+	if gophercloud.ResponseCodeIs(result.Err, http.StatusUnauthorized) {
+		s.refused.err, s.refused.at = s.login.explain(result.Err), time.Now()
+		s.refused.rest = min(max(2*s.refused.rest, firstRefusalRest), longestRefusalRest)
+	}
 	if result.Err != nil {
 		return nil, s.login.explain(result.Err)
 	}
+	s.refused.rest = 0
 	var reply struct {
 		Issued  time.Time             `json:"issued_at"`
 		Expires time.Time             `json:"expires_at"`

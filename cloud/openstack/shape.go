@@ -179,8 +179,8 @@ func (s *shape) checkTags(problems *setting.Problems, pool cloud.Pool) {
 	}
 	for i, tag := range tags {
 		checkTagText(problems, "tags", tag, maxTagLength)
-		if reserved(tag) {
-			problems.Errorf("tags", tag, "tags that begin with %q are the plugin's own; rename it", cloud.MarkPrefix)
+		if strings.HasPrefix(strings.ToLower(tag), cloud.PoolMark+":") {
+			problems.Errorf("tags", tag, "tags that begin with %q are the plugin's own; rename it", cloud.PoolMark+":")
 		}
 		if slices.ContainsFunc(tags[:i], func(earlier string) bool { return strings.EqualFold(earlier, tag) }) {
 			problems.Errorf("tags", tag, "Nova fails on two tags that differ only in case; keep one")
@@ -193,8 +193,8 @@ var metadataKey = regexp.MustCompile(`^[a-zA-Z0-9_:. -]{1,255}$`)
 func (s *shape) checkMetadata(problems *setting.Problems) {
 	for _, key := range slices.Sorted(maps.Keys(s.metadata)) {
 		switch {
-		case reserved(key):
-			problems.Errorf("metadata", key, "keys that begin with %q are the plugin's own; rename it", cloud.MarkPrefix)
+		case cloud.IsMark(key):
+			problems.Errorf("metadata", key, "the plugin stores a mark under that key; rename it")
 		case !metadataKey.MatchString(key):
 			problems.Errorf("metadata", key, `Nova takes keys of up to %d letters, digits, spaces and "-_:."; rename it`, maxTextLength)
 		case utf8.RuneCountInString(s.metadata[key]) > maxTextLength:
@@ -208,4 +208,3 @@ func (s *shape) checkMetadata(problems *setting.Problems) {
 }
 
 // reserved ignores case, as Nova's database does.
-func reserved(text string) bool { return strings.HasPrefix(strings.ToLower(text), cloud.MarkPrefix) }

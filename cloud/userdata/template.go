@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"crypto/sha256"
+	"encoding/base64"
 	"encoding/hex"
 	"fmt"
 	"maps"
@@ -89,12 +90,12 @@ func (t *Template) Render(fields Fields) ([]byte, error) {
 	if err != nil {
 		return nil, t.problem(explain(err))
 	}
-	data := trimBeforeHeader(r.output)
+	data := trimBeforeHeader(unwrapBase64(r.output))
 	if len(data) == 0 {
 		return nil, nil
 	}
 	size, mend := "", "set user_data_gzip = true, or shorten it"
-	if t.source.Gzip {
+	if t.source.Gzip && !isGzip(data) {
 		data = compress(data)
 		size, mend = " after gzip", "shorten it, or have the server fetch the rest when it boots"
 	}
@@ -102,6 +103,16 @@ func (t *Template) Render(fields Fields) ([]byte, error) {
 		return nil, t.problem(fmt.Sprintf("it renders to %d bytes%s, and the cloud takes %d; %s", len(data), size, limit, mend))
 	}
 	return data, nil
+}
+
+// unwrapBase64 takes output that is already encoded, as os-nova does. Nothing that cloud-init reads is valid base64.
+func unwrapBase64(data []byte) []byte {
+	const shortest = 16 // a word or two may be valid by chance
+	decoded, err := base64.StdEncoding.AppendDecode(nil, bytes.TrimSpace(data))
+	if err != nil || len(data) < shortest {
+		return data
+	}
+	return decoded
 }
 
 func compress(data []byte) []byte {

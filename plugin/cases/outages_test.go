@@ -189,6 +189,9 @@ func TestOutageAtStartPasses(t *testing.T) {
 					}
 					r.wantLoggedOnce("[WARN]", "not ready")
 					wire(r).Intercept(nil)
+					if how == "401" {
+						pass(2 * time.Minute) // a refused login rests, so as not to lock the user out
+					}
 					r.drive(2, 90*time.Second)
 					r.wantReady(2)
 				})

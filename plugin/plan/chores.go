@@ -1,9 +1,14 @@
 package plan
 
 import (
+	"time"
+
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 )
+
+// LingerTime is how long a deletion may take before it is asked for again.
+const LingerTime = 10 * time.Minute
 
 // Chores is the work that is half done or overdue. None of it changes the count that was asked for, and
 // each piece is checked against a fresh read before it does harm, so the snapshot may be a little old.
@@ -14,8 +19,10 @@ type Chores struct {
 	Recall []Spared
 	// Discard lists failed launches, and Attach the new servers that still lack something.
 	Discard, Attach []*Member
-	Marks           []MarkChore
-	Meta            []MetaChore
+	// Linger lists servers whose deletion has stalled. Asking again ends it once the cloud knows their host to be dead.
+	Linger []*Member
+	Marks  []MarkChore
+	Meta   []MetaChore
 	// Orphans lists the nodes that we drained for a server that is no longer in the pool.
 	Orphans []*drain.Node
 }
@@ -34,6 +41,9 @@ func (p *Pool) Chores() (chores Chores) {
 		switch {
 		case underway && !retirement.Committed && m.State != cloud.Deleting && ServerObjection(m.Instance) != "":
 			chores.Recall = append(chores.Recall, Spared{m, ServerObjection(m.Instance)})
+			continue
+		case !underway && p.lingers(m):
+			chores.Linger = append(chores.Linger, m)
 			continue
 		case underway || m.State == cloud.Deleting:
 			continue
@@ -80,6 +90,11 @@ func (p *Pool) wantedMarks(m *Member, strikes map[*Member]cloud.Strikes) cloud.M
 		wanted.Strikes = record
 	}
 	return wanted
+}
+
+func (p *Pool) lingers(m *Member) bool {
+	since, seen := p.memory.DeletingSince[m.ID]
+	return m.State == cloud.Deleting && seen && p.now.Sub(since) > LingerTime
 }
 
 func markable(m *Member) bool { return m.Phase.Counted() && takesMarks(m) }

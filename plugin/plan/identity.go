@@ -15,6 +15,9 @@ const (
 
 // Attribute returns a node's attribute, or its metadata for a name that begins with "meta.".
 func Attribute(node *drain.Node, name string) string {
+	if name == "" {
+		return ""
+	}
 	if key, isMeta := strings.CutPrefix(name, "meta."); isMeta {
 		return strings.TrimSpace(node.Meta.Get(key))
 	}

@@ -154,7 +154,9 @@ func (m *matcher) sameID(server *clues) []*drain.Node {
 func (m *matcher) recorded(server *clues) []*drain.Node { return server.byRecord }
 
 func (m *matcher) sameNameAndIP(server *clues) []*drain.Node {
-	return keep(server.byIP, func(node *drain.Node) bool { return m.hasName(node, server) && m.mayGuess(server, node) })
+	return keep(server.byIP, func(node *drain.Node) bool {
+		return !m.taken[node] && m.hasName(node, server) && m.mayGuess(server, node)
+	})
 }
 
 func (m *matcher) sameName(server *clues) []*drain.Node {

@@ -18,6 +18,9 @@ func (p *Pool) Notes() (notes []Note) {
 		notes = append(notes, Note{node.Name, "the node matches no server of the pool, and is left alone", true})
 	}
 	for _, m := range p.Members {
+		if p.lingers(m) {
+			notes = append(notes, Note{m.Name, "its deletion has stalled, and it may still be billed; if that lasts, ask the cloud's operator", true})
+		}
 		if !m.Phase.Counted() {
 			continue
 		}

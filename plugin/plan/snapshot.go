@@ -46,6 +46,7 @@ type Memory struct {
 	Underway       map[string]Underway  // by server ID
 	SparedUntil    map[string]time.Time // for servers that took no mark
 	UnhealthySince map[string]time.Time
+	DeletingSince  map[string]time.Time
 	Kept           map[string]string // why a server was just given back, which a snapshot may not show yet
 	Rests          map[OfferKey]Rest
 	Strikes        cloud.Strikes

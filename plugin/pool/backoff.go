@@ -7,8 +7,10 @@ type schedule struct{ first, longest time.Duration }
 
 var (
 	scalePauses = schedule{30 * time.Second, 5 * time.Minute}
-	offerRests  = schedule{time.Minute, 30 * time.Minute}
-	choreRetry  = schedule{5 * time.Second, 5 * time.Minute}
+	// Each try at a failing attachment costs a server, which some clouds bill by the hour.
+	attachPauses = schedule{time.Minute, 30 * time.Minute}
+	offerRests   = schedule{time.Minute, 30 * time.Minute}
+	choreRetry   = schedule{5 * time.Second, 5 * time.Minute}
 )
 
 // backoff is a pause after a failure. The zero backoff is over.

@@ -103,6 +103,12 @@ func (l *launcher) launchAll(ctx context.Context, placements []plan.Placement) {
 	for _, placement := range placements {
 		l.placer.Take(placement.Offer)
 	}
+	var wary bool
+	if l.memory.with(func() { wary = l.memory.attachFails && l.made.Attaches }); wary && len(placements) > 0 {
+		// One goes ahead, or a whole batch would boot only to be deleted again.
+		l.fill(ctx, placements[0].Offer)
+		placements = placements[1:]
+	}
 	err := guard.Each(placements, len(placements), func(_ int, placement plan.Placement) error {
 		l.fill(ctx, placement.Offer)
 		return nil

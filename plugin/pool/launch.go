@@ -129,6 +129,7 @@ func (r *run) bringUp(ctx context.Context, ref cloud.Ref, request cloud.Launch, 
 func (r *run) attach(ctx context.Context, instance *cloud.Instance) (stays bool, err error) {
 	for began := time.Now(); ; {
 		if err = r.provider.Attach(ctx, *instance); err == nil {
+			r.memory.with(func() { r.memory.attachFails = false })
 			attached := instance.Marks
 			attached.Unattached = false
 			if err := r.mark(ctx, instance, attached); err != nil {
@@ -138,7 +139,8 @@ func (r *run) attach(ctx context.Context, instance *cloud.Instance) (stays bool,
 		}
 		err = fmt.Errorf("cannot attach a new server: %w", err)
 		passing := mayPass(err) || errors.Is(err, cloud.ErrConflict) || errors.Is(err, context.DeadlineExceeded)
-		if ctx.Err() == nil && (!passing || time.Since(instance.Created) > r.Policy.JoinTimeout) {
+		if ctx.Err() == nil && !passing {
+			r.memory.with(func() { r.memory.attachFails = true })
 			r.metrics.Launch(r.name, "unattached")
 			r.blameSuccessor(instance, err)
 			return !r.removeFailed(ctx, instance, err.Error()), err

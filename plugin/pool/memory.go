@@ -34,6 +34,7 @@ type memory struct {
 	chosen    map[string]time.Time // when each retirement began
 	spared    map[string]time.Time
 	kept      map[string]backoff
+	deleting  map[string]time.Time
 	unhealthy map[string]time.Time
 	rests     map[plan.OfferKey]backoff
 	chores    map[string]backoff
@@ -41,6 +42,8 @@ type memory struct {
 	strikes   cloud.Strikes
 	revision  string
 	judged    map[string]time.Time
+	// attachFails is true if the last new server could not be attached.
+	attachFails bool
 	// waitingUntil holds replacing back while a scale-out that fell short may try again.
 	waitingUntil time.Time
 	// lastChange is when we last changed the pool's size. No listing from before then is of use.
@@ -69,7 +72,7 @@ func (m *memory) recall() plan.Memory {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	known := plan.Memory{
-		SparedUntil: maps.Clone(m.spared), UnhealthySince: maps.Clone(m.unhealthy),
+		SparedUntil: maps.Clone(m.spared), UnhealthySince: maps.Clone(m.unhealthy), DeletingSince: maps.Clone(m.deleting),
 		Strikes: m.strikes, ScaleWaiting: time.Now().Before(m.waitingUntil),
 	}
 	for id, t := range m.underway {
@@ -94,18 +97,12 @@ func (m *memory) learn(pool *plan.Pool) {
 		m.strikes = strikes
 	}
 	m.revision = cmp.Or(pool.Revision(), m.revision)
-	now, before := time.Now(), m.unhealthy
-	m.unhealthy = nil
+	now := time.Now()
+	m.unhealthy = sinceWhen(m.unhealthy, pool, func(member *plan.Member) bool { return member.Phase == plan.Unhealthy })
+	m.deleting = sinceWhen(m.deleting, pool, func(member *plan.Member) bool { return member.State == cloud.Deleting })
 	for _, member := range pool.Members {
 		if until := pool.SparedUntil(member); until.After(now) && until.After(m.spared[member.ID]) {
 			put(&m.spared, member.ID, until)
-		}
-		if member.Phase == plan.Unhealthy {
-			since, seen := before[member.ID]
-			if !seen {
-				since = now
-			}
-			put(&m.unhealthy, member.ID, since)
 		}
 	}
 	// A sparing that is over is kept too, since it shows that its veto has been served.
@@ -115,6 +112,16 @@ func (m *memory) learn(pool *plan.Pool) {
 	maps.DeleteFunc(m.chosen, longGone)
 	maps.DeleteFunc(m.kept, func(_ string, b backoff) bool { return !b.active() })
 	maps.DeleteFunc(m.chores, func(_ string, b backoff) bool { return b.forgotten(choreRetry) })
+}
+
+// sinceWhen returns how long each server has been seen in a condition, without a break.
+func sinceWhen(before map[string]time.Time, pool *plan.Pool, holds func(*plan.Member) bool) (now map[string]time.Time) {
+	for _, member := range pool.Members {
+		if holds(member) {
+			put(&now, member.ID, cmp.Or(before[member.ID], time.Now()))
+		}
+	}
+	return now
 }
 
 func (m *memory) expect(ref cloud.Ref) {
@@ -160,9 +167,12 @@ func (m *memory) pause(d direction) (pause backoff) {
 // scaled begins or lengthens the direction's pause after a failure, and ends it after a success.
 func (m *memory) scaled(d direction, failure error) {
 	m.with(func() {
-		if failure == nil {
+		switch {
+		case failure == nil:
 			m.pauses[d] = backoff{}
-		} else {
+		case d == outward && m.attachFails:
+			m.pauses[d] = m.pauses[d].after(attachPauses, failure)
+		default:
 			m.pauses[d] = m.pauses[d].after(scalePauses, failure)
 		}
 	})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -13,6 +14,9 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
 )
+
+// quotaPatience keeps a read that a launch can do without from holding it up.
+const quotaPatience = 20 * time.Second
 
 // recipe is a plan.Recipe with the template that its hash stands for.
 type recipe struct {
@@ -74,6 +78,8 @@ func (r *run) resolveWithQuotas(ctx context.Context) (*recipe, error) {
 		made, err = r.resolve(ctx)
 		return err
 	}, func() error {
+		ctx, cancel := context.WithTimeout(ctx, quotaPatience)
+		defer cancel()
 		quotas, quotaErr = r.provider.Quotas(ctx)
 		return nil
 	})

@@ -28,11 +28,13 @@ func (r *run) sweep(ctx context.Context, pool *plan.Pool) error {
 
 // releaseAllOf releases what a server that is gone has left. The sweep takes over if that fails.
 func (r *run) releaseAllOf(ctx context.Context, serverID string) {
+	ctx, cancel := context.WithTimeout(ctx, r.Agent.ActionTimeout)
+	defer cancel()
 	attachments, err := r.provider.Attachments(ctx, serverID)
 	for _, attachment := range attachments {
 		err = errors.Join(err, r.release(ctx, attachment))
 	}
-	if err != nil && ctx.Err() == nil {
+	if err != nil && r.ctx.Err() == nil {
 		r.log.Warn("cannot release what a deleted server left behind yet", "id", serverID, "error", err)
 		r.memory.with(func() { delete(r.memory.chores, sweepJob) })
 	}

@@ -54,6 +54,9 @@ func (r *run) tend(pool *plan.Pool) {
 	r.forEach(chores.Undo, "undo a removal", r.undoStale)
 	r.forEach(chores.Discard, "remove a failed launch", r.discard)
 	r.forEach(chores.Attach, "attach a new server", r.attachLate)
+	for _, m := range chores.Linger {
+		r.job("delete "+m.ID+" again", func(ctx context.Context) (time.Duration, error) { return plan.LingerTime, r.deleteAgain(ctx, m) })
+	}
 	if len(chores.Marks)+len(chores.Meta)+len(chores.Orphans) > 0 {
 		r.job(tidyJob, func(ctx context.Context) (time.Duration, error) { return 0, r.tidy(ctx, chores) })
 	}
@@ -185,6 +188,15 @@ func (r *run) discard(ctx context.Context, m *plan.Member) error {
 		return errors.New("it is still there")
 	}
 	return nil
+}
+
+// deleteAgain needs no clearance: the cloud has already accepted the deletion, and it cannot be undone.
+func (r *run) deleteAgain(ctx context.Context, m *plan.Member) error {
+	instance, err := r.get(ctx, m.Ref)
+	if err != nil || instance == nil || instance.State != cloud.Deleting {
+		return err
+	}
+	return r.provider.Delete(ctx, m.Ref)
 }
 
 // attachLate attaches a successor, or a server whose Scale did not live to do it.
