@@ -1,8 +1,11 @@
 package exoscale
 
 import (
+	"bytes"
 	"context"
+	"crypto/sha256"
 	"encoding/json"
+	"io"
 	"slices"
 	"time"
 	"unique"
@@ -10,8 +13,15 @@ import (
 	v3 "github.com/exoscale/egoscale/v3"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/transport"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
 )
+
+// listing is a decoded reply. A settled zone's is the same each time, and decoding it would be most of what Status costs.
+type listing struct {
+	hash  [sha256.Size]byte
+	pools map[string][]cloud.Instance
+}
 
 // readInstances lists everything and matches labels here: the API's label filter is undocumented, and a
 // misread one would look like an empty pool.
@@ -31,8 +41,18 @@ func (z *zone) readInstances(ctx context.Context) (map[string][]cloud.Instance, 
 		pools[instance.Pool] = append(pools[instance.Pool], instance)
 	}
 	// There is no paging, so take the instances one by one rather than hold all of them in the SDK's form.
-	_, err := z.client.ListInstances(withReplyReader(ctx, func(reply *json.Decoder) (err error) {
-		complete, err = eachItem(reply, "instances", keep)
+	var hash [sha256.Size]byte
+	_, err := z.client.ListInstances(withReplyReader(ctx, func(reply io.Reader) error {
+		body, err := transport.ReadAll(reply)
+		if err != nil {
+			return err
+		}
+		hash = sha256.Sum256(body)
+		if last := z.lastListing.Load(); last != nil && last.hash == hash {
+			pools, complete = last.pools, true
+			return nil
+		}
+		complete, err = eachItem(json.NewDecoder(bytes.NewReader(body)), "instances", keep)
 		return err
 	}))
 	switch {
@@ -43,6 +63,7 @@ func (z *zone) readInstances(ctx context.Context) (map[string][]cloud.Instance, 
 	case unidentified:
 		return nil, z.lacks(doing, "ID for one of a pool's instances")
 	}
+	z.lastListing.Store(&listing{hash, pools})
 	return pools, nil
 }
 

@@ -3,6 +3,7 @@ package exoscale
 import (
 	"context"
 	"encoding/json"
+	"io"
 
 	v3 "github.com/exoscale/egoscale/v3"
 
@@ -50,8 +51,8 @@ func (p *provider) readLimits(ctx context.Context, z *zone) ([]cloud.Quota, erro
 		Limit, Usage *int
 	}
 	var quotas []cloud.Quota
-	_, err := z.client.ListQuotas(withReplyReader(ctx, func(reply *json.Decoder) error {
-		_, err := eachItem(reply, "quotas", func(q *quota) {
+	_, err := z.client.ListQuotas(withReplyReader(ctx, func(reply io.Reader) error {
+		_, err := eachItem(json.NewDecoder(reply), "quotas", func(q *quota) {
 			drawnOn := q.Resource == quotaInstances || (q.Resource == quotaElasticIPs && p.shape.elasticIP)
 			if drawnOn && q.Limit != nil && q.Usage != nil && *q.Limit >= 0 {
 				quotas = append(quotas, cloud.Quota{Name: q.Resource, Limit: *q.Limit, Used: *q.Usage})

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	v3 "github.com/exoscale/egoscale/v3"
@@ -31,6 +32,8 @@ type zone struct {
 	instances  *fresh.Value[map[string][]cloud.Instance] // by pool
 	elasticIPs *fresh.Value[map[string][]cloud.Attachment]
 	networks   *fresh.Value[[]setting.Named]
+
+	lastListing atomic.Pointer[listing]
 }
 
 func (z *zone) where() string {

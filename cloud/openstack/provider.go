@@ -5,9 +5,8 @@ import (
 	"errors"
 	"maps"
 	"net/http"
-	"net/url"
 	"slices"
-	"time"
+	"sync/atomic"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/fresh"
@@ -22,6 +21,8 @@ type provider struct {
 
 	targets  *fresh.Value[attachTargets]
 	balancer *fresh.Value[balancerPool]
+	// lastPages is those of the latest listing.
+	lastPages atomic.Pointer[serverPages]
 }
 
 // Provider implements cloud.Session.
@@ -34,32 +35,6 @@ func (s *session) Provider(pool cloud.Pool, of cloud.Shape) cloud.Provider {
 }
 
 func (p *provider) poolTag() string { return poolTagPrefix + p.pool.Name }
-
-// List implements cloud.Provider. Nothing is shared between pools, so each call reads afresh.
-func (p *provider) List(ctx context.Context, _ time.Time) ([]cloud.Instance, error) {
-	var instances []cloud.Instance
-	seen := map[string]bool{}
-	listing := request{service: nova, path: "servers/detail", query: url.Values{"tags": {p.poolTag()}}, doing: "list the pool's servers"}
-	err := each(ctx, p.session, listing, "servers", func(s *server) error {
-		switch {
-		case s.ID == "":
-			return errors.New("a server has no ID")
-		case s.gone() || seen[s.ID]:
-			return nil
-		case s.Tags == nil:
-			// Skipping it would show a pool that is too small, and counting it would claim a stranger.
-			return errors.New("a server has no tags, so the microversion was ignored; check for a proxy that drops headers")
-		}
-		if instance := s.instance(p.pool.Name); instance.Pool != "" {
-			instances, seen[s.ID] = append(instances, instance), true
-		}
-		return nil
-	})
-	if err != nil {
-		return nil, notAbsence(err)
-	}
-	return instances, nil
-}
 
 // notAbsence keeps a 404 that is about something else from reading as "the instance is gone".
 func notAbsence(err error) error {

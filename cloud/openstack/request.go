@@ -48,15 +48,15 @@ func pathOf(segments ...string) string {
 
 // do sends a request, and decodes the reply into out unless that is nil.
 func (s *session) do(ctx context.Context, r request, out any) error {
-	return s.send(ctx, r, func(reply *json.Decoder) error {
+	return s.send(ctx, r, func(reply io.Reader) error {
 		if out == nil {
 			return nil
 		}
-		return reply.Decode(out)
+		return json.NewDecoder(reply).Decode(out)
 	})
 }
 
-func (s *session) send(ctx context.Context, r request, read func(*json.Decoder) error) error {
+func (s *session) send(ctx context.Context, r request, read func(io.Reader) error) error {
 	var rejected *token
 	for {
 		t, err := s.token(ctx, rejected)
@@ -72,7 +72,7 @@ func (s *session) send(ctx context.Context, r request, read func(*json.Decoder) 
 		if err != nil {
 			return r.explain(err)
 		}
-		err = read(json.NewDecoder(response.Body))
+		err = read(response.Body)
 		_, _ = io.Copy(io.Discard, response.Body) // frees the connection for the next request
 		_ = response.Body.Close()
 		if err != nil {
@@ -128,11 +128,16 @@ func list[T any](ctx context.Context, s *session, r request, key string) ([]T, e
 
 // each decodes a listing one item at a time, so that no more than one is held in full.
 func each[T any](ctx context.Context, s *session, r request, key string, visit func(*T) error) error {
+	return s.eachPage(ctx, r, func(reply io.Reader) (string, error) { return readPage(json.NewDecoder(reply), key, visit) })
+}
+
+// eachPage follows a listing for as long as read finds a link to a further page.
+func (s *session) eachPage(ctx context.Context, r request, read func(io.Reader) (next string, err error)) error {
 	seen := map[string]bool{}
 	for {
 		var next string
-		err := s.send(ctx, r, func(reply *json.Decoder) (err error) {
-			next, err = readPage(reply, key, visit)
+		err := s.send(ctx, r, func(reply io.Reader) (err error) {
+			next, err = read(reply)
 			return err
 		})
 		if err != nil || next == "" {

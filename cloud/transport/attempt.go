@@ -102,8 +102,20 @@ func buffer(response *http.Response) error {
 	if len(body) > maxReplyBytes {
 		return errTooLarge
 	}
-	response.Body = io.NopCloser(bytes.NewReader(body))
+	response.Body = bufferedBody{bytes.NewBuffer(body)}
 	return err
+}
+
+type bufferedBody struct{ *bytes.Buffer }
+
+func (bufferedBody) Close() error { return nil }
+
+// ReadAll is io.ReadAll, without a second copy of a body that a Layer has already read.
+func ReadAll(body io.Reader) ([]byte, error) {
+	if buffered, ok := body.(bufferedBody); ok {
+		return buffered.Next(buffered.Len()), nil
+	}
+	return io.ReadAll(body)
 }
 
 // isDistrust is true if either side refused the other's certificate, or the endpoint does not speak TLS.
