@@ -18,12 +18,17 @@ const (
 
 // largePool is the life of one process with one busy pool: its first Status, settled ones, and a scale-in.
 type largePool struct {
-	statusPeak, scalePeak             float64 // MB
-	untilReady, statusTook, scaleTook time.Duration
-	statusCPU                         float64 // ms a call
-	// These are the most that any one Status sent.
-	statusLists, statusOthers, statusNomad int
-	scaleNomad                             int
+	untilReady, scaleTook time.Duration
+	settled, changing     statusCost
+	statusPeak, scalePeak float64 // MB
+	scaleNomad            int
+}
+
+// statusCost is that of one call: the mean CPU in milliseconds, the median time, and the most requests.
+type statusCost struct {
+	cpu                  float64
+	took                 time.Duration
+	lists, others, nomad int
 }
 
 // large measures a pool once, however many rows ask.
@@ -44,22 +49,12 @@ func (b *bench) large(ctx context.Context, kind cloudKind, servers, removed int)
 		return nil, err
 	}
 
-	calls, cpuBefore := 20, w.plugin.cpu()
-	if servers > 1000 {
-		calls = 5
+	if l.settled, err = w.statusCalls(policy, servers, false); err != nil {
+		return nil, err
 	}
-	var durations []time.Duration
-	for range calls {
-		elapsed, err := timed(func() error { return w.plugin.wantReady(policy, servers) })
-		if err != nil {
-			return nil, err
-		}
-		lists := w.cloudRequests(sim.OpList)
-		l.statusLists, l.statusOthers = max(l.statusLists, lists), max(l.statusOthers, w.cloudRequests()-lists)
-		l.statusNomad, durations = max(l.statusNomad, w.nomadRequests()), append(durations, elapsed)
-		w.forgetRequests()
+	if l.changing, err = w.statusCalls(policy, servers, true); err != nil {
+		return nil, err
 	}
-	l.statusCPU, l.statusTook = (w.plugin.cpu()-cpuBefore)/float64(calls), median(durations)
 	l.statusPeak = w.plugin.peak()
 
 	if l.scaleTook, err = timed(func() error { return w.plugin.scale(policy, servers-removed) }); err != nil {
@@ -68,6 +63,30 @@ func (b *bench) large(ctx context.Context, kind cloudKind, servers, removed int)
 	l.scaleNomad, l.scalePeak = w.nomadRequests(), w.plugin.peak()
 	b.largePools[key] = l
 	return l, w.verify(servers - removed)
+}
+
+// statusCalls can change a label on every fiftieth server before each call, so that no reply repeats.
+func (w *world) statusCalls(policy keys, servers int, changing bool) (cost statusCost, _ error) {
+	calls, machines, cpuBefore := 20, w.cloud.Machines(), w.plugin.cpu()
+	if servers != 1000 {
+		calls = 4
+	}
+	var durations []time.Duration
+	for call := range calls {
+		for i := 0; changing && i < servers; i += 50 {
+			w.cloud.SetLabel(machines[i].ID, "call", fmt.Sprint("n", call))
+		}
+		elapsed, err := timed(func() error { return w.plugin.wantReady(policy, servers) })
+		if err != nil {
+			return cost, err
+		}
+		lists := w.cloudRequests(sim.OpList)
+		cost.lists, cost.others = max(cost.lists, lists), max(cost.others, w.cloudRequests()-lists)
+		cost.nomad, durations = max(cost.nomad, w.nomadRequests()), append(durations, elapsed)
+		w.forgetRequests()
+	}
+	cost.cpu, cost.took = (w.plugin.cpu()-cpuBefore)/float64(len(durations)), median(durations)
+	return cost, nil
 }
 
 // occupy gives each node its allocations, which stop at once when they are told to.
@@ -108,15 +127,16 @@ func (b *bench) largeFigures(ctx context.Context, kind cloudKind, usual, growth 
 func (b *bench) status(ctx context.Context, kind cloudKind) ([]figure, error) {
 	return b.largeFigures(ctx, kind, func(l *largePool) []figure {
 		return []figure{
-			note("listing requests (its pages or zones)", count, l.statusLists).atMost(float64(kind.listing(1000))),
-			note("other requests to the cloud", count, l.statusOthers).atMost(0),
-			note("requests to Nomad", count, l.statusNomad).atMost(2),
-			note("the plugin's CPU", milliseconds, l.statusCPU).atMost(50),
-			took("time to answer", l.statusTook), took("from a cold start until ready and quiet", l.untilReady),
+			note("listing requests (its pages or zones)", count, l.settled.lists).atMost(float64(kind.listing(1000))),
+			note("other requests to the cloud", count, l.settled.others).atMost(0),
+			note("requests to Nomad", count, l.settled.nomad).atMost(2),
+			note("the plugin's CPU", milliseconds, l.settled.cpu).atMost(50),
+			note("the plugin's CPU, when servers have changed", milliseconds, l.changing.cpu),
+			took("time to answer", l.settled.took), took("from a cold start until ready and quiet", l.untilReady),
 		}
 	}, func(l *largePool) []figure {
 		return []figure{
-			note("10,000 servers, CPU", milliseconds, l.statusCPU), took("10,000 servers, time to answer", l.statusTook),
+			note("10,000 servers, CPU", milliseconds, l.settled.cpu), took("10,000 servers, time to answer", l.settled.took),
 			took("10,000 servers, from a cold start", l.untilReady),
 		}
 	})

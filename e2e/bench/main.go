@@ -126,7 +126,7 @@ func (b *bench) measure(ctx context.Context, r row) ([][]figure, error) {
 	})
 }
 
-// install puts the binary in the plugin directory under both drivers' names.
+// install copies the binary into the plugin directory under both drivers' names.
 func (b *bench) install(ctx context.Context, binary string) error {
 	if binary == "" {
 		binary = filepath.Join(b.pluginDir, "built")
@@ -136,9 +136,11 @@ func (b *bench) install(ctx context.Context, binary string) error {
 			return fmt.Errorf("cannot build the plugin: %w\n%s", err, output)
 		}
 	}
-	binary, err := filepath.Abs(binary)
+	content, err := os.ReadFile(binary)
 	for _, kind := range bothClouds {
-		err = errors.Join(err, os.Symlink(binary, filepath.Join(b.pluginDir, kind.driver.Name)))
+		if err == nil {
+			err = os.WriteFile(filepath.Join(b.pluginDir, kind.driver.Name), content, 0o755)
+		}
 	}
 	return err
 }
