@@ -1,6 +1,7 @@
 package cases
 
 import (
+	"bytes"
 	"fmt"
 	"runtime"
 	"testing"
@@ -138,12 +139,14 @@ func TestPoolsWithStaggeredCallsShareListings(t *testing.T) {
 }
 
 func TestChoosingCostsNomadRequestsOnlyForTheNodesRemoved(t *testing.T) {
-	const removed, mostForEach = 100, 22
-	for _, kind := range []cloudKind{nova, exo} {
+	const mostForEach = 22
+	// The cloud has no part in these requests, so the second is tried at a fifth of the size, which is quicker.
+	for removed, kind := range map[int]cloudKind{100: nova, 20: exo} {
+		small, large := 2*removed, 10*removed
 		t.Run(kind.driver().Name, func(t *testing.T) {
 			t.Parallel()
 			cost := map[int]int{}
-			for _, size := range []int{200, 1000} {
+			for _, size := range []int{small, large} {
 				underFakeClock(t, kind, func(t *testing.T, r *rig) {
 					job := r.nomad.AddJob(nomadsim.JobSpec{})
 					for _, s := range r.seedSettled(poolName, size) {
@@ -159,9 +162,9 @@ func TestChoosingCostsNomadRequestsOnlyForTheNodesRemoved(t *testing.T) {
 					r.wantAtMost("requests to Nomad", cost[size], removed*mostForEach)
 				})
 			}
-			// One request for each of the 800 further nodes would be eight times this margin.
-			if cost[1000] > cost[200]+removed {
-				t.Errorf("%d requests to Nomad in a pool of 1,000, and %d in one of 200", cost[1000], cost[200])
+			// One request for each further node would be eight times this margin.
+			if cost[large] > cost[small]+removed {
+				t.Errorf("%d requests to Nomad in a pool of %d, and %d in one of %d", cost[large], large, cost[small], small)
 			}
 		})
 	}
@@ -185,6 +188,12 @@ func TestSlowFirstStatusRepeatsNoRead(t *testing.T) {
 	})
 }
 
+// blockedGoroutines counts those that wait under a fake clock. runtime.NumGoroutine would count some that are ending.
+func blockedGoroutines() int {
+	stacks := make([]byte, 8<<20)
+	return bytes.Count(stacks[:runtime.Stack(stacks, true)], []byte("(durable), synctest bubble"))
+}
+
 // It counts the whole process's goroutines, so it runs beside no other test.
 func TestGoroutinesAreFlatOverAThousandCycles(t *testing.T) {
 	for _, kind := range []cloudKind{nova, exo} {
@@ -197,9 +206,12 @@ func TestGoroutinesAreFlatOverAThousandCycles(t *testing.T) {
 					r.wantSize(2)
 					r.drive(1, 40*r.interval)
 					r.wantSize(1)
-					return runtime.NumGoroutine()
+					return blockedGoroutines()
 				}
 				early, late := fiftyCycles(), 0
+				if early == 0 {
+					t.Fatal("the stacks show no goroutine of the test, so their format has changed")
+				}
 				for range 19 {
 					late = fiftyCycles()
 				}
