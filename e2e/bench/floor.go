@@ -154,7 +154,9 @@ func (w *watch) poll(ctx context.Context, c *bareClient) error {
 		}
 		listed := map[string]*cloud.Instance{}
 		for i, instance := range instances {
-			if listed[instance.ID] = &instances[i]; instance.State == cloud.Errored && waiting[instance.ID].done != nil && !waiting[instance.ID].reached(nil) {
+			listed[instance.ID] = &instances[i]
+			// A wait for the server to be gone outlasts an error, so that failed launches can be cleared up.
+			if one, waits := waiting[instance.ID]; waits && instance.State == cloud.Errored && !one.reached(nil) {
 				return fmt.Errorf("%s is in error: %v", instance.Name, instance.Fault)
 			}
 		}

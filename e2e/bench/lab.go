@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// labPause is the floor's rest between listings of a real cloud, which each listing slows down.
-	labPause = 250 * time.Millisecond
+	// Each listing slows a real cloud down, so the floor rests between them, and longer for the longer wait.
+	labCreatePause, labDeletePause = time.Second, 250 * time.Millisecond
 
 	labGrown, labBefore, labAfter = 20, 10, 1
 )
@@ -50,10 +50,11 @@ func (b *bench) lab(ctx context.Context, _ cloudKind) ([]figure, error) {
 	}
 	compare := func(name string, by map[bool][]time.Duration, limit float64) []figure {
 		floor, plugin := took(name+", the floor", median(by[false])), took(name+", the plugin", median(by[true]))
-		return []figure{
-			floor, took("  from its quickest round to its slowest", slices.Max(by[false])-slices.Min(by[false])),
-			plugin, versus("  against the floor", plugin, floor).atMost(limit),
+		figures := []figure{floor, plugin, versus("  against the floor", plugin, floor).atMost(limit)}
+		if b.labRounds > 1 {
+			figures = append(figures, took("  the floor's slowest round less its quickest", slices.Max(by[false])-slices.Min(by[false])))
 		}
+		return figures
 	}
 	return append(compare("0 → 20", grown, 1.15), compare("10 → 1", shrunk, 1.3)...), nil
 }
@@ -65,7 +66,7 @@ func (b *bench) labRound(ctx context.Context, byPlugin bool) (grown, shrunk time
 	defer network.Close()
 	r := &labRound{nomad: nomadsim.New(network), policy: poolPolicy(shape, pool)}
 	defer r.nomad.Close()
-	if r.client, err = newBareClient(ctx, cloudtest.Subject{Driver: nova.driver, Policy: shape, Getenv: os.Getenv}, pool, labPause); err != nil {
+	if r.client, err = newBareClient(ctx, cloudtest.Subject{Driver: nova.driver, Policy: shape, Getenv: os.Getenv}, pool, labDeletePause); err != nil {
 		return 0, 0, err
 	}
 	defer func() {
@@ -107,7 +108,9 @@ func (r *labRound) scale(ctx context.Context, from, to int) (time.Duration, erro
 	case r.plugin != nil:
 		work, err = func() error { return r.plugin.scale(r.policy, to) }, r.join(ctx, from)
 	case to > from:
-		work = func() error { return r.client.create(ctx, to-from) }
+		patient := *r.client
+		patient.pause = labCreatePause
+		work = func() error { return patient.create(ctx, to-from) }
 	}
 	if err != nil {
 		return 0, err
