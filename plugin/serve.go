@@ -2,6 +2,7 @@ package plugin
 
 import (
 	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -15,6 +16,10 @@ func Launched() bool { return os.Getenv(plugins.Handshake.MagicCookieKey) != "" 
 
 // Serve answers the agent that started this process, and returns when the agent is done with it or is gone.
 func Serve(driver cloud.Driver, drivers []cloud.Driver) {
+	if os.Getenv("GOGC") == "" {
+		// The agent and its plugin often share 128 MB, and have CPU to spare.
+		debug.SetGCPercent(50)
+	}
 	parent := os.Getppid()
 	served := make(chan struct{})
 	go func() {
