@@ -14,27 +14,28 @@ func (b *bench) idleMemory(ctx context.Context, kind cloudKind) ([]figure, error
 	if err != nil {
 		return nil, err
 	}
-	measure := func(config keys) (float64, error) {
+	measure := func(config keys) (resident, mapped float64, err error) {
 		w := newWorld(kind, pace{})
 		defer w.close()
-		err := w.start(ctx, b, config)
+		err = w.start(ctx, b, config)
 		for call := 0; call < 200 && err == nil; call++ {
 			if err = w.plugin.wantReady(w.policy(poolName), 0); err == nil && config != nil {
 				_, err = scrape(ctx, address)
 			}
 		}
 		if err != nil {
-			return 0, err
+			return 0, 0, err
 		}
-		return w.plugin.resident(), nil
+		return w.plugin.resident(), w.plugin.memory("RssFile"), nil
 	}
-	plain, err := measure(nil)
+	plain, mapped, err := measure(nil)
 	if err != nil {
 		return nil, err
 	}
-	scraped, err := measure(keys{"metrics_address": address})
+	scraped, _, err := measure(keys{"metrics_address": address})
 	return []figure{
 		note("idle, after 200 Status calls", megabytes, plain).atMost(30),
+		note("  of which the binary's own pages", megabytes, mapped),
 		note("idle, with metrics scraped as often", megabytes, scraped).atMost(30),
 	}, err
 }

@@ -136,11 +136,12 @@ func (b *bench) install(ctx context.Context, binary string) error {
 			return fmt.Errorf("cannot build the plugin: %w\n%s", err, output)
 		}
 	}
-	content, err := os.ReadFile(binary)
 	for _, kind := range bothClouds {
-		if err == nil {
-			err = os.WriteFile(filepath.Join(b.pluginDir, kind.driver.Name), content, 0o755)
+		// As make install does. How a file was written decides how much of it the kernel maps, and so counts as resident.
+		install := exec.CommandContext(ctx, "install", "-m", "755", binary, filepath.Join(b.pluginDir, kind.driver.Name))
+		if output, err := install.CombinedOutput(); err != nil {
+			return fmt.Errorf("cannot install the plugin: %w\n%s", err, output)
 		}
 	}
-	return err
+	return nil
 }
