@@ -85,10 +85,12 @@ func (r *run) awaitServer(ctx context.Context, id string, satisfied func(*cloud.
 
 func (r *run) poll() {
 	w := &r.watcher
-	var took time.Duration
+	var took, tookBefore time.Duration
 	for listed := time.Now(); ; {
-		// Resting as long as the listing took leaves a slow cloud half of its time for the work itself.
-		_ = sleep(r.ctx, max(reactionTime, max(briskPoll, min(took, slowestPoll))-time.Since(listed)))
+		// Resting as long as listings take leaves a slow cloud half of its time for the work itself.
+		// One alone may only have queued behind our own writes.
+		usual := min(took, tookBefore)
+		_ = sleep(r.ctx, max(reactionTime, max(briskPoll, min(usual, slowestPoll))-time.Since(listed)))
 		_ = sleep(r.ctx, r.pollInterval()-max(took, time.Since(listed)))
 
 		w.mu.Lock()
@@ -101,7 +103,7 @@ func (r *run) poll() {
 		w.next = &round{done: make(chan struct{})}
 		w.mu.Unlock()
 
-		this.began = time.Now()
+		this.began, tookBefore = time.Now(), took
 		this.err = guard.Call(func() (err error) {
 			took, err = r.fill(this)
 			return err
