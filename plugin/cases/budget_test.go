@@ -220,3 +220,25 @@ func TestGoroutinesAreFlatOverAThousandCycles(t *testing.T) {
 		})
 	}
 }
+
+func TestManyRemovalsShareTheirLastLookAndItIsStillFresh(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		servers := r.seedSettled(poolName, 12)
+		late := servers[0]
+		work := r.runBatch(late)
+		r.warmUp()
+		call := r.beginScale(0)
+		// The others have had their last look, and are being deleted.
+		pass(deleteTime / 2)
+		r.wantRequests(len(servers)-1, sim.OpDelete)
+		var marksReadFirst int
+		if r.listsByZone() {
+			marksReadFirst = len(servers)
+		}
+		r.wantRequests(marksReadFirst, sim.OpGet)
+		r.cloud.SetLabel(late.ID, protectedKey, "true")
+		r.nomad.FinishAllocation(work)
+		r.wantError(call.wait(), protectedKey)
+		r.wantServers(late)
+	})
+}

@@ -160,7 +160,7 @@ func (v *vigil) checkDrained(ctx context.Context, node *drain.Node) error {
 	stopped := v.instance != nil && v.instance.State == cloud.Stopped
 	err := guard.All(func() (err error) {
 		if v.instance == nil {
-			v.instance, err = v.get(ctx, v.server.Ref)
+			v.instance, err = v.reread(ctx, v.server.Ref)
 		}
 		return err
 	}, func() error {

@@ -3,10 +3,12 @@ package pool
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/fresh"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
 )
 
@@ -17,6 +19,10 @@ const (
 	slowestPoll = 5 * time.Second
 	// reactionTime lets those who waited for a listing say whether it showed a change.
 	reactionTime = 10 * time.Millisecond
+	// quickListing is the longest that a listing may take and still stand in for a read of one server.
+	quickListing = time.Second
+	// gatheringTime lets drains that end together share the first such listing.
+	gatheringTime = 50 * time.Millisecond
 )
 
 // watcher lists the pool for everyone who waits for a server to change, for as long as anyone does.
@@ -25,6 +31,9 @@ type watcher struct {
 	waiting    int
 	next       *round // nil while nobody polls
 	lastChange time.Time
+	// quick is the listing that rereads share. It is not tried before slowUntil.
+	quick     *fresh.Value[[]cloud.Instance]
+	slowUntil time.Time
 }
 
 // round is one listing.
@@ -81,6 +90,40 @@ func (r *run) awaitServer(ctx context.Context, id string, satisfied func(*cloud.
 		return seen == nil || satisfied(seen)
 	})
 	return seen, err
+}
+
+// reread is get for one of the pool's servers. When many retire at once they share a listing that began after the
+// call, since Nova takes as long over one server as over a list of ten. Only a running server is taken from it.
+func (r *run) reread(ctx context.Context, ref cloud.Ref) (*cloud.Instance, error) {
+	var many bool
+	r.memory.with(func() { many = len(r.memory.underway) > max(len(r.memory.known)/10, 1) })
+	w := &r.watcher
+	w.mu.Lock()
+	if w.quick == nil {
+		w.quick = shared(r, func(ctx context.Context) ([]cloud.Instance, error) {
+			ctx, cancel := context.WithTimeout(ctx, quickListing)
+			defer cancel()
+			instances, err := r.provider.List(ctx, time.Now())
+			if err != nil {
+				w.mu.Lock()
+				defer w.mu.Unlock()
+				w.slowUntil = time.Now().Add(time.Minute)
+			}
+			return instances, err
+		})
+	}
+	worthwhile := many && time.Now().After(w.slowUntil)
+	w.mu.Unlock()
+	if worthwhile {
+		asked := time.Now()
+		_ = sleep(ctx, gatheringTime)
+		instances, err := w.quick.Get(ctx, asked)
+		i := slices.IndexFunc(instances, func(i cloud.Instance) bool { return i.ID == ref.ID })
+		if err == nil && i >= 0 && instances[i].State == cloud.Running {
+			return new(instances[i]), nil
+		}
+	}
+	return r.get(ctx, ref)
 }
 
 func (r *run) poll() {
