@@ -134,7 +134,7 @@ func (r *labRound) join(ctx context.Context, servers int) error {
 		return err
 	}
 	for _, instance := range instances {
-		r.nomad.AddNode(nomadsim.NodeSpec{Hostname: instance.Name, Class: nodeClass, Meta: keys{"instance_id": instance.ID}})
+		r.nomad.AddNode(nomadsim.NodeSpec{Hostname: instance.Name, Class: r.policy["node_class"], Meta: keys{"instance_id": instance.ID}})
 	}
 	return r.plugin.wantReady(r.policy, servers)
 }

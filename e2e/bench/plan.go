@@ -89,7 +89,7 @@ func busyCluster(servers int, created time.Time) plan.Snapshot {
 		id := func(kind int) string { return fmt.Sprintf("%08x-0000-4000-8000-%012x", uint32(i*2654435761), kind) }
 		name, addresses := fmt.Sprintf("worker-%013d", i), []netip.Addr{netip.AddrFrom4([4]byte{10, byte(i >> 16), byte(i >> 8), byte(i)})}
 		node := &drain.Node{
-			ID: id(0), Name: name, Class: nodeClass, Datacenter: "dc1", NodePool: "default", Addresses: addresses,
+			ID: id(0), Name: name, Class: poolName, Datacenter: "dc1", NodePool: "default", Addresses: addresses,
 			Status: drain.Ready, Eligible: true, CreateIndex: uint64(i + 1), FirstSeen: created, StatusSince: created,
 			Attributes: drain.NewProperties(keys{"unique.hostname": name, "kernel.name": "linux"}),
 			Capacity:   drain.Resources{CPU: 4000, MemoryMB: 8192, DiskMB: 102400},

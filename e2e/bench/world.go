@@ -21,8 +21,7 @@ import (
 )
 
 const (
-	poolName  = "workers"
-	nodeClass = "worker"
+	poolName = "workers"
 	// requestCap is the default of api_concurrency, and of the HTTP layer that the floor uses.
 	requestCap = 16
 	// deadlineKey is where the agent says how long it waits for Status. The client enforces it.
@@ -98,7 +97,7 @@ func newWorld(kind cloudKind, p pace) *world {
 func (w *world) powerOn(m cloudtest.Machine) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.nodes[m.ID] = w.nomad.AddNode(nomadsim.NodeSpec{Hostname: m.Hostname, Class: nodeClass, Address: m.Address.String()})
+	w.nodes[m.ID] = w.nomad.AddNode(nomadsim.NodeSpec{Hostname: m.Hostname, Class: m.Pool, Address: m.Address.String()})
 }
 
 func (w *world) powerOff(m cloudtest.Machine) {
@@ -124,9 +123,10 @@ func (w *world) seed(pool string, servers int) (nodes []string) {
 
 func (w *world) policy(pool string) keys { return poolPolicy(w.cloud.Policy(), pool) }
 
+// poolPolicy gives each pool a node class of the same name.
 func poolPolicy(shape keys, pool string) keys {
 	return with(shape, keys{
-		"pool_name": pool, "name_prefix": "worker-", "node_class": nodeClass, "evenly_split_azs": "true", deadlineKey: usualDeadline.String(),
+		"pool_name": pool, "name_prefix": "worker-", "node_class": pool, "evenly_split_azs": "true", deadlineKey: usualDeadline.String(),
 	})
 }
 
