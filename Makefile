@@ -79,7 +79,7 @@ demo: build $(CLUSTER) ## Watch the real agent scale a simulated cloud; CLOUD is
 	@exec bin/demo -cloud "$(CLOUD)" -plugin "$(BINARY)"
 
 soak: ## Run 100,000 random histories of the property test
-	go test ./plugin/ -run TestHistories -histories 100000 -timeout 0
+	go test ./plugin/histories -count=1 -v -histories 100000 -timeout 0
 
 bench: $(NOMAD_BIN) ## Measure the binary against the floor; ARGS go to e2e/bench
 	$(STATIC) go run ./e2e/bench $(ARGS)

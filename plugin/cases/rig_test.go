@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -60,6 +61,9 @@ var (
 // Whatever the test asserts, the rig fails it if the plugin stops or deletes a machine that is not the pool's, or
 // whose node is alive and undrained or still runs work; if a simulator saw a malformed request; or if Status fails.
 type rig struct {
+	// plantedViolation is part of a breach of the API that the test itself has the simulator commit.
+	plantedViolation string
+
 	cloudKind
 	t     *testing.T
 	cloud cloudtest.Simulator
@@ -143,7 +147,9 @@ func (r *rig) close() {
 	r.cloud.Close()
 	r.nomad.Close()
 	for _, violation := range r.cloud.Violations() {
-		r.t.Errorf("the simulator saw a violation: %s", violation)
+		if r.plantedViolation == "" || !strings.Contains(violation, r.plantedViolation) {
+			r.t.Errorf("the simulator saw a violation: %s", violation)
+		}
 	}
 	if r.t.Failed() {
 		r.t.Logf("the plugin's log:\n%s", r.log.tail(60))

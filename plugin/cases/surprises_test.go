@@ -117,6 +117,7 @@ func TestServerThatIsRebootingOrMigratingIsDrainedAndRemoved(t *testing.T) {
 func TestStateThatWeDoNotKnowIsCountedAndBlocksNothing(t *testing.T) {
 	on(t, exo, func(t *testing.T, r *rig) {
 		odd := r.grow(1)[0]
+		r.plantedViolation = "state]: value is not one of the allowed values"
 		r.cloud.(*exosim.Sim).SetCloudState(odd.ID, "hibernating")
 		r.tick(30 * time.Second)
 		r.wantReady(1)

@@ -97,15 +97,16 @@ func (c modelCloud) List(ctx context.Context, _ time.Time) (instances []cloud.In
 			return nil, ctx.Err()
 		}
 	}
+	listed := slices.Clone(instances)
 	// Nobody could notice the absence of a server that they never knew, so those are hidden only later.
 	time.AfterFunc(slowListing, func() {
 		c.do(func() {
-			for _, instance := range instances {
+			for _, instance := range listed {
 				c.hasSeen[instance.ID] = true
 			}
 		})
 	})
-	return slices.Clone(instances), err
+	return instances, err
 }
 
 func (c modelCloud) Get(ctx context.Context, ref cloud.Ref) (instance cloud.Instance, err error) {
