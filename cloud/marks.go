@@ -72,9 +72,8 @@ func ParseMarks(labels map[string]string) Marks {
 		Unattached: value(markUnattached) == "true", SparedUntil: parseUnix(value(markSpared)),
 		Restart: value(markRestart) == "true", Strikes: parseStrikes(value(markStrikes)),
 	}
-	if text, ok := labels[ProtectedMark]; ok {
-		protected, legible := setting.ParseBool(text)
-		marks.Protected = protected || !legible // a slip of the pen must not cost a server
+	for key, text := range labels {
+		marks.Protected = marks.Protected || setting.Protects(ProtectedMark, key, text)
 	}
 	return marks
 }

@@ -69,8 +69,8 @@ func TestMalformedMarksReadAsAbsent(t *testing.T) {
 }
 
 func TestProtectedErrsTowardsKeeping(t *testing.T) {
-	for text, want := range map[string]bool{"true": true, " Yes ": true, "ture": true, "false": false, "OFF": false, "": false} {
-		wantEqual(t, "protected = "+text, cloud.ParseMarks(map[string]string{cloud.ProtectedMark: text}).Protected, want)
+	for text, want := range map[string]bool{"true": true, " Yes ": true, "ture": true, "false": false, "OFF": false, "": true} {
+		wantEqual(t, "protected = "+text, cloud.ParseMarks(map[string]string{"Autoscaler.Protected": text}).Protected, want)
 	}
 }
 

@@ -1,18 +1,8 @@
 package drain
 
-import "strings"
+import "github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
 
-// IsProtected judges the value of MetaProtected, wherever it is set. Only a clear no leaves it unprotected: a
-// typing error must not cost someone their work.
-func IsProtected(value string, set bool) bool {
-	switch strings.ToLower(strings.TrimSpace(value)) {
-	case "false", "f", "no", "n", "off", "0":
-		return false
-	}
-	return set
-}
-
-// Protected is true if this metadata has MetaProtected, in any case, with a value that IsProtected.
+// Protected is true if this metadata has MetaProtected, in any case, with any value but a clear no.
 func (p Properties) Protected() bool {
 	for _, handle := range p.sorted {
 		if pair := handle.Value(); protects(pair.key, pair.value) {
@@ -23,7 +13,7 @@ func (p Properties) Protected() bool {
 }
 
 func protects(key, value string) bool {
-	return strings.EqualFold(strings.TrimSpace(key), MetaProtected) && IsProtected(value, true)
+	return setting.Protects(MetaProtected, key, value)
 }
 
 // protection is a job's, group's or task's meta.

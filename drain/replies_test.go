@@ -111,7 +111,7 @@ func TestOnlyAClearNoIsUnprotected(t *testing.T) {
 			t.Errorf("%q protects: %t", value, got)
 		}
 	}
-	if drain.IsProtected("", false) || drain.NewProperties(map[string]string{"protected": "true"}).Protected() {
+	if drain.NewProperties(map[string]string{"protected": "true"}).Protected() {
 		t.Error("absence protects")
 	}
 }
