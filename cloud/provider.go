@@ -26,6 +26,8 @@ type Provider interface {
 	// Mark sets the given marks, removes those whose value is empty, and keeps all else.
 	// It returns ErrConflict where the instance's state forbids the write.
 	Mark(ctx context.Context, ref Ref, changes MarkChanges) error
+	// A stop or a delete is sent once. Only the core may repeat it, after it has looked at the node again.
+
 	// SetPower starts or stops an instance. One that is already so, or on its way, is success.
 	SetPower(ctx context.Context, ref Ref, on bool) error
 	// Delete returns once the deletion is accepted. Already gone is success. It returns ErrRefused for a

@@ -174,11 +174,22 @@ func checkSurvival(t *simTrial, trouble trouble) {
 	t.wantEqual("Marks", p.get(instance.Ref).Marks, retiring)
 	_, err := p.Detach(t.ctx, p.get(instance.Ref))
 	t.must("Detach", err)
+	t.wantLeftToCaller(sim.OpStop, p.SetPower(t.ctx, instance.Ref, false))
 	t.must("stop", p.SetPower(t.ctx, instance.Ref, false))
 	p.await(instance.Ref, cloud.Stopped)
 	t.must("start", p.SetPower(t.ctx, instance.Ref, true))
 	p.await(instance.Ref, cloud.Running)
+	t.wantLeftToCaller(sim.OpDelete, p.Delete(t.ctx, instance.Ref))
 	p.remove(instance.Ref)
 	p.cleanUp()
 	t.wantNothingLeft()
+}
+
+// wantLeftToCaller checks that a stop or delete which met trouble was sent once, and says that it may be repeated.
+func (t *simTrial) wantLeftToCaller(op sim.Op, err error) {
+	t.Helper()
+	t.wantEqual("requests to "+string(op), len(t.wire.Requests(op)), 1)
+	if !errors.Is(err, cloud.ErrTransient) && !errors.Is(err, cloud.ErrUnknownOutcome) {
+		t.Errorf("%s: got the error %v, want one that may pass", op, err)
+	}
 }

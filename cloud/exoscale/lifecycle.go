@@ -10,6 +10,7 @@ import (
 	v3 "github.com/exoscale/egoscale/v3"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/transport"
 )
 
 func (p *provider) Create(ctx context.Context, launch cloud.Launch) (cloud.Ref, error) {
@@ -78,13 +79,13 @@ func (p *provider) SetPower(ctx context.Context, ref cloud.Ref, on bool) error {
 		})
 	}
 	return p.act(ctx, ref, actionStop, func(client *v3.Client) (*v3.Operation, error) {
-		return client.StopInstance(ctx, v3.UUID(ref.ID))
+		return client.StopInstance(transport.Once(ctx), v3.UUID(ref.ID))
 	})
 }
 
 func (p *provider) Delete(ctx context.Context, ref cloud.Ref) error {
 	err := p.act(ctx, ref, actionDelete, func(client *v3.Client) (*v3.Operation, error) {
-		return client.DeleteInstance(ctx, v3.UUID(ref.ID))
+		return client.DeleteInstance(transport.Once(ctx), v3.UUID(ref.ID))
 	})
 	if errors.Is(err, cloud.ErrNotFound) {
 		return nil

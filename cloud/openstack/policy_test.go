@@ -148,6 +148,23 @@ func TestSpellingIsNotDrift(t *testing.T) {
 	})
 }
 
+func TestNetworkKeysTakePrecedenceInOrder(t *testing.T) {
+	simulated(t, func(f *fixture) {
+		ids := f.offer(f.provider(keys{"network_names": "storage,private"})).Resolved.(launchIDs).networks
+		storage, private := ids[0], ids[1]
+		for name, test := range map[string]struct {
+			policy keys
+			want   []string
+		}{
+			"network_ids":   {keys{"network_ids": private + "," + storage, "network_names": "storage", "network_id": storage}, []string{private, storage}},
+			"network_names": {keys{"network_names": "storage", "network_id": private, "network_name": "private"}, []string{storage}},
+			"network_id":    {keys{"network_id": storage, "network_name": "private"}, []string{storage}},
+		} {
+			same(f, name, f.offer(f.provider(test.policy)).Resolved.(launchIDs).networks, test.want)
+		}
+	})
+}
+
 func TestTextStaysText(t *testing.T) {
 	simulated(t, func(f *fixture) {
 		f.sim.AddMachine(cloudtest.Machine{Pool: "a"})

@@ -131,10 +131,11 @@ func (p *provider) Delete(ctx context.Context, ref cloud.Ref) error {
 	if *p.options.forceDelete {
 		return unlessGone(p.act(ctx, ref.ID, "forceDelete", "delete"))
 	}
-	return unlessGone(p.do(ctx, request{service: nova, method: http.MethodDelete, path: pathOf("servers", ref.ID), doing: "delete server " + ref.ID}, nil))
+	return unlessGone(p.do(ctx, request{service: nova, method: http.MethodDelete, once: true,
+		path: pathOf("servers", ref.ID), doing: "delete server " + ref.ID}, nil))
 }
 
 func (p *provider) act(ctx context.Context, id, action, verb string) error {
-	return p.do(ctx, request{service: nova, method: http.MethodPost, repeatable: true, doing: verb + " server " + id,
+	return p.do(ctx, request{service: nova, method: http.MethodPost, repeatable: true, once: verb != "start", doing: verb + " server " + id,
 		path: pathOf("servers", id, "action"), body: map[string]any{action: nil}}, nil)
 }

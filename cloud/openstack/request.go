@@ -28,6 +28,7 @@ type request struct {
 	doing   string // completes "cannot ..."
 
 	repeatable   bool   // a POST that is safe to send again
+	once         bool   // a stop or delete, which the core repeats only after another look
 	microversion string // in place of the usual one
 	secrets      []string
 }
@@ -94,7 +95,9 @@ func (t *token) send(ctx context.Context, r request) (*http.Response, error) {
 	if len(r.query) > 0 {
 		address += "?" + r.query.Encode()
 	}
-	if r.repeatable {
+	if r.once {
+		ctx = transport.Once(ctx)
+	} else if r.repeatable {
 		ctx = transport.Repeatable(ctx)
 	}
 	return client.Request(ctx, cmp.Or(r.method, http.MethodGet), address,

@@ -117,6 +117,8 @@ func (f *failure) verdict(request *http.Request, attempts int) error {
 		return cloud.Errorf(cloud.ErrInvalid, "%w", f.cause)
 	case request.Context().Err() != nil && errors.Is(f.cause, request.Context().Err()):
 		return cloud.Errorf(cloud.ErrTransient, "%w", f.cause)
+	case isOnce(request):
+		return cloud.Errorf(cloud.ErrTransient, "%w", f.cause)
 	case attempts >= limit:
 		return cloud.Errorf(cloud.ErrTransient, "%w; gave up after %d attempts", f.cause, attempts)
 	}

@@ -1,7 +1,7 @@
 // Package transport is the one HTTP layer under every cloud's SDK. It caps and paces requests, bounds each
 // attempt, and retries what is safe to repeat.
 //
-// A 429 or a failure to connect is retried for any request, and a 5xx or a dropped connection only for a
+// A 429 or a failure to connect is retried for any request but one marked Once, and a 5xx or a dropped connection only for a
 // repeatable one. Giving up is an error of kind cloud.ErrTransient, cloud.ErrUnknownOutcome or
 // cloud.ErrInvalid. Every other status is a response, whose body has already arrived whole.
 package transport
@@ -113,10 +113,12 @@ func Repeatable(ctx context.Context) context.Context {
 	return context.WithValue(ctx, repeatableKey{}, true)
 }
 
-// Once marks requests as not safe to send again.
+// Once marks requests to be tried a single time, because their caller must look again before another try.
 func Once(ctx context.Context) context.Context {
 	return context.WithValue(ctx, repeatableKey{}, false)
 }
+
+func isOnce(request *http.Request) bool { return request.Context().Value(repeatableKey{}) == false }
 
 func isRepeatable(request *http.Request) bool {
 	if marked, ok := request.Context().Value(repeatableKey{}).(bool); ok {

@@ -122,7 +122,9 @@ func TestWhatIsSentAgain(t *testing.T) {
 				e := newEcho(transport.Options{}, fault)
 				reply, err := e.send(c.mark(t.Context()), c.method)
 				want := []string{fmt.Sprint(c.method, " ", fault.Status)}
-				if c.repeatable || fault.Status == http.StatusTooManyRequests {
+				if once := c.method == "PUT" && !c.repeatable; once && fault.Status == http.StatusTooManyRequests {
+					wantKind(t, err, cloud.ErrTransient)
+				} else if c.repeatable || fault.Status == http.StatusTooManyRequests {
 					want = append(want, c.method+" 200")
 					if wantKind(t, err, nil); reply != "200 "+secret {
 						t.Errorf("got the reply %q, want the whole body", reply)

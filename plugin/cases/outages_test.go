@@ -200,6 +200,16 @@ func TestOutageAtStartPasses(t *testing.T) {
 	}
 }
 
+func TestStatusTimeoutEndsALookThatHangs(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		r.config["status_timeout"] = "20s"
+		r.cloud.Wire().Intercept(always(sim.Fault{Delay: time.Hour}, sim.OpList))
+		r.wantNotReady()
+		pass(20 * time.Second)
+		r.wantLoggedOnce("[WARN]", "cannot see the pool")
+	})
+}
+
 func TestFailedListingIsNeverAnEmptyPool(t *testing.T) {
 	onBothCloudsWithEach(t, map[string]sim.Fault{
 		"503": unavailable, "404": {Status: http.StatusNotFound, Body: `{"message": "Not found"}`},

@@ -1,6 +1,8 @@
 package cases
 
 import (
+	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -88,6 +90,45 @@ func TestVetoAsTheServerLeavesItsLoadBalancerPutsItBack(t *testing.T) {
 		r.drive(0, time.Minute)
 		r.wantServing(s)
 		r.wantRequests(1, sim.OpAttach)
+	})
+}
+
+func TestVetoBetweenTwoTriesOfAStopOrDeleteIsObeyed(t *testing.T) {
+	type trouble struct {
+		op     sim.Op
+		status int
+	}
+	onBothCloudsWithEach(t, map[string]trouble{
+		"stop, 503": {sim.OpStop, 503}, "delete, 503": {sim.OpDelete, 503}, "delete, 429": {sim.OpDelete, 429},
+	}, func(t *testing.T, r *rig, given trouble) {
+		r.set(keys{"stop_first": strconv.FormatBool(given.op == sim.OpStop)})
+		s := r.seed(1)[0]
+		var tried atomic.Bool
+		r.cloud.Wire().Intercept(func(request sim.Request) sim.Fault {
+			if request.Op != given.op || tried.Swap(true) {
+				return sim.Fault{}
+			}
+			r.nomad.SetEligible(s.node, true)
+			return sim.Fault{Status: given.status}
+		})
+		r.wantNoOp(r.scale(0), "vetoed")
+		r.wantRequests(1, given.op)
+		r.wantServing(s)
+	})
+}
+
+func TestProtectingADrainingNodeEndsItsDrainWhileTheCloudIsDown(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		r.set(keys{"node_filter_ignore_drain": "true"})
+		s := r.seed(1)[0]
+		r.runBatch(s)
+		r.mustScale(0)
+		r.cloud.Wire().Intercept(always(unavailable))
+		r.nomad.SetMeta(s.node, protectedKey, "true")
+		pass(20 * time.Minute)
+		if node := r.node(s); !node.Eligible || len(node.Running) != 1 {
+			t.Errorf("the node is %+v", node)
+		}
 	})
 }
 

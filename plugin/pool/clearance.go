@@ -20,6 +20,8 @@ const (
 	drainReportEvery  = 5 * time.Minute
 	// stallTime is longer than Nomad takes to call the drain of an empty node complete.
 	stallTime = 2 * time.Second
+	// nudgeDeadline stands in for a shorter one, or for none.
+	nudgeDeadline = time.Hour
 )
 
 var errNotYet = errors.New("not yet")
@@ -33,7 +35,7 @@ type vigil struct {
 }
 
 // clearance waits until the server may be stopped or deleted, and returns it as it is then, or nil if it is
-// gone. This is the only way to a stop or a delete. Errors are waited out. justSeen may save one read.
+// gone. Every stop and every first delete comes after one. Errors are waited out. justSeen may save one read.
 func (t *retirement) clearance(ctx context.Context, justSeen *cloud.Instance) (*cloud.Instance, error) {
 	began := time.Now()
 	v := vigil{retirement: t, instance: justSeen, nextReport: began.Add(firstDrainReport)}
@@ -106,8 +108,9 @@ func (v *vigil) checkWork(ctx context.Context, node *drain.Node) error {
 		return err
 	}
 	v.workRead = time.Now()
-	// An empty list is also what a token gets that may not see the work, so the token is tried after it.
-	if len(allocations) == 0 || complete {
+	// A token that may not see the work is shown none, so it is tried after the read.
+	idle := !slices.ContainsFunc(allocations, func(a drain.Allocation) bool { return !a.System })
+	if idle || complete {
 		if _, err := v.seesWork.Get(ctx, v.workRead); errors.Is(err, drain.ErrDenied) {
 			return &keptError{why: err.Error()}
 		} else if err != nil {
@@ -121,7 +124,7 @@ func (v *vigil) checkWork(ctx context.Context, node *drain.Node) error {
 	if complete && len(awaited) == 0 {
 		return nil
 	}
-	if !complete && !slices.ContainsFunc(allocations, func(a drain.Allocation) bool { return !a.System }) {
+	if idle && !complete {
 		return cmp.Or(v.nudge(ctx), errNotYet)
 	}
 	if report {
@@ -150,7 +153,8 @@ func (v *vigil) nudge(ctx context.Context) error {
 		return err
 	}
 	v.nextNudge = time.Now().Add(firstDrainReport)
-	spec := drain.Spec{Deadline: time.Minute, IgnoreSystemJobs: v.Policy.Drain.IgnoreSystemJobs}
+	spec := v.Policy.Drain
+	spec.Deadline = max(spec.Deadline, nudgeDeadline)
 	return v.nomad.Drain(ctx, v.nodeID, *node.LastDrain.Claim, spec)
 }
 

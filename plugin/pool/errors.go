@@ -1,14 +1,13 @@
 package pool
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
 )
-
-var errTimedOut = errors.New("timed out")
 
 // NoOp is Scale's error when it changed nothing and nothing is wrong, or when it is backing off.
 type NoOp string
@@ -22,6 +21,11 @@ func backingOff(pause backoff) NoOp {
 // mayPass is true for an error that says nothing against trying again.
 func mayPass(err error) bool {
 	return errors.Is(err, cloud.ErrTransient) || errors.Is(err, cloud.ErrUnknownOutcome)
+}
+
+// attachMayPass also allows for a port or a load balancer that is not ready.
+func attachMayPass(err error) bool {
+	return mayPass(err) || errors.Is(err, cloud.ErrConflict) || errors.Is(err, context.DeadlineExceeded)
 }
 
 // causes gathers why work fell short, each cause once.
@@ -40,3 +44,11 @@ func (c *causes) add(text string) {
 func (c *causes) any() bool { return len(c.texts) > 0 }
 
 func (c *causes) String() string { return plan.Abridge(c.texts, 4) }
+
+// firstOf cuts the errors of like requests, as package guard joins them, down to one.
+func firstOf(err error) error {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		return joined.Unwrap()[0]
+	}
+	return err
+}

@@ -1,7 +1,6 @@
 package pool
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,7 +13,10 @@ import (
 // settleTime is how long a create whose reply was lost may take to show in a listing.
 const settleTime = 30 * time.Second
 
-var errVanished = errors.New("the reply to a create was lost, and no server came of it")
+var (
+	errVanished     = errors.New("the reply to a create was lost, and no server came of it")
+	errRemovedEarly = errors.New("a new server was removed before it was ready")
+)
 
 // offerFailure is a failure that another zone or size may not have.
 type offerFailure struct{ error }
@@ -83,15 +85,6 @@ func (r *run) launchFailed(name string, offer plan.OfferKey, fault error) error 
 	return offerFailure{fault}
 }
 
-// faultOf reads why a launch failed, which listings leave out.
-func (r *run) faultOf(ctx context.Context, ref cloud.Ref) error {
-	instance, err := r.provider.Get(ctx, ref)
-	if errors.Is(err, cloud.ErrNotFound) {
-		return fmt.Errorf("the server vanished: %w", err)
-	}
-	return cmp.Or(instance.Fault, errors.New("the cloud gave no reason"))
-}
-
 // bringUp sees a new server through to running and attached, or removes it. It calls blame as soon as it
 // knows of a failure.
 func (r *run) bringUp(ctx context.Context, ref cloud.Ref, request cloud.Launch, blame func(error)) (stays bool, err error) {
@@ -103,7 +96,7 @@ func (r *run) bringUp(ctx context.Context, ref cloud.Ref, request cloud.Launch, 
 		return true, fmt.Errorf("some servers are still being built, and are counted (action_timeout: %w)", err)
 	}
 	if r.memory.chosenLately(ref.ID) || instance != nil && instance.State == cloud.Deleting {
-		return false, fmt.Errorf("%s was removed before it ran", request.Name)
+		return false, errRemovedEarly
 	}
 	if instance == nil || instance.State == cloud.Errored {
 		err = r.launchFailed(request.Name, plan.KeyOf(request.Offer), r.faultOf(ctx, ref))
@@ -138,8 +131,10 @@ func (r *run) attach(ctx context.Context, instance *cloud.Instance) (stays bool,
 			return true, nil
 		}
 		err = fmt.Errorf("cannot attach a new server: %w", err)
-		passing := mayPass(err) || errors.Is(err, cloud.ErrConflict) || errors.Is(err, context.DeadlineExceeded)
-		if ctx.Err() == nil && !passing {
+		if errors.Is(err, cloud.ErrNotFound) && r.leaving(ctx, instance.Ref) {
+			return false, errRemovedEarly
+		}
+		if ctx.Err() == nil && !attachMayPass(err) {
 			r.memory.with(func() { r.memory.attachFails = true })
 			r.metrics.Launch(r.name, "unattached")
 			r.blameSuccessor(instance, err)
@@ -153,6 +148,7 @@ func (r *run) attach(ctx context.Context, instance *cloud.Instance) (stays bool,
 
 // removeFailed retires a new server that is of no use, with a drain if it has joined, and reports whether it is gone.
 func (r *run) removeFailed(ctx context.Context, instance *cloud.Instance, why string) bool {
+	_, ownNodeErr := r.readOwnNode(ctx) // the agent may have landed on it
 	began := time.Now()
 	pool, err := r.strictLook.Get(ctx, began)
 	for ; err != nil; pool, err = r.strictLook.Get(ctx, time.Now()) {
@@ -164,18 +160,12 @@ func (r *run) removeFailed(ctx context.Context, instance *cloud.Instance, why st
 	if m == nil {
 		return true
 	}
+	if m.Node != nil && ownNodeErr != nil {
+		return false
+	}
 	if objection, _ := pool.Objection(m, plan.LaunchFailed); objection != "" {
 		r.log.Warn("cannot remove a server whose launch failed", "name", m.Name, "why", objection)
 		return false
 	}
 	return r.retire(plan.Retirement{Member: m, Reason: plan.LaunchFailed, Why: why}, nil).wait(ctx) == nil
-}
-
-// mark makes the server's marks the wanted ones, touching only those that differ.
-func (r *run) mark(ctx context.Context, instance *cloud.Instance, wanted cloud.Marks) error {
-	changes := instance.Marks.ChangesTo(wanted)
-	if len(changes) == 0 {
-		return nil
-	}
-	return r.provider.Mark(ctx, instance.Ref, changes)
 }

@@ -66,7 +66,7 @@ type run struct {
 	watcher watcher
 	// recipe is the latest that resolved.
 	recipe atomic.Pointer[recipe]
-	// ownNode is read with the work, so that a token that may not read it can still scale out.
+	// ownNode is read only before a removal, so that a token that may not read it can still scale out.
 	ownNode atomic.Pointer[string]
 	// strictLook and seesWork are shared by the retirements that need them at the same moment.
 	strictLook *fresh.Value[*plan.Pool]

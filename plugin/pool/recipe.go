@@ -107,3 +107,32 @@ func (r *run) compose(made *recipe, offer cloud.Offer) (cloud.Launch, error) {
 	})
 	return launch, err
 }
+
+// futureRecipe is a recipe that one goroutine may ask for early, and wait for late.
+type futureRecipe struct {
+	start  func()
+	done   chan struct{}
+	recipe *recipe
+	err    error
+}
+
+func (r *run) resolveLater(ctx context.Context) *futureRecipe {
+	future := &futureRecipe{done: make(chan struct{})}
+	future.start = func() {
+		future.start = func() {}
+		r.spawn(func() {
+			defer close(future.done)
+			future.err = guard.Call(func() (err error) {
+				future.recipe, err = r.resolveWithQuotas(ctx)
+				return err
+			})
+		})
+	}
+	return future
+}
+
+func (f *futureRecipe) wait() (*recipe, error) {
+	f.start()
+	<-f.done
+	return f.recipe, f.err
+}

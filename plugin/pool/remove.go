@@ -147,42 +147,63 @@ func (t *retirement) takeDown(ctx context.Context, instance *cloud.Instance) (ow
 			return owns, err
 		}
 	}
-	if t.Policy.StopFirst && (instance.State == cloud.Running || instance.State == cloud.Stopping) {
-		if instance, err = t.clearance(ctx, t.stop(ctx, instance)); err != nil || instance == nil {
+	if t.Policy.StopFirst {
+		if instance, err = t.stop(ctx, instance); err != nil {
 			return owns, err
 		}
 	}
 	return owns, t.delete(ctx, instance)
 }
 
-// stop returns the server as a fresh listing shows it stopped, or nil. One that will not stop is deleted as it is.
-func (t *retirement) stop(ctx context.Context, instance *cloud.Instance) *cloud.Instance {
-	if !instance.Marks.Restart {
+// stop returns the server newly cleared, or nil if it is gone. One that will not stop is deleted as it is.
+func (t *retirement) stop(ctx context.Context, instance *cloud.Instance) (_ *cloud.Instance, err error) {
+	running := func() bool {
+		return instance != nil && (instance.State == cloud.Running || instance.State == cloud.Stopping)
+	}
+	if running() && !instance.Marks.Restart {
 		// It was not running when it was picked, or it took no mark. Undoing must know to start it.
 		wanted := instance.Marks
 		wanted.Retiring, wanted.Restart = string(t.reason), true
 		_ = t.mark(ctx, instance, wanted)
-		if instance, _ = t.clearance(ctx, nil); instance == nil {
-			return nil
+		if instance, err = t.clearance(ctx, nil); err != nil {
+			return nil, err
 		}
 	}
-	t.stopped = true
-	t.log.Info("stopping server")
-	began := time.Now()
-	err := t.provider.SetPower(ctx, t.server.Ref, false)
-	if err == nil || mayPass(err) {
-		instance, err = t.awaitServer(ctx, t.server.ID, func(i *cloud.Instance) bool {
-			return i.State == cloud.Stopped || i.State == cloud.Errored || i.State == cloud.Deleting ||
-				i.State == cloud.Running && time.Since(began) > takeHoldTime
-		})
-		if err == nil && (instance == nil || instance.State != cloud.Running) {
-			return instance
+	if running() {
+		t.stopped = true
+		t.log.Info("stopping server")
+	}
+	for began, again := time.Now(), true; again && running(); {
+		stopped, failure := t.stopOnce(ctx)
+		if again = mayPass(failure) && time.Since(began) < t.Agent.ActionTimeout; again {
+			_ = sleep(ctx, pace(began, time.Second))
+		} else if failure != nil && ctx.Err() == nil {
+			t.log.Warn("the server did not stop", "error", failure)
+		}
+		if instance, err = t.clearance(ctx, stopped); err != nil {
+			return nil, err
 		}
 	}
-	if ctx.Err() == nil {
-		t.log.Warn("the server did not stop", "error", cmp.Or(err, t.faultOf(ctx, t.server.Ref)))
+	return instance, nil
+}
+
+// stopOnce returns the server as a fresh listing shows it afterwards.
+func (t *retirement) stopOnce(ctx context.Context) (*cloud.Instance, error) {
+	if err := t.provider.SetPower(ctx, t.server.Ref, false); err != nil {
+		return nil, err
 	}
-	return nil
+	accepted := time.Now()
+	instance, err := t.awaitServer(ctx, t.server.ID, func(i *cloud.Instance) bool {
+		return i.State == cloud.Stopped || i.State == cloud.Errored || i.State == cloud.Deleting ||
+			i.State == cloud.Running && time.Since(accepted) > takeHoldTime
+	})
+	switch {
+	case err != nil:
+		return nil, err
+	case instance != nil && instance.State == cloud.Running:
+		return nil, t.faultOf(ctx, t.server.Ref)
+	}
+	return instance, nil
 }
 
 // delete tries for a while, each time with a new clearance, and then gives the server back.

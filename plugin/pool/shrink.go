@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
 )
 
@@ -123,15 +122,4 @@ func (s *shrinking) verdict(from, wanted int, last plan.Plan, queued int) error 
 		s.memory.scaled(inward, err)
 	}
 	return err
-}
-
-// takeBack cancels our own drains, and returns once their nodes are eligible again.
-func (r *run) takeBack(ctx context.Context, members []*plan.Member) error {
-	return guard.Each(members, len(members), func(_ int, m *plan.Member) error {
-		t := r.enlist(plan.Retirement{Member: m, Reason: m.RetiringFor}, nil, true)
-		if _, kept := errors.AsType[*keptError](t.wait(ctx)); !kept {
-			return fmt.Errorf("%s could not be taken back", m.Name)
-		}
-		return nil
-	})
 }

@@ -68,7 +68,7 @@ func (r *run) exclusively(m *plan.Member, rest time.Duration, step func() error)
 
 func (r *run) remark(ctx context.Context, chore plan.MarkChore) error {
 	if err := r.mark(ctx, chore.Instance, chore.Wanted); err != nil {
-		if instance, getErr := r.get(ctx, chore.Ref); getErr == nil && (instance == nil || instance.State == cloud.Deleting) {
+		if r.leaving(ctx, chore.Ref) {
 			return nil
 		}
 		return err
@@ -97,6 +97,9 @@ func (r *run) clearOrphan(ctx context.Context, node *drain.Node) error {
 		return r.undo(ctx, instance.Ref, node.ID, undoing{why: "it no longer carries the pool's mark"})
 	case instance == nil && !node.Alive():
 		return r.purge(ctx, node.ID, node.Name)
+	case instance == nil && r.Policy.Filter.Matches(node) && !node.Draining() && time.Since(node.LastDrain.Updated) > plan.LingerTime:
+		// It is not made eligible, since a pool of the same name in another cloud may be retiring it.
+		return fmt.Errorf("it was drained for server %s, which is gone, and it lives on; make it eligible if it should work", serverID)
 	}
 	return nil
 }

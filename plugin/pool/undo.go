@@ -22,6 +22,10 @@ type undoing struct {
 func (r *run) undo(ctx context.Context, ref cloud.Ref, nodeID string, how undoing) error {
 	instance, err := r.get(ctx, ref)
 	if err != nil {
+		// A drain must not run on to its deadline because the cloud is down. The rest can wait for the worker.
+		if node, _ := r.node(ctx, nodeID); node != nil && node.Draining() {
+			err = errors.Join(err, r.giveNodeBack(ctx, node, ref.ID))
+		}
 		return err
 	}
 	if instance == nil || instance.State == cloud.Deleting {
@@ -53,7 +57,7 @@ func (r *run) undo(ctx context.Context, ref cloud.Ref, nodeID string, how undoin
 		return startErr
 	}
 	if (how.detached || instance.Marks.Retiring != "") && instance.State == cloud.Running && !instance.Marks.Unattached {
-		if err := r.provider.Attach(ctx, *instance); mayPass(err) || ctx.Err() != nil {
+		if err := r.provider.Attach(ctx, *instance); attachMayPass(err) || ctx.Err() != nil {
 			return errors.Join(err, ctx.Err())
 		} else if err != nil {
 			r.log.Warn("cannot attach the server again", "name", instance.Name, "error", err)

@@ -46,7 +46,7 @@ type round struct {
 
 // await returns once a listing that began after the call satisfies it. Listings that fail are waited out.
 func (r *run) await(ctx context.Context, timeout time.Duration, satisfied func(*round) bool) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("%w after %s", errTimedOut, timeout))
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("timed out after %s", timeout))
 	defer cancel()
 	w := &r.watcher
 	w.mu.Lock()

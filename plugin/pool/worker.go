@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
 )
@@ -115,7 +114,7 @@ func (r *run) job(name string, f func(context.Context) (time.Duration, error)) {
 	}
 }
 
-// decidingJob is a job that changes the pool's size. It gives way to Scale.
+// decidingJob is a job that changes the pool's size. It does not begin while a Scale runs.
 func (r *run) decidingJob(name string, f func(context.Context) (time.Duration, error)) {
 	r.job(name, func(ctx context.Context) (time.Duration, error) {
 		unlock, _ := r.locks.try(deciding)
@@ -151,67 +150,4 @@ func (r *run) attempt(timer, what, subject string, f func() (time.Duration, erro
 	if err != nil && before.failures == 0 {
 		r.journal.write(plan.Note{Subject: subject, Text: fmt.Sprintf("cannot %s, and will keep trying: %v", what, err), Warning: true})
 	}
-}
-
-// undoStale clears up after a retirement that no longer holds.
-func (r *run) undoStale(ctx context.Context, m *plan.Member) error {
-	unlock, _ := r.locks.try(m.ID)
-	if unlock == nil {
-		return nil
-	}
-	defer unlock()
-	nodeID, why := "", "its removal was cut short"
-	if m.Node != nil {
-		nodeID = m.Node.ID
-	}
-	if plan.Vetoed(m.Instance, m.Node, r.name) {
-		why = "someone cancelled its drain"
-	}
-	if err := r.undo(ctx, m.Ref, nodeID, undoing{why: why}); !errors.Is(err, errGone) {
-		return err
-	}
-	return nil
-}
-
-// discard removes a failed launch that no Scale is looking after.
-func (r *run) discard(ctx context.Context, m *plan.Member) error {
-	instance, err := r.get(ctx, m.Ref)
-	if err != nil || instance == nil || !plan.LaunchHasFailed(instance) {
-		return err
-	}
-	fault := r.faultOf(ctx, m.Ref)
-	if m.Marks.Launch != "" {
-		_ = r.launchFailed(m.Name, plan.OfferKey{Zone: m.Marks.Zone, Size: m.Traits.Size}, fault)
-	}
-	r.blameSuccessor(instance, fault)
-	if !r.removeFailed(ctx, instance, fault.Error()) {
-		return errors.New("it is still there")
-	}
-	return nil
-}
-
-// deleteAgain needs no clearance: the cloud has already accepted the deletion, and it cannot be undone.
-func (r *run) deleteAgain(ctx context.Context, m *plan.Member) error {
-	instance, err := r.get(ctx, m.Ref)
-	if err != nil || instance == nil || instance.State != cloud.Deleting {
-		return err
-	}
-	return r.provider.Delete(ctx, m.Ref)
-}
-
-// attachLate attaches a successor, or a server whose Scale did not live to do it.
-func (r *run) attachLate(ctx context.Context, m *plan.Member) error {
-	instance, err := r.get(ctx, m.Ref)
-	if err != nil || instance == nil || instance.Pool != r.name || !instance.Marks.Unattached || instance.State != cloud.Running {
-		return err
-	}
-	stays, err := r.attach(ctx, instance)
-	if stays {
-		return err
-	}
-	if instance.Marks.Replaces == "" {
-		// The next server would fare no better.
-		r.memory.scaled(outward, err)
-	}
-	return nil
 }
