@@ -19,9 +19,6 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
-	goplugin "github.com/hashicorp/go-plugin"
-	"github.com/hashicorp/nomad-autoscaler/plugins"
-	"github.com/hashicorp/nomad-autoscaler/plugins/target"
 	"github.com/hashicorp/nomad-autoscaler/sdk"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
@@ -67,11 +64,9 @@ type crashRig struct {
 	config, policy map[string]string
 	socketDir      string
 	log            harness.Log
-	client         *goplugin.Client
-	target         target.Target
 
 	mu       sync.Mutex
-	process  *os.Process
+	plugin   *harness.Plugin
 	fuse     int // writes until the kill; 0 is none
 	killedAt sim.Op
 }
@@ -98,8 +93,8 @@ func newCrashRig(s *stack, c *harness.Cloud) *crashRig {
 
 	r.launch()
 	s.Cleanup(func() {
-		r.process.Kill()
-		r.client.Kill()
+		r.plugin.Process.Kill()
+		r.plugin.Close()
 		if s.Failed() {
 			s.Logf("the plugins' log:\n%s", &r.log)
 		}
@@ -127,22 +122,12 @@ func (r *crashRig) proxyNomad() (address string) {
 
 func (r *crashRig) launch() {
 	r.Helper()
-	cmd := exec.Command(filepath.Join(pluginDir, r.cloud.Driver))
-	r.client = goplugin.NewClient(&goplugin.ClientConfig{
-		Cmd: cmd, SkipHostEnv: true, HandshakeConfig: plugins.Handshake, AllowedProtocols: []goplugin.Protocol{goplugin.ProtocolGRPC},
-		Plugins: map[string]goplugin.Plugin{sdk.PluginTypeTarget: &target.PluginTarget{}},
-		Logger:  hclog.New(&hclog.LoggerOptions{Name: "external_plugin", Output: &r.log, JSONFormat: true, Level: hclog.Debug}),
-	})
-	cmd.Env = []string{"PLUGIN_UNIX_SOCKET_DIR=" + r.socketDir} // a killed plugin leaves its socket
-	connection, err := r.client.Client()
+	plugin, err := harness.StartPlugin(exec.Command(filepath.Join(pluginDir, r.cloud.Driver)), r.socketDir, r.config,
+		hclog.New(&hclog.LoggerOptions{Name: "external_plugin", Output: &r.log, JSONFormat: true, Level: hclog.Debug}))
 	r.must(err)
-	dispensed, err := connection.Dispense(sdk.PluginTypeTarget)
-	r.must(err)
-	r.target = dispensed.(target.Target)
-	r.must(r.target.SetConfig(r.config))
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.process = cmd.Process
+	r.plugin = plugin
 }
 
 func (r *crashRig) wrote(op sim.Op) {
@@ -150,7 +135,7 @@ func (r *crashRig) wrote(op sim.Op) {
 	defer r.mu.Unlock()
 	if r.fuse--; r.fuse == 0 {
 		r.killedAt = op
-		r.process.Kill()
+		r.plugin.Process.Kill()
 	}
 }
 
@@ -167,19 +152,19 @@ func (r *crashRig) scale(count, n int) sim.Op {
 	r.Helper()
 	r.arm(n)
 	r.await(fmt.Sprintf("the plugin has reached %d, or write %d", count, n), func() error {
-		if r.client.Exited() {
+		if r.plugin.Exited() {
 			return nil
 		}
 		return r.step(count)
 	})
 	op := r.arm(0)
 	if op == "" {
-		if r.client.Exited() {
+		if r.plugin.Exited() {
 			r.Fatal("the plugin died by itself")
 		}
 		return ""
 	}
-	r.client.Kill()
+	r.plugin.Close()
 	r.launch()
 	r.await(fmt.Sprintf("the next process has tidied up after a kill at %q", op), func() error {
 		_, err := r.tidy()
@@ -199,12 +184,12 @@ func (r *crashRig) step(count int) error {
 	if action.Count < status.Count {
 		action.Direction = sdk.ScaleDirectionDown
 	}
-	return errors.Join(fmt.Errorf("the count was %d", status.Count), r.target.Scale(action, r.policy))
+	return errors.Join(fmt.Errorf("the count was %d", status.Count), r.plugin.Scale(action, r.policy))
 }
 
 // tidy calls Status, and is nil if nothing is half done, in the cloud or in Nomad, and Status counts what there is.
 func (r *crashRig) tidy() (*sdk.TargetStatus, error) {
-	status, err := r.target.Status(r.policy)
+	status, err := r.plugin.Status(r.policy)
 	if err != nil {
 		return nil, err
 	}

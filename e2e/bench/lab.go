@@ -79,7 +79,7 @@ func (b *bench) labRound(ctx context.Context, byPlugin bool) (grown, shrunk time
 		if r.plugin, err = b.launch(ctx, nova, keys{"nomad_address": r.nomad.Address()}, env...); err != nil {
 			return 0, 0, err
 		}
-		defer r.plugin.close()
+		defer r.plugin.Close()
 	}
 	if grown, err = r.scale(ctx, 0, labGrown); err != nil {
 		return 0, 0, err

@@ -12,40 +12,22 @@ import (
 	"strings"
 
 	"github.com/hashicorp/go-hclog"
-	goplugin "github.com/hashicorp/go-plugin"
-	"github.com/hashicorp/nomad-autoscaler/plugins"
-	"github.com/hashicorp/nomad-autoscaler/plugins/target"
 	"github.com/hashicorp/nomad-autoscaler/sdk"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/e2e/harness"
 )
 
 // process is the plugin, started as the agent would start it.
-type process struct {
-	target.Target
-	pid   int
-	close func()
-}
+type process struct{ *harness.Plugin }
 
 func (b *bench) launch(ctx context.Context, kind cloudKind, config keys, env ...string) (*process, error) {
 	cmd := exec.CommandContext(ctx, filepath.Join(b.pluginDir, kind.driver.Name))
-	client := goplugin.NewClient(&goplugin.ClientConfig{
-		Cmd: cmd, SkipHostEnv: true, HandshakeConfig: plugins.Handshake, AllowedProtocols: []goplugin.Protocol{goplugin.ProtocolGRPC},
-		Plugins: map[string]goplugin.Plugin{sdk.PluginTypeTarget: &target.PluginTarget{}},
-		Logger:  hclog.New(&hclog.LoggerOptions{Level: hclog.Off}),
-	})
-	cmd.Env = append(env, "PLUGIN_UNIX_SOCKET_DIR="+b.pluginDir)
-	var dispensed any
-	connection, err := client.Client()
-	if err == nil {
-		dispensed, err = connection.Dispense(sdk.PluginTypeTarget)
-	}
-	if err == nil {
-		err = dispensed.(target.Target).SetConfig(config)
-	}
+	cmd.Env = env
+	plugin, err := harness.StartPlugin(cmd, b.pluginDir, config, hclog.New(&hclog.LoggerOptions{Level: hclog.Off}))
 	if err != nil {
-		client.Kill()
-		return nil, fmt.Errorf("cannot start the plugin: %w", err)
+		return nil, err
 	}
-	return &process{Target: dispensed.(target.Target), pid: cmd.Process.Pid, close: client.Kill}, nil
+	return &process{plugin}, nil
 }
 
 func (p *process) scale(policy keys, wanted int) error {
@@ -64,7 +46,7 @@ func (p *process) wantReady(policy keys, wanted int) error {
 // cpu is the milliseconds that it has used, in user and kernel mode.
 func (p *process) cpu() float64 {
 	const millisecondsInTick = 10
-	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.pid))
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.Process.Pid))
 	fields := strings.Fields(string(stat))
 	if len(fields) < 15 {
 		return math.NaN()
@@ -78,7 +60,7 @@ func (p *process) resident() float64 { return p.memory("VmRSS") }
 func (p *process) peak() float64 { return p.memory("VmHWM") }
 
 func (p *process) memory(field string) float64 {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.pid))
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Process.Pid))
 	return number(capture(field+`:\s*(\d+) kB`, status)) / 1024
 }
 

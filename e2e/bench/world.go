@@ -184,7 +184,7 @@ func (w *world) verify(servers int) error {
 
 func (w *world) close() {
 	if w.plugin != nil {
-		w.plugin.close()
+		w.plugin.Close()
 	}
 	w.nomad.Close()
 	w.network.Close()
