@@ -16,6 +16,7 @@ var (
 
 // Cluster is Nomad as the core needs it. It is safe for concurrent use. No method blocks for a change, and
 // none reads from a follower that may be stale. Results may be shared, and must not be changed.
+// Nor do they change later: a node that has changed comes as a new Node.
 type Cluster interface {
 	// Nodes returns every node, from a listing that began after since or after this call.
 	// It costs one request, and one more for each node that is new or has changed.

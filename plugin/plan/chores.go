@@ -69,10 +69,9 @@ func (p *Pool) Chores() (chores Chores) {
 			chores.Meta = append(chores.Meta, MetaChore{m, changes})
 		}
 	}
-	chores.Orphans = keep(p.nodes, func(node *drain.Node) bool {
-		server := claimedServer(node)
-		return server != "" && node.LastDrain.Claim.Pool == pool && p.byID[server] == nil &&
-			(node.Alive() || p.policy.Purge && p.policy.Filter.Matches(node))
+	chores.Orphans = keep(p.Index.claimed, func(node *drain.Node) bool {
+		claim := node.LastDrain.Claim
+		return claim.Pool == pool && p.byID[claim.ServerID] == nil && (node.Alive() || p.policy.Purge && p.policy.Filter.Matches(node))
 	})
 	return chores
 }

@@ -93,7 +93,7 @@ func (p *Pool) nodesForFit() []*drain.Node {
 			doomed[m.Node] = true
 		}
 	}
-	nodes := slices.Clone(p.nodes)
+	nodes := slices.Clone(p.Index.nodes)
 	for i, node := range nodes {
 		if doomed[node] && node.Alive() {
 			leaving := *node

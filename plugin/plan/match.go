@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -37,9 +36,9 @@ type matcher struct {
 
 // match gives each server its node, and returns the policy's live nodes that are left over.
 // The strongest evidence goes first, and a live node comes before any that is down.
-func match(members []*Member, nodes []*drain.Node, settings Settings, now time.Time) (strangers []*drain.Node) {
+func match(members []*Member, index *NodeIndex, settings Settings, now time.Time) (strangers []*drain.Node) {
 	m := matcher{Settings: settings, now: now, taken: make(map[*drain.Node]bool, len(members))}
-	m.gather(members, nodes)
+	m.gather(members, index)
 	for _, alive := range []bool{true, false} {
 		for _, evidence := range []func(*clues) []*drain.Node{m.sameID, m.recorded, m.sameNameAndIP, m.sameName, m.sameIP} {
 			m.pairOff(alive, evidence)
@@ -51,60 +50,24 @@ func match(members []*Member, nodes []*drain.Node, settings Settings, now time.T
 		}
 		m.servers[i].lookalike = m.lookalike(&m.servers[i])
 	}
-	for _, node := range nodes {
-		if m.loose(node) && m.Policy.Filter.Matches(node) && claimedServer(node) == "" {
-			strangers = append(strangers, node)
-		}
-	}
-	return strangers
+	return keep(index.foundBy(m.Policy.Filter), func(node *drain.Node) bool { return m.loose(node) && claimedServer(node) == "" })
 }
 
-func (m *matcher) gather(members []*Member, nodes []*drain.Node) {
+func (m *matcher) gather(members []*Member, index *NodeIndex) {
 	m.servers = make([]clues, len(members))
-	byID := make(map[string]*clues, len(members))
-	byNode := make(map[string][]*clues, len(members))
-	byIP := make(map[netip.Addr][]*clues, len(members))
 	byName := make(map[string]*namesakes, len(members))
 	for i, member := range members {
-		server := &m.servers[i]
-		server.Member, server.label = member, hostLabel(member.Name)
-		byID[strings.ToLower(member.ID)] = server
-		byNode[member.Marks.Node] = append(byNode[member.Marks.Node], server)
-		for _, address := range member.Addresses {
-			byIP[address] = append(byIP[address], server)
+		label := hostLabel(member.Name)
+		group := byName[label]
+		if group == nil {
+			group = &namesakes{nodes: index.byLabel[label]}
+			byName[label] = group
 		}
-		if byName[server.label] == nil {
-			byName[server.label] = &namesakes{}
-		}
-		server.namesakes = byName[server.label]
-		server.namesakes.servers++
-		server.namesakes.unmatched++
-	}
-
-	var labels []string
-	for _, node := range nodes {
-		for _, server := range byNode[node.ID] {
-			server.byRecord = appendOnce(server.byRecord, node)
-		}
-		if server := byID[strings.ToLower(claimedServer(node))]; server != nil {
-			server.byRecord = appendOnce(server.byRecord, node)
-		}
-		for _, id := range [...]string{m.idOf(node), Attribute(node, defaultIDAttribute), node.Name, node.ID} {
-			if server := byID[strings.ToLower(id)]; server != nil {
-				server.byID = appendOnce(server.byID, node)
-			}
-		}
-		for _, address := range node.Addresses {
-			for _, server := range byIP[address] {
-				server.byIP = appendOnce(server.byIP, node)
-			}
-		}
-		usual := usualNames(node)
-		labels = appendLabels(appendLabels(labels[:0], usual[:]...), Attribute(node, m.Agent.NameAttribute))
-		for _, label := range labels {
-			if group := byName[label]; group != nil {
-				group.nodes = append(group.nodes, node)
-			}
+		group.servers++
+		group.unmatched++
+		m.servers[i] = clues{
+			Member: member, label: label, namesakes: group,
+			byRecord: index.onRecord(member), byID: index.byID[strings.ToLower(member.ID)], byIP: index.atAddresses(member.Addresses),
 		}
 	}
 }
@@ -112,7 +75,11 @@ func (m *matcher) gather(members []*Member, nodes []*drain.Node) {
 // pairOff matches where the evidence points at one node for the server, and one server for the node.
 func (m *matcher) pairOff(alive bool, evidence func(*clues) []*drain.Node) {
 	suitors := map[*drain.Node]int{}
-	choices := map[*clues]*drain.Node{}
+	type choice struct {
+		server *clues
+		node   *drain.Node
+	}
+	var choices []choice
 	for i := range m.servers {
 		server := &m.servers[i]
 		if server.Node != nil {
@@ -127,13 +94,14 @@ func (m *matcher) pairOff(alive bool, evidence func(*clues) []*drain.Node) {
 		}
 		// A client that lost its data directory leaves its earlier selves behind, down.
 		if len(free) == 1 || len(free) > 1 && !alive {
-			choices[server] = slices.MaxFunc(free, func(a, b *drain.Node) int { return cmp.Compare(a.CreateIndex, b.CreateIndex) })
+			latest := slices.MaxFunc(free, func(a, b *drain.Node) int { return cmp.Compare(a.CreateIndex, b.CreateIndex) })
+			choices = append(choices, choice{server, latest})
 		}
 	}
-	for server, node := range choices {
-		if suitors[node] == 1 {
-			server.Node, m.taken[node] = node, true
-			server.namesakes.unmatched--
+	for _, c := range choices {
+		if suitors[c.node] == 1 {
+			c.server.Node, m.taken[c.node] = c.node, true
+			c.server.namesakes.unmatched--
 		}
 	}
 }
@@ -212,13 +180,6 @@ func (m *matcher) lookalike(server *clues) *drain.Node {
 		}
 	}
 	return nil
-}
-
-func appendOnce(nodes []*drain.Node, node *drain.Node) []*drain.Node {
-	if slices.Contains(nodes, node) {
-		return nodes
-	}
-	return append(nodes, node)
 }
 
 func keep[T any](items []T, wanted func(T) bool) (kept []T) {

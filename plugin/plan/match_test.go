@@ -10,6 +10,7 @@ import (
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/config"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
 )
 
@@ -213,4 +214,26 @@ func FuzzHostNames(f *testing.F) {
 			expect(t, "the node of "+name+" with a longer name", find(host+"0"), "none")
 		}
 	})
+}
+
+func TestIndexServesTheNextSurveyOnlyWhileNodesAndAttributesAreTheSame(t *testing.T) {
+	w := newWorld()
+	a := w.add("a", unrecorded, behindNAT)
+	w.Index = w.survey().Index
+
+	w.policy.Pool.Name, a.Pool = "another", "another"
+	if w.survey().Index != w.Index {
+		t.Error("another pool of the same cluster made an index of its own")
+	}
+
+	snapshot, settings := w.snapshot()
+	settings.Agent = &config.Agent{IDAttribute: "unique.hostname"}
+	if plan.Survey(snapshot, settings, now).Index == w.Index {
+		t.Error("an index was used under another id_attribute")
+	}
+
+	renamed := *a.node
+	renamed.Name, renamed.Attributes = "b", drain.Properties{}
+	w.Nodes, a.Name = []*drain.Node{&renamed}, "b"
+	expect(t, "the node, under its new name", matches(w), "a")
 }

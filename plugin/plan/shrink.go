@@ -25,7 +25,11 @@ type candidate struct {
 	members []*Member
 	urgency urgency
 	zone    string
-	load    int64 // percent of CPU and memory
+	// The keys to sort by stand here, since a large pool's members do not fit the processor's cache.
+	load        int64 // percent of CPU and memory
+	createIndex uint64
+	position    int // in Members
+	drifted     int // 0 or 1
 }
 
 type shrinker struct {
@@ -40,11 +44,11 @@ func (p *Pool) shrink(surplus int) Plan {
 	// Servers behind a partition would have been first to go. Taking the ones that Nomad can still reach
 	// in their place would leave it with nothing.
 	reserved := 0
-	for _, m := range p.Members {
+	for position, m := range p.Members {
 		if !m.Phase.Counted() || m.Predecessor != nil {
 			continue
 		}
-		if c := s.candidate(m); s.eligible(c) {
+		if c := s.candidate(m, position); s.eligible(c) {
 			byUrgency[c.urgency] = append(byUrgency[c.urgency], c)
 		} else if p.partitioned(m) {
 			reserved++
@@ -63,8 +67,11 @@ func (p *Pool) shrink(surplus int) Plan {
 	return s.plan
 }
 
-func (s *shrinker) candidate(m *Member) candidate {
-	c := candidate{members: []*Member{m}}
+func (s *shrinker) candidate(m *Member, position int) candidate {
+	c := candidate{members: []*Member{m}, position: position, drifted: min(len(m.Drift), 1)}
+	if m.Node != nil {
+		c.createIndex = m.Node.CreateIndex
+	}
 	if m.Successor != nil {
 		c.members = append(c.members, m.Successor)
 	}
@@ -134,9 +141,8 @@ func (s *shrinker) pick(c candidate) {
 }
 
 func (s *shrinker) compare(a, b candidate) int {
-	first, second := a.members[0], b.members[0]
-	newerFirst := cmp.Or(cmp.Compare(createIndex(second), createIndex(first)), olderFirst(second, first))
-	driftedFirst := cmp.Compare(min(len(second.Drift), 1), min(len(first.Drift), 1))
+	newerFirst := cmp.Or(cmp.Compare(b.createIndex, a.createIndex), cmp.Compare(b.position, a.position))
+	driftedFirst := cmp.Compare(b.drifted, a.drifted)
 	switch s.policy.Strategy {
 	case config.Newest:
 		return newerFirst
@@ -147,13 +153,6 @@ func (s *shrinker) compare(a, b candidate) int {
 	default:
 		return cmp.Or(driftedFirst, newerFirst)
 	}
-}
-
-func createIndex(m *Member) uint64 {
-	if m.Node == nil {
-		return 0
-	}
-	return m.Node.CreateIndex
 }
 
 func (s *shrinker) load(m *Member) int64 {

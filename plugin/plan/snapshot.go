@@ -21,6 +21,8 @@ type Snapshot struct {
 	Instances []cloud.Instance
 	Nodes     []*drain.Node
 	OwnNode   string
+	// Index is that of an earlier survey, if any. It is used only if the nodes are the same.
+	Index *NodeIndex
 	// Recipe and Work cost more requests, so they are nil until a decision needs them.
 	Recipe *Recipe
 	Work   *Work

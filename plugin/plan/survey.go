@@ -18,11 +18,12 @@ type Pool struct {
 	Strangers []*drain.Node
 	// Count is the pool's size, as the agent is told it.
 	Count int
+	// Index is for the Snapshot of the next survey, of this pool or another.
+	Index *NodeIndex
 
 	agent   *config.Agent
 	policy  *config.Policy
 	now     time.Time
-	nodes   []*drain.Node
 	ownNode string
 	recipe  *Recipe
 	work    *Work
@@ -35,7 +36,7 @@ type Pool struct {
 func Survey(snapshot Snapshot, settings Settings, now time.Time) *Pool {
 	p := &Pool{
 		agent: settings.Agent, policy: settings.Policy, now: now,
-		nodes: snapshot.Nodes, ownNode: snapshot.OwnNode, recipe: snapshot.Recipe, work: snapshot.Work,
+		ownNode: snapshot.OwnNode, recipe: snapshot.Recipe, work: snapshot.Work,
 		memory: snapshot.Memory, byID: make(map[string]*Member, len(snapshot.Instances)),
 	}
 	members := make([]Member, len(snapshot.Instances))
@@ -48,7 +49,8 @@ func Survey(snapshot Snapshot, settings Settings, now time.Time) *Pool {
 		}
 	}
 	slices.SortFunc(p.Members, olderFirst)
-	p.Strangers = match(p.Members, p.nodes, settings, now)
+	p.Index = indexOf(snapshot.Nodes, p.agent, snapshot.Index)
+	p.Strangers = match(p.Members, p.Index, settings, now)
 	for _, m := range p.Members {
 		m.Phase, m.Detail = p.phaseOf(m)
 		m.Drift = p.driftOf(m)

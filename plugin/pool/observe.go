@@ -115,7 +115,9 @@ func (r *run) snapshot(ctx context.Context, since time.Time, do func(...func() e
 }
 
 func (r *run) survey(snapshot plan.Snapshot) *plan.Pool {
+	snapshot.Index = r.index.Load()
 	pool := plan.Survey(snapshot, r.Settings, time.Now())
+	r.index.Store(pool.Index)
 	r.memory.learn(pool)
 	return pool
 }

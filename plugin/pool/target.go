@@ -5,6 +5,7 @@ package pool
 import (
 	"context"
 	"net/http"
+	"sync/atomic"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -35,6 +36,8 @@ type Target struct {
 	session cloud.Session
 	layer   *transport.Layer
 	client  *drain.Client
+	// index is that of the latest survey of any pool.
+	index atomic.Pointer[plan.NodeIndex]
 }
 
 // Connect makes the clients, and uses no network. The Target is nil if any problem is an error.
@@ -82,12 +85,13 @@ type Binding struct {
 	options  Options
 	provider cloud.Provider
 	nomad    drain.Cluster
+	index    *atomic.Pointer[plan.NodeIndex]
 }
 
 // Bind joins a policy to the target, and uses no network.
 func (t *Target) Bind(policy *config.Policy) *Binding {
 	return &Binding{
 		Settings: plan.Settings{Agent: t.agent, Policy: policy}, options: t.options,
-		provider: t.session.Provider(policy.Pool, policy.Shape), nomad: t.options.Nomad,
+		provider: t.session.Provider(policy.Pool, policy.Shape), nomad: t.options.Nomad, index: &t.index,
 	}
 }
