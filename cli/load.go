@@ -39,7 +39,7 @@ func (in *invocation) load() []*target {
 
 	targets := in.ourTargets(files.Targets)
 	for _, block := range files.Policies {
-		if in.only == "" || in.only == block.Name || in.only == poolName(block) {
+		if in.only == "" || in.only == block.Name || in.only == config.PoolName(block.Config) {
 			in.assign(block, targets, files.Targets, whole)
 		}
 	}
@@ -56,8 +56,6 @@ func (in *invocation) load() []*target {
 }
 
 func (in *invocation) about(subject string) reporter { return reporter{subject, &in.findings} }
-
-func poolName(block agentfile.Policy) string { return setting.Clean(block.Config["pool_name"]) }
 
 func (in *invocation) ourTargets(blocks []agentfile.Target) (targets []*target) {
 	for _, block := range blocks {
@@ -77,7 +75,7 @@ func (in *invocation) assign(block agentfile.Policy, ours []*target, all []agent
 	i := slices.IndexFunc(ours, func(t *target) bool { return t.Name == block.Target })
 	declared := slices.ContainsFunc(all, func(t agentfile.Target) bool { return t.Name == block.Target })
 	switch {
-	case i < 0 && (declared || poolName(block) == ""):
+	case i < 0 && (declared || config.PoolName(block.Config) == ""):
 		if in.command == "check" {
 			about.add(levelNote, topicFiles, "skipped: its target %q is another plugin's", block.Target)
 		}

@@ -158,10 +158,8 @@ func (p *Plugin) track(raw map[string]string) (tracked, error) {
 	if p.target == nil {
 		return tracked{}, errors.New("the plugin has no config")
 	}
-	for _, t := range p.pools {
-		if t.binding != nil && maps.Equal(t.raw, raw) {
-			return *t, nil
-		}
+	if t := p.pools[config.PoolName(raw)]; t != nil && t.binding != nil && maps.Equal(t.raw, raw) {
+		return *t, nil
 	}
 	policy, problems := p.parser.Policy(p.agent, raw)
 	if err := p.settle(problems); err != nil {

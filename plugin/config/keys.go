@@ -12,6 +12,7 @@ import (
 const (
 	keyDryRun      = "dry-run"
 	keySeparator   = "value_separator"
+	keyPoolName    = "pool_name"
 	keyName        = "name"
 	keyNamePrefix  = "name_prefix"
 	keyNodeClass   = "node_class"
@@ -86,7 +87,7 @@ func policyKeys(p *Policy) []setting.Key {
 
 func launchKeys(p *Policy) []setting.Key {
 	return []setting.Key{{
-		Name: "pool_name", Field: parsed("text", &p.Pool.Name, parseName), Required: true,
+		Name: keyPoolName, Field: parsed("text", &p.Pool.Name, parseName), Required: true,
 		Doc: "It marks the pool's servers, so each policy needs its own.",
 	}, {
 		Name: keyNamePrefix, Field: setting.Text(&p.Pool.NamePrefix),

@@ -106,6 +106,9 @@ func Separator(raw map[string]string) string {
 	return raw[keySeparator]
 }
 
+// PoolName returns the name that a policy's pool has if the policy parses.
+func PoolName(raw map[string]string) string { return setting.Clean(raw[keyPoolName]) }
+
 // digest ignores what an editor changes unasked: line ends, and white space around a value.
 func digest(raw map[string]string) string {
 	var framed []byte
