@@ -31,7 +31,8 @@ func (m *Metrics) Serve(address string) error {
 			return err
 		}
 		routes := http.NewServeMux()
-		routes.Handle("GET /metrics", promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{}))
+		// A compressor holds about a megabyte, to save a few kilobytes.
+		routes.Handle("GET /metrics", promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{DisableCompression: true}))
 		server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second}
 		go func() { _ = server.Serve(listener) }()
 		stop = func() { _, _ = server.Close(), listener.Close() }
