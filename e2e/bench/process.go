@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
-	"strings"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/nomad-autoscaler/sdk"
@@ -45,13 +44,17 @@ func (p *process) wantReady(policy keys, wanted int) error {
 
 // cpu is the milliseconds that it has used, in user and kernel mode.
 func (p *process) cpu() float64 {
-	const millisecondsInTick = 10
-	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.Process.Pid))
-	fields := strings.Fields(string(stat))
-	if len(fields) < 15 {
+	// The process's own stat counts in ticks of 10 ms, which is too coarse. Go keeps its threads.
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", p.Process.Pid))
+	var nanoseconds float64
+	for _, thread := range threads {
+		stat, _ := os.ReadFile(thread)
+		nanoseconds += number(capture(`(\d+)`, stat))
+	}
+	if nanoseconds == 0 {
 		return math.NaN()
 	}
-	return (number(fields[13]) + number(fields[14])) * millisecondsInTick
+	return nanoseconds / 1e6
 }
 
 // resident is its memory now, and peak the most that it has had. Both are in MB of 2^20 bytes, as Nomad's are.
