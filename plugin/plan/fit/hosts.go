@@ -53,7 +53,7 @@ type tenant struct {
 
 func newHosts(nodes []*drain.Node, allocations map[string][]drain.Allocation) *hosts {
 	hs := &hosts{
-		byID: map[string]*host{}, tenants: map[drain.JobKey][]tenant{},
+		all: make([]host, 0, len(nodes)), byID: make(map[string]*host, len(nodes)), tenants: map[drain.JobKey][]tenant{},
 		passing: map[string]hostSet{}, columns: map[string][]operand{},
 	}
 	for _, node := range nodes {
