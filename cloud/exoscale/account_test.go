@@ -71,6 +71,8 @@ func TestBadAccountsAreExplainedWithoutSecrets(t *testing.T) {
 			"not a plain file":           {"config_file": f.TempDir()},
 			"line 4 is not TOML":         {"account": "prod", "config_file": file(head + "secret = " + secret)},
 			"line 3 is not TOML":         {"account": "prod", "config_file": file("[[accounts]]\nname = 'prod'\nsecret = ['" + secret + "']")},
+			"line 4 has a no-break":      {"account": "prod", "config_file": file(head + "secret =\u00a0'" + secret + "'")},
+			"line 5 has a no-break":      {"account": "prod", "config_file": file(head + "\nsecret = '" + secret + "'\u00a0\r\n")},
 			"there is no defaultaccount": {"config_file": file(head + "secret = '" + secret + "'")},
 			"the nearest are prod":       {"account": "prd", "config_file": file(head + "secret = '" + secret + "'")},
 			"does not run":               {"account": "prod", "config_file": file(head + "secretCommand = ['echo', '" + secret + "']")},

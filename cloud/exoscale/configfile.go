@@ -96,9 +96,13 @@ func readConfigFile(path string) (configFile, error) {
 // parseConfigFile drops the TOML library's message, which can quote a secret.
 func parseConfigFile(text []byte) (configFile, error) {
 	var file configFile
-	err := toml.Unmarshal(setting.PlainText(text), &file)
+	text = setting.PlainText(text)
+	err := toml.Unmarshal(text, &file)
 	if err == nil {
 		return file, nil
+	}
+	if err := setting.CheckLayout(text); err != nil {
+		return configFile{}, err
 	}
 	where := "it"
 	if located, ok := errors.AsType[*toml.DecodeError](err); ok {

@@ -47,7 +47,7 @@ func readCloud(name string, getenv func(string) string) (source, error) {
 		if err != nil {
 			return source{}, err
 		}
-		if err := mergeClouds(clouds, text); err != nil {
+		if err := cmp.Or(setting.CheckLayout(text), mergeClouds(clouds, text)); err != nil {
 			return source{}, fmt.Errorf("%s: %w", path, err)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
+	"fmt"
 	"io"
 	"log"
 	"net/http"
@@ -241,6 +242,22 @@ func TestBrokenCloudsYAMLKeepsItsSecrets(t *testing.T) {
 		_, problems := connect(t, &sim.InProcess{}, nil, keys{"cloud": "a"}, keys{"OS_CLIENT_CONFIG_FILE": path})
 		if len(problems) != 1 || !strings.Contains(problems.Error(), path+": it is not a valid") || strings.Contains(problems.Error(), "hunter") {
 			t.Errorf("for %q, got %v", text, problems)
+		}
+	}
+}
+
+func TestNoBreakSpacesInCloudsYAMLAreNamedUnlessTheyAreData(t *testing.T) {
+	const head = "clouds:\n  a:\n    auth: {auth_url: 'http://sim0.invalid', username: u, project_name: p}\n"
+	for line, refused := range map[string]bool{
+		"    \u00a0password: hunter2": true, "\u00a0   password: hunter2": true, "    password:\u00a0hunter2": true,
+		"    password\u00a0: hunter2": true, "    password: 'hunter2'\u00a0\r": true,
+		"    password: hunter\u00a02": false, "    password: '\u00a0hunter2'": false, "    password: hunter2 # note:\u00a0": false,
+	} {
+		path := writeFile(t, t.TempDir(), "clouds.yaml", head+line+"\n")
+		_, problems := connect(t, &sim.InProcess{}, nil, keys{"cloud": "a"}, keys{"OS_CLIENT_CONFIG_FILE": path})
+		text := fmt.Sprint(problems.Err())
+		if strings.Contains(text, "line 4 has a no-break space") != refused || (problems.Err() != nil) != refused || strings.Contains(text, "hunter") {
+			t.Errorf("for %q, got %s", line, text)
 		}
 	}
 }

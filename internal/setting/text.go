@@ -3,6 +3,8 @@ package setting
 import (
 	"bytes"
 	"encoding/binary"
+	"fmt"
+	"regexp"
 	"unicode/utf16"
 )
 
@@ -20,6 +22,20 @@ func PlainText(content []byte) []byte {
 		return bytes.ReplaceAll(content, []byte("\r"), []byte("\n"))
 	}
 	return bytes.ReplaceAll(content, []byte("\r\n"), []byte("\n"))
+}
+
+// noBreakLayout finds a no-break space before a line's value begins, or after it has ended. One inside is data.
+var noBreakLayout = regexp.MustCompile(`(?m)^[ \t-]*(?:[\w-]+[ \t]*(?::|=[ \t]*)?)?\x{a0}|^[^#\n]*["'\]:][ \t]*\x{a0}[ \t\r\x{a0}]*$`)
+
+// CheckLayout refuses a YAML or TOML file that is laid out with no-break spaces, which no editor shows. YAML
+// would take them for part of a key, and lose its value in silence.
+func CheckLayout(content []byte) error {
+	found := noBreakLayout.FindIndex(content)
+	if found == nil {
+		return nil
+	}
+	line := 1 + bytes.Count(content[:found[0]], []byte("\n"))
+	return fmt.Errorf("line %d has a no-break space, as text from a web page may; type plain spaces there", line)
 }
 
 // utf16Order knows UTF-16 by its mark, or by the zero half of a first character that is ASCII.
