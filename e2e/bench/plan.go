@@ -22,7 +22,7 @@ func (b *bench) plan(context.Context, cloudKind) (figures []figure, _ error) {
 		requireFit bool
 		limit      float64
 	}{{"removing a tenth", false, 1}, {"with require_fit", true, 5}} {
-		elapsed, allocated, err := timePlan(servers, variant.requireFit, 7)
+		elapsed, allocated, err := timePlan(servers, variant.requireFit, 21)
 		if err != nil {
 			return nil, err
 		}
@@ -31,7 +31,7 @@ func (b *bench) plan(context.Context, cloudKind) (figures []figure, _ error) {
 		if !b.tenfold {
 			continue
 		}
-		if elapsed, allocated, err = timePlan(10*servers, variant.requireFit, 3); err != nil {
+		if elapsed, allocated, err = timePlan(10*servers, variant.requireFit, 5); err != nil {
 			return nil, err
 		}
 		figures = slices.Concat(figures, tenfold(note("100,000 servers", milliseconds, elapsed), usualTime),
