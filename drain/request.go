@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/nomad/api"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/wait"
 )
 
 const (
@@ -49,11 +51,8 @@ func (c *Client) do(ctx context.Context, r request, send func(context.Context) e
 			return nil
 		}
 		if attempt < maxAttempts && ctx.Err() == nil && r.worthRepeating(err) {
-			select {
-			case <-time.After(backoff/2 + rand.N(backoff)):
+			if err = wait.For(ctx, backoff/2+rand.N(backoff)); err == nil {
 				continue
-			case <-ctx.Done():
-				err = context.Cause(ctx)
 			}
 		}
 		return fmt.Errorf("cannot %s: %w", r.what, r.explain(err))

@@ -61,9 +61,9 @@ func (p *provider) listedWith(ctx context.Context, z *zone, id string, marks clo
 // change runs write on a fresh read of one of the pool's instances, within the action timeout. Changes with
 // the same description run one at a time.
 func (p *provider) change(ctx context.Context, ref cloud.Ref, doing string, write func(context.Context, *zone, *v3.Instance) error) error {
-	unlock, err := p.locks.lock(ctx, doing)
+	unlock, err := p.locks.Lock(ctx, doing)
 	if err != nil {
-		return err
+		return gaveUp(ctx, doing)
 	}
 	defer unlock()
 	ctx, cancel := context.WithTimeout(ctx, p.actionTimeout)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/fresh"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/wait"
 )
 
 const (
@@ -32,7 +33,7 @@ type session struct {
 	actionTimeout time.Duration
 	ledger        ledger
 	began         time.Time
-	locks         keyedLocks
+	locks         wait.Locks
 	labelling     atomic.Int64 // calls of Mark in progress
 
 	mu         sync.Mutex

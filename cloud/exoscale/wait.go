@@ -2,12 +2,12 @@ package exoscale
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	v3 "github.com/exoscale/egoscale/v3"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/wait"
 )
 
 const (
@@ -21,9 +21,7 @@ func poll(ctx context.Context, doing string, look func() (done bool, err error))
 		if done, err := look(); done || err != nil {
 			return err
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if wait.For(ctx, pause) != nil {
 			return gaveUp(ctx, doing)
 		}
 	}
@@ -55,39 +53,4 @@ func (z *zone) await(ctx context.Context, doing string, op *v3.Operation) (*v3.O
 
 func ended(op *v3.Operation) bool {
 	return op.State == v3.OperationStateSuccess || op.State == v3.OperationStateFailure || op.State == v3.OperationStateTimeout
-}
-
-// keyedLocks serialises work by key. Unlike a mutex, it may be held across requests, and a waiter can give up.
-type keyedLocks struct {
-	mu   sync.Mutex
-	held map[string]chan struct{}
-}
-
-func (k *keyedLocks) lock(ctx context.Context, key string) (unlock func(), err error) {
-	mine := make(chan struct{})
-	for holder := k.claim(key, mine); holder != mine; holder = k.claim(key, mine) {
-		select {
-		case <-holder:
-		case <-ctx.Done():
-			return nil, gaveUp(ctx, key)
-		}
-	}
-	return func() {
-		k.mu.Lock()
-		defer k.mu.Unlock()
-		delete(k.held, key)
-		close(mine)
-	}, nil
-}
-
-func (k *keyedLocks) claim(key string, claimant chan struct{}) (holder chan struct{}) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.held == nil {
-		k.held = map[string]chan struct{}{}
-	}
-	if k.held[key] == nil {
-		k.held[key] = claimant
-	}
-	return k.held[key]
 }

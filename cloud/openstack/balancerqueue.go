@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/wait"
 )
 
 const (
@@ -52,10 +53,8 @@ func (s *session) whileBusy(ctx context.Context, since time.Time, doing string, 
 		if time.Since(since) >= s.actionTimeout {
 			return cloud.Errorf(cloud.ErrTransient, "cannot %s: the load balancer was still busy after %s (action_timeout)", doing, s.actionTimeout)
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return cloud.Errorf(cloud.ErrTransient, "cannot %s: the load balancer is busy: %w", doing, context.Cause(ctx))
+		if err := wait.For(ctx, pause); err != nil {
+			return cloud.Errorf(cloud.ErrTransient, "cannot %s: the load balancer is busy: %w", doing, err)
 		}
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/wait"
 )
 
 // rateMargin keeps uneven delays on the way from crowding one more request into the cloud's second.
@@ -41,7 +43,7 @@ func (g *gate) enter(ctx context.Context) bool {
 	case <-ctx.Done():
 		return false
 	}
-	for sleep(ctx, g.pauseLeft()) && sleep(ctx, g.limiter.Reserve().Delay()) {
+	for wait.For(ctx, g.pauseLeft()) == nil && wait.For(ctx, g.limiter.Reserve().Delay()) == nil {
 		if g.pauseLeft() <= 0 {
 			return true
 		}
@@ -65,15 +67,4 @@ func (g *gate) pauseLeft() time.Duration {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return time.Until(g.pausedUntil)
-}
-
-// sleep reports whether the context outlasted the wait.
-func sleep(ctx context.Context, length time.Duration) bool {
-	if length > 0 {
-		select {
-		case <-time.After(length):
-		case <-ctx.Done():
-		}
-	}
-	return ctx.Err() == nil
 }

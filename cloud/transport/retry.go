@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/wait"
 )
 
 const (
@@ -54,7 +55,7 @@ func (r *retrier) send(request *http.Request) (*http.Response, error) {
 		if err := last.verdict(request, attempts); err != nil {
 			return nil, err
 		}
-		if !sleep(ctx, last.wait) {
+		if wait.For(ctx, last.wait) != nil {
 			break
 		}
 	}

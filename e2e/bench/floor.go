@@ -14,6 +14,7 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/cloudtest"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/wait"
 )
 
 // bareClient is the floor. It has logged in and resolved its names before the clock starts, and knows nothing of
@@ -144,7 +145,7 @@ func (w *watch) await(ctx context.Context, id string, reached func(*cloud.Instan
 
 func (w *watch) poll(ctx context.Context, c *bareClient) error {
 	for {
-		sleep(ctx, c.pause)
+		_ = wait.For(ctx, c.pause)
 		w.mu.Lock()
 		waiting := maps.Clone(w.waiting)
 		w.mu.Unlock()

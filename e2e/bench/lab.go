@@ -15,6 +15,7 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/cloudtest"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain/nomadsim"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/wait"
 )
 
 const (
@@ -115,7 +116,7 @@ func (r *labRound) scale(ctx context.Context, from, to int) (time.Duration, erro
 	if err != nil {
 		return 0, err
 	}
-	sleep(ctx, 4*time.Second)
+	_ = wait.For(ctx, 4*time.Second)
 	elapsed, err := timed(work)
 	if err != nil {
 		return 0, err

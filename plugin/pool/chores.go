@@ -10,7 +10,7 @@ import (
 
 // undoStale clears up after a retirement that no longer holds.
 func (r *run) undoStale(ctx context.Context, m *plan.Member) error {
-	unlock, _ := r.locks.try(m.ID)
+	unlock := r.locks.Try(m.ID)
 	if unlock == nil {
 		return nil
 	}

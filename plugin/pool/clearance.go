@@ -11,6 +11,7 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/wait"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
 )
 
@@ -61,7 +62,7 @@ func (t *retirement) clearance(ctx context.Context, justSeen *cloud.Instance) (*
 			}
 			complained = true
 		}
-		if err := sleep(ctx, pace(began, least)); err != nil {
+		if err := wait.For(ctx, pace(began, least)); err != nil {
 			return nil, err
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/wait"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
 )
 
@@ -111,7 +112,7 @@ func (r *run) awaitJoin(ctx context.Context, ids []string) error {
 		if time.Since(began) > r.Policy.JoinTimeout+time.Minute {
 			return errors.Join(fmt.Errorf("wait_for_join: %d servers were not seen to join in time", len(ids)), err)
 		}
-		if err := sleep(ctx, pace(began, time.Second)); err != nil {
+		if err := wait.For(ctx, pace(began, time.Second)); err != nil {
 			return err
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/wait"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
 )
 
@@ -140,7 +141,7 @@ func (r *run) attach(ctx context.Context, instance *cloud.Instance) (stays bool,
 			r.blameSuccessor(instance, err)
 			return !r.removeFailed(ctx, instance, err.Error()), err
 		}
-		if time.Since(began) > r.Agent.ActionTimeout || sleep(ctx, pace(began, time.Second)) != nil {
+		if time.Since(began) > r.Agent.ActionTimeout || wait.For(ctx, pace(began, time.Second)) != nil {
 			return true, err
 		}
 	}
@@ -152,7 +153,7 @@ func (r *run) removeFailed(ctx context.Context, instance *cloud.Instance, why st
 	began := time.Now()
 	pool, err := r.strictLook.Get(ctx, began)
 	for ; err != nil; pool, err = r.strictLook.Get(ctx, time.Now()) {
-		if time.Since(began) > r.Agent.ActionTimeout || sleep(ctx, pace(began, time.Second)) != nil {
+		if time.Since(began) > r.Agent.ActionTimeout || wait.For(ctx, pace(began, time.Second)) != nil {
 			return false
 		}
 	}

@@ -103,7 +103,7 @@ func (l *launcher) attempt(ctx context.Context, offer cloud.Offer) (string, erro
 		return "", err
 	}
 	// The worker keeps off a server whose token is locked.
-	unlock, _ := l.locks.try(request.Marks.Launch)
+	unlock := l.locks.Try(request.Marks.Launch)
 	defer unlock()
 	blame := func(err error) {
 		l.locked(func() {

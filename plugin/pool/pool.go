@@ -12,8 +12,13 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/fresh"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/metrics"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/wait"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
 )
+
+// deciding is the lock that whoever changes the pool's size holds, from the look until the change shows.
+// The other locks are named by a server's ID, a launch's token, or a job of the worker.
+const deciding = "deciding"
 
 var (
 	errClosed = errors.New("the plugin is shutting down")
@@ -28,7 +33,7 @@ type Pool struct {
 	metrics *metrics.Metrics
 	journal journal
 	memory  memory
-	locks   locks
+	locks   wait.Locks
 	life    context.Context
 	end     context.CancelCauseFunc
 	running sync.WaitGroup
@@ -125,17 +130,6 @@ func (p *Pool) spawn(f func()) {
 		return
 	}
 	p.running.Go(guarded)
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return context.Cause(ctx)
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
 }
 
 // pace is the time until the next poll of something that has taken this long already.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/wait"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
 )
 
@@ -138,7 +139,7 @@ func (t *retirement) takeDown(ctx context.Context, instance *cloud.Instance) (ow
 			owns = true
 			break
 		}
-		if err := sleep(ctx, pace(began, time.Second)); err != nil {
+		if err := wait.For(ctx, pace(began, time.Second)); err != nil {
 			return owns, err
 		}
 	}
@@ -176,7 +177,7 @@ func (t *retirement) stop(ctx context.Context, instance *cloud.Instance) (_ *clo
 	for began, again := time.Now(), true; again && running(); {
 		stopped, failure := t.stopOnce(ctx)
 		if again = mayPass(failure) && time.Since(began) < t.Agent.ActionTimeout; again {
-			_ = sleep(ctx, pace(began, time.Second))
+			_ = wait.For(ctx, pace(began, time.Second))
 		} else if failure != nil && ctx.Err() == nil {
 			t.log.Warn("the server did not stop", "error", failure)
 		}
@@ -221,7 +222,7 @@ func (t *retirement) delete(ctx context.Context, instance *cloud.Instance) error
 			t.memory.scaled(inward, refusal)
 			return &keptError{why: "the cloud refused to delete it: " + refusal.Error(), spare: true}
 		}
-		if err := sleep(ctx, pace(began, time.Second)); err != nil {
+		if err := wait.For(ctx, pace(began, time.Second)); err != nil {
 			return err
 		}
 		if instance, err = t.clearance(ctx, nil); err != nil {

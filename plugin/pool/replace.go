@@ -120,7 +120,7 @@ func (r *run) launchSuccessor(ctx context.Context, made *recipe, placement plan.
 	} else if err != nil {
 		return err
 	}
-	unlock, _ := r.locks.try(request.Marks.Launch)
+	unlock := r.locks.Try(request.Marks.Launch)
 	r.spawn(func() {
 		defer unlock()
 		// The worker takes over whatever is left undone.

@@ -108,7 +108,7 @@ func (t *retirement) callOff(why *keptError) {
 }
 
 func (t *retirement) carryOut(ctx context.Context) error {
-	unlock, err := t.locks.lock(t.ctx, t.server.ID)
+	unlock, err := t.locks.Lock(t.ctx, t.server.ID)
 	if err != nil {
 		return err
 	}

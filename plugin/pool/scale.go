@@ -15,7 +15,7 @@ func (p *Pool) Scale(b *Binding, wanted int, dryRun bool) error {
 		return r.rehearse(ctx, wanted)
 	}
 	defer p.whileScaling()()
-	unlock, err := p.locks.lock(ctx, deciding)
+	unlock, err := p.locks.Lock(ctx, deciding)
 	if err != nil {
 		return fmt.Errorf("an earlier change of the pool is still running: %w", err)
 	}

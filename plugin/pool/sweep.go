@@ -16,7 +16,7 @@ func (r *run) sweep(ctx context.Context, pool *plan.Pool) error {
 		return err
 	}
 	return firstOf(guard.Each(attachments, tidiers, func(_ int, attachment cloud.Attachment) error {
-		if pool.Member(attachment.Owner.ID) != nil || r.locks.taken(attachment.Owner.ID) {
+		if pool.Member(attachment.Owner.ID) != nil || r.locks.Taken(attachment.Owner.ID) {
 			return nil
 		}
 		if owner, err := r.get(ctx, attachment.Owner); err != nil || owner != nil {

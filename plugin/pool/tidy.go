@@ -54,10 +54,10 @@ func (r *run) tidy(ctx context.Context, chores plan.Chores) error {
 // exclusively makes a step that leaves the server alone if it is being launched or retired.
 func (r *run) exclusively(m *plan.Member, rest time.Duration, step func() error) func() (time.Duration, error) {
 	return func() (time.Duration, error) {
-		if r.locks.taken(m.Marks.Launch) {
+		if r.locks.Taken(m.Marks.Launch) {
 			return 0, nil
 		}
-		unlock, _ := r.locks.try(m.ID)
+		unlock := r.locks.Try(m.ID)
 		if unlock == nil {
 			return 0, nil
 		}
@@ -86,7 +86,7 @@ func (r *run) remark(ctx context.Context, chore plan.MarkChore) error {
 // clearOrphan deals with a node that we drained for a server that has since left the pool.
 func (r *run) clearOrphan(ctx context.Context, node *drain.Node) error {
 	serverID := node.LastDrain.Claim.ServerID
-	if r.locks.taken(serverID) {
+	if r.locks.Taken(serverID) {
 		return nil
 	}
 	instance, err := r.get(ctx, cloud.Ref{ID: serverID})

@@ -10,6 +10,7 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/fresh"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/wait"
 )
 
 // Servers that began together end together, so the watcher hurries after each change, and then slows down.
@@ -116,7 +117,7 @@ func (r *run) reread(ctx context.Context, ref cloud.Ref) (*cloud.Instance, error
 	w.mu.Unlock()
 	if worthwhile {
 		asked := time.Now()
-		_ = sleep(ctx, gatheringTime)
+		_ = wait.For(ctx, gatheringTime)
 		instances, err := w.quick.Get(ctx, asked)
 		i := slices.IndexFunc(instances, func(i cloud.Instance) bool { return i.ID == ref.ID })
 		if err == nil && i >= 0 && instances[i].State == cloud.Running {
@@ -133,8 +134,8 @@ func (r *run) poll() {
 		// Resting as long as listings take leaves a slow cloud half of its time for the work itself.
 		// One alone may only have queued behind our own writes.
 		usual := min(took, tookBefore)
-		_ = sleep(r.ctx, max(reactionTime, max(briskPoll, min(usual, slowestPoll))-time.Since(listed)))
-		_ = sleep(r.ctx, r.pollInterval()-max(took, time.Since(listed)))
+		_ = wait.For(r.ctx, max(reactionTime, max(briskPoll, min(usual, slowestPoll))-time.Since(listed)))
+		_ = wait.For(r.ctx, r.pollInterval()-max(took, time.Since(listed)))
 
 		w.mu.Lock()
 		this := w.next

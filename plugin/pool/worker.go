@@ -73,7 +73,7 @@ func (r *run) tend(pool *plan.Pool) {
 
 // free is true if nothing is working on the server, and its last chore is not waiting to be retried.
 func (r *run) free(m *plan.Member) bool {
-	return !r.locks.taken(m.ID) && !r.locks.taken(m.Marks.Launch) && r.due(m.ID)
+	return !r.locks.Taken(m.ID) && !r.locks.Taken(m.Marks.Launch) && r.due(m.ID)
 }
 
 func (r *run) due(name string) (due bool) {
@@ -92,7 +92,7 @@ func (r *run) forEach(members []*plan.Member, what string, chore func(context.Co
 		if !r.free(m) {
 			continue
 		}
-		if unlock, _ := r.locks.try("chore " + m.ID); unlock != nil {
+		if unlock := r.locks.Try("chore " + m.ID); unlock != nil {
 			r.spawn(func() {
 				defer unlock()
 				r.attempt(m.ID, what, m.Name, func() (time.Duration, error) { return 0, chore(r.ctx, m) })
@@ -106,7 +106,7 @@ func (r *run) job(name string, f func(context.Context) (time.Duration, error)) {
 	if !r.due(name) {
 		return
 	}
-	if unlock, _ := r.locks.try(name); unlock != nil {
+	if unlock := r.locks.Try(name); unlock != nil {
 		r.spawn(func() {
 			defer unlock()
 			r.attempt(name, name, "", func() (time.Duration, error) { return f(r.ctx) })
@@ -117,7 +117,7 @@ func (r *run) job(name string, f func(context.Context) (time.Duration, error)) {
 // decidingJob is a job that changes the pool's size. It does not begin while a Scale runs.
 func (r *run) decidingJob(name string, f func(context.Context) (time.Duration, error)) {
 	r.job(name, func(ctx context.Context) (time.Duration, error) {
-		unlock, _ := r.locks.try(deciding)
+		unlock := r.locks.Try(deciding)
 		if unlock == nil {
 			return 0, nil
 		}

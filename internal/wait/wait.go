@@ -1,0 +1,18 @@
+// Package wait has the ways to wait that end when a context does: for a time, and for a lock.
+package wait
+
+import (
+	"context"
+	"time"
+)
+
+// For returns nil once the time has passed, or the cause as soon as the context has ended.
+func For(ctx context.Context, d time.Duration) error {
+	if d > 0 {
+		select {
+		case <-time.After(d):
+		case <-ctx.Done():
+		}
+	}
+	return context.Cause(ctx)
+}
