@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain/nomadsim"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sim"
@@ -42,6 +43,57 @@ func TestCancelledDrainIsAVetoForAnHourAcrossRestarts(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestVetoOutlastsASpellAtTheWrongNomad(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		s := r.seed(1)[0]
+		allocation := r.runBatch(s)
+		r.drive(0, 30*time.Second)
+		wrong := nomadsim.New(r.network)
+		defer wrong.Close()
+		r.config["nomad_address"] = wrong.Address()
+		r.restart()
+		r.tick(time.Minute)
+
+		// The person's own drain wipes our claim, so only the server's mark can tell of the veto.
+		r.nomad.CancelDrain(s.node, false)
+		r.nomad.FinishAllocation(allocation)
+		r.nomad.Drain(s.node, drain.Spec{Deadline: time.Minute})
+		r.tick(time.Minute)
+		r.nomad.SetEligible(s.node, true)
+		r.forgetRequests()
+		r.tick(time.Minute)
+		r.wantRequests(0, sim.OpMark)
+
+		r.config["nomad_address"] = r.nomad.Address()
+		r.restart()
+		r.interval = 5 * time.Minute
+		r.drive(0, 55*time.Minute)
+		r.wantServing(s)
+		r.wantRequests(0, sim.OpDrain)
+		r.drive(0, 15*time.Minute)
+		r.wantSize(0)
+	})
+}
+
+func TestServerKeptWhileItsNodeWasUnknownIsNotDeletedWhenAPersonStopsIt(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		s := r.seed(1)[0]
+		allocation := r.runBatch(s)
+		r.drive(0, 30*time.Second)
+		wrong := nomadsim.New(r.network)
+		defer wrong.Close()
+		r.config["nomad_address"] = wrong.Address()
+		r.restart()
+		r.tick(time.Minute)
+		r.nomad.CancelDrain(s.node, false)
+		r.nomad.FinishAllocation(allocation)
+		r.cloud.SetState(s.ID, cloud.Stopped)
+		r.tick(5 * time.Minute)
+		r.wantServers(s)
+		r.wantRequests(0, sim.OpDelete)
+	})
 }
 
 func TestVetoedNodeIsSparedAndAnotherGoes(t *testing.T) {

@@ -55,7 +55,7 @@ func (p *Pool) Chores() (chores Chores) {
 				chores.Discard = append(chores.Discard, m)
 			}
 			continue
-		case ClaimToUndo(m.Node, pool, m.ID) != nil || m.Marks.Retiring != "" && (takesMarks(m) || m.poweredOff()):
+		case ClaimToUndo(m.Node, pool, m.ID) != nil || m.Marks.Retiring != MarkAfterUndo(m.Instance, m.Node) && (takesMarks(m) || m.poweredOff()):
 			chores.Undo = append(chores.Undo, m)
 		case m.Phase == Ignored:
 			continue

@@ -10,6 +10,18 @@ import (
 // sparingTime is how long a server is not picked after a person's veto or a refused delete.
 const sparingTime = time.Hour
 
+// markUndone takes the reason's place in the mark of a server that was kept while Nomad did not know its node.
+// It retires nothing, but a veto is still seen if the node comes into view. It is a stored format.
+const markUndone = "undone"
+
+// MarkAfterUndo returns what is left of the server's Retiring mark once its retirement is undone.
+func MarkAfterUndo(instance *cloud.Instance, node *drain.Node) string {
+	if node == nil && instance.Marks.Node != "" && instance.Marks.Retiring != "" {
+		return markUndone
+	}
+	return ""
+}
+
 // claimOn returns our claim on the node's latest drain, if it names this server.
 func claimOn(node *drain.Node, pool, serverID string) *drain.Claim {
 	if node == nil || node.LastDrain == nil {

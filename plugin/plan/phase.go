@@ -100,7 +100,7 @@ func (p *Pool) retiringFor(m *Member) Reason {
 		return Reason(m.Node.LastDrain.Claim.Reason)
 	}
 	// The mark alone may be stale, so it binds only a server that can be running nothing.
-	if m.Node == nil && m.poweredOff() {
+	if m.Node == nil && m.poweredOff() && m.Marks.Retiring != markUndone {
 		return Reason(m.Marks.Retiring)
 	}
 	return ""

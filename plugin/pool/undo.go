@@ -43,7 +43,7 @@ func (r *run) undo(ctx context.Context, ref cloud.Ref, nodeID string, how undoin
 		return err
 	}
 	wanted := instance.Marks
-	wanted.Retiring, wanted.Restart = "", false
+	wanted.Retiring, wanted.Restart = plan.MarkAfterUndo(instance, node), false
 	if how.spare || plan.Vetoed(instance, node, r.name) && instance.Marks.Retiring != "" {
 		wanted.SparedUntil = r.memory.spare(ref.ID)
 	}
