@@ -84,7 +84,7 @@ type node struct {
 	heldByPerson bool
 	stalled      bool // Nomad misses the end of the drain, until it is sent again
 	vetoed       time.Time
-	served       time.Time // when it was last ready and eligible
+	served       time.Time // when Nomad last had it ready and eligible
 	changed      time.Time
 }
 
@@ -210,7 +210,7 @@ func (w *world) tickNode(n *node) {
 			n.Status, n.allocations = drain.Down, nil
 		}
 	}
-	if heard && n.Eligible {
+	if n.Status == drain.Ready && n.Eligible {
 		n.served = w.clock
 	}
 	if heard && len(n.allocations) > 0 {
