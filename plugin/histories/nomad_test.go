@@ -132,8 +132,12 @@ func (c modelNomad) Drain(ctx context.Context, id string, claim drain.Claim, spe
 		if !again {
 			c.checkDrain(n, claim)
 		}
+		// What a person did after our last read came too late to be seen.
 		if recent(n.vetoed, 0) {
-			n.vetoed, n.heldByPerson = time.Time{}, false // it came too late to be seen
+			n.vetoed, n.heldByPerson = time.Time{}, false
+		}
+		if recent(n.changed, 0) && !claim.WasIneligible {
+			n.heldByPerson = false
 		}
 		n.startDrain(&claim, spec)
 		n.stalled = !again && c.chance(0.2)

@@ -78,7 +78,7 @@ func (w *world) checkDrain(n *node, claim drain.Claim) {
 	if allowed, replacing := optedIn[claim.Reason]; replacing {
 		w.require(11, allowed, "%s was drained for %s, which the policy does not ask for", n.ID, claim.Reason)
 		w.require(ruleCapacity, claim.Reason == "repair" && !n.Alive() || slices.ContainsFunc(w.nodes, func(heir *node) bool {
-			return heir.machine.marks().Replaces == claim.ServerID && recent(heir.served, slowListing+time.Second)
+			return heir.machine.marks().Replaces == claim.ServerID && recent(heir.served, slowListing)
 		}), "%s was drained before a successor served", n.ID)
 	}
 	if limit := w.rules.maxDrains; limit > 0 && n.Alive() && claim.Reason != "launch-failed" {

@@ -84,7 +84,7 @@ type node struct {
 	heldByPerson bool
 	stalled      bool // Nomad misses the end of the drain, until it is sent again
 	vetoed       time.Time
-	served       time.Time // when Nomad last had it ready and eligible
+	served       time.Time // when anyone could last have seen it ready and eligible
 	changed      time.Time
 }
 
@@ -112,6 +112,11 @@ func (w *world) do(f func()) {
 	for now := time.Now(); !w.clock.Add(time.Second).After(now); {
 		w.clock = w.clock.Add(time.Second)
 		w.tick()
+	}
+	for _, n := range w.nodes {
+		if n.Status == drain.Ready && n.Eligible {
+			n.served = time.Now()
+		}
 	}
 	f()
 }
@@ -209,9 +214,6 @@ func (w *world) tickNode(n *node) {
 		if down {
 			n.Status, n.allocations = drain.Down, nil
 		}
-	}
-	if n.Status == drain.Ready && n.Eligible {
-		n.served = w.clock
 	}
 	if heard && len(n.allocations) > 0 {
 		n.allocations = slices.DeleteFunc(n.allocations, func(a *allocation) bool { return !a.ends.IsZero() && w.clock.After(a.ends) })
