@@ -50,10 +50,7 @@ func TestVetoOutlastsASpellAtTheWrongNomad(t *testing.T) {
 		s := r.seed(1)[0]
 		allocation := r.runBatch(s)
 		r.drive(0, 30*time.Second)
-		wrong := nomadsim.New(r.network)
-		defer wrong.Close()
-		r.config["nomad_address"] = wrong.Address()
-		r.restart()
+		defer r.restartAtTheWrongNomad().Close()
 		r.tick(time.Minute)
 
 		// The person's own drain wipes our claim, so only the server's mark can tell of the veto.
@@ -82,10 +79,7 @@ func TestServerKeptWhileItsNodeWasUnknownIsNotDeletedWhenAPersonStopsIt(t *testi
 		s := r.seed(1)[0]
 		allocation := r.runBatch(s)
 		r.drive(0, 30*time.Second)
-		wrong := nomadsim.New(r.network)
-		defer wrong.Close()
-		r.config["nomad_address"] = wrong.Address()
-		r.restart()
+		defer r.restartAtTheWrongNomad().Close()
 		r.tick(time.Minute)
 		r.nomad.CancelDrain(s.node, false)
 		r.nomad.FinishAllocation(allocation)

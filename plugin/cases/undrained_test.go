@@ -56,6 +56,13 @@ func TestPartitionThatBeginsDuringTheDrainsStopsTheRemovals(t *testing.T) {
 	})
 }
 
+func (r *rig) restartAtTheWrongNomad() *nomadsim.Sim {
+	wrong := nomadsim.New(r.network)
+	r.config["nomad_address"] = wrong.Address()
+	r.restart()
+	return wrong
+}
+
 func TestPluginPointedAtTheWrongNomadRemovesNothing(t *testing.T) {
 	onBothCloudsWithEach(t, map[string]func(*rig) []server{
 		"servers that it saw join": func(r *rig) []server { return r.grow(3) },
@@ -63,10 +70,7 @@ func TestPluginPointedAtTheWrongNomadRemovesNothing(t *testing.T) {
 	}, func(t *testing.T, r *rig, fill func(*rig) []server) {
 		r.set(eagerRepair)
 		servers := fill(r)
-		other := nomadsim.New(r.network)
-		defer other.Close()
-		r.config["nomad_address"] = other.Address()
-		r.restart()
+		defer r.restartAtTheWrongNomad().Close()
 		r.tick(3 * time.Minute)
 		r.wantError(r.scale(1), "Nomad address")
 		r.drive(1, 2*time.Minute)
