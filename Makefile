@@ -49,11 +49,12 @@ dist: ## Build an archive for each of PLATFORMS, with checksums, in dist/
 
 tools: $(CLUSTER) $(TOFU_BIN) $(LINT) ## Install the agent, Nomad, OpenTofu and the linter now
 
+# The linter caches findings with their paths, so a cache shared with another checkout would report its files.
 check: $(LINT) ## Check formatting, vet, lint and the import rules
 	@unformatted=$$(gofmt -l *.go */) && test -z "$$unformatted" || { echo "run gofmt -w on:" $$unformatted >&2; exit 1; }
 	$(STATIC) go run ./tools/imports
 	$(STATIC) go vet -tags openstack,exoscale ./...
-	$(STATIC) $(LINT) run --allow-parallel-runners ./...
+	$(STATIC) GOLANGCI_LINT_CACHE="$(TOOLS)/lint-cache" $(LINT) run --allow-parallel-runners ./...
 
 test: ## Run test-unit, then test-e2e
 	@$(MAKE) --no-print-directory test-unit
