@@ -30,6 +30,9 @@ var giveBackSteps = []step[giveBack]{
 	{name: "attach", run: (*Runner).attachAgain, needed: func(g *giveBack, _ time.Time) bool {
 		return g.ours && (g.detached || g.server.Marks.Retiring != "") && g.server.State == cloud.Running && !g.server.Marks.Unattached
 	}},
+	{name: "check that it has not been stopped since", run: (*Runner).checkStillOn, needed: func(g *giveBack, _ time.Time) bool {
+		return g.ours && g.server.Marks.Restart && g.server.State == cloud.Running
+	}},
 	{name: "clear the marks", run: (*Runner).clearMarks, needed: func(g *giveBack, _ time.Time) bool { return g.ours }},
 	{name: "wait for the client", run: (*Runner).awaitClient, needed: func(g *giveBack, _ time.Time) bool { return g.started && g.nodeID != "" }},
 }
@@ -174,6 +177,17 @@ func (r *Runner) attachAgain(ctx context.Context, g *giveBack) error {
 		r.log.Warn("cannot attach the server again", "name", g.server.Name, "error", err)
 	}
 	return nil
+}
+
+// checkStillOn keeps the removal's marks on a server that is going off. Otherwise: another process passes its delete
+// check, we undo the drain, it stops the server and is killed, we clear the marks, and nothing starts the server again.
+func (r *Runner) checkStillOn(ctx context.Context, g *giveBack) error {
+	server, err := r.observer.Server(ctx, g.ref)
+	if server != nil && plan.ShutDownByUs(server) {
+		had := g.server.Marks
+		g.wanted.Retiring, g.wanted.Restart, g.wanted.WasIneligible = had.Retiring, had.Restart, had.WasIneligible
+	}
+	return err
 }
 
 func (r *Runner) clearMarks(ctx context.Context, g *giveBack) error {

@@ -282,7 +282,7 @@ func (r *Runner) detach(ctx context.Context, m *removal) error {
 	return nil
 }
 
-// markRestart is for a server that was not running when it was picked, or that took no mark.
+// markRestart is for a server that was not running when it was picked, that took no mark, or that has lost it.
 func (r *Runner) markRestart(ctx context.Context, m *removal) error {
 	wanted := m.server.Marks
 	wanted.Retiring, wanted.Restart, wanted.WasIneligible = m.claim.Reason, true, m.claim.WasIneligible
@@ -306,6 +306,11 @@ func (r *Runner) stop(ctx context.Context, m *removal) error {
 	}
 	if err == nil && seen != nil && seen.State == cloud.Running {
 		err, _ = r.faultOf(ctx, m.ref)
+	}
+	if seen != nil && seen.State == cloud.Stopped && !seen.Marks.Restart {
+		// Otherwise: our listing is slow, another process gives the server back, we stop it, and no mark says so.
+		m.server = seen
+		_ = r.markRestart(ctx, m)
 	}
 	goOn := func() error {
 		m.log.Warn("the server did not stop", "error", err)

@@ -1,0 +1,65 @@
+package cases
+
+import (
+	"sync"
+	"testing"
+	"time"
+)
+
+// overtakenStop has the plugin remove a server that has no node, and holds its stop up while a second process looks.
+// That process has only the marks to go by, takes them for stale, and gives the server back.
+// at sees each later call to the cloud, and may let the stop go early.
+func (r *rig) overtakenStop(at func(method string, letGo func())) (staying server) {
+	r.set(keys{"stop_first": "true"})
+	staying = r.grow(1)[0]
+	r.guestsAre(neverJoins)
+	r.grow(2)
+	second := r.newAgent()
+	defer second.close()
+	held := make(chan struct{})
+	letGo := sync.OnceFunc(func() { close(held) })
+	r.beforeProviderCall(func(method string) {
+		if method == "SetPower" {
+			r.beforeProviderCall(func(method string) { at(method, letGo) })
+			second.tick(-1)
+			<-held
+		}
+	})
+	r.beginScale(1)
+	pass(10 * time.Second)
+	letGo()
+	pass(time.Minute)
+	r.beforeProviderCall(nil)
+	r.wantLogged("keeping server", "its removal was cut short")
+	return staying
+}
+
+func TestStopThatFollowsASecondProcessesGiveBackLeavesATrace(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		first := r.plugin()
+		staying := r.overtakenStop(func(method string, _ func()) {
+			if method == "Delete" {
+				first.dead.Store(true)
+			}
+		})
+		r.restart()
+		r.tick(5 * time.Minute)
+		r.wantServers(staying)
+	})
+}
+
+func TestGiveBackKeepsTheTraceOfAStopThatOvertakesIt(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		first := r.plugin()
+		staying := r.overtakenStop(func(method string, letGo func()) {
+			if method == "Attach" {
+				first.writesLeft.Store(1)
+				letGo()
+				time.Sleep(time.Second)
+			}
+		})
+		r.restart()
+		r.tick(5 * time.Minute)
+		r.wantServers(staying)
+	})
+}
