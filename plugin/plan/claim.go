@@ -114,12 +114,10 @@ func (p *Pool) SparedUntil(m *Member) time.Time {
 	}
 	d := m.Node.LastDrain
 	vetoed := later(d.Updated, d.Overridden)
-	switch dated := d.Claim != nil && (d.Status == drain.DrainCanceled || !d.Overridden.IsZero()); {
-	case dated:
+	dated := d.Claim != nil && (d.Status == drain.DrainCanceled || !d.Overridden.IsZero())
+	if dated || until.After(vetoed) {
 		// A sparing that began before it must not cut its hour short.
 		return later(until, SparingEnd(vetoed))
-	case until.After(vetoed):
-		return until
 	}
 	// Nomad does not date every veto, so one that we have yet to record counts from now.
 	return SparingEnd(p.now)

@@ -194,6 +194,7 @@ func TestWhoIsSpared(t *testing.T) {
 		"eligible over an hour ago":  {all(drained, eligible, overridden(61*time.Minute)), ""},
 		"eligible, and not dated":    {all(drained, eligible, retiringMark), vetoed},
 		"cancelled with their meta":  {all(theirDrain(drain.DrainCanceled, time.Minute), eligible, retiringMark), vetoed},
+		"their meta, while spared":   {all(theirDrain(drain.DrainCanceled, 50*time.Minute), eligible, retiringMark, sparedFor(-time.Minute)), vetoed},
 		"they cancelled their own":   {all(theirDrain(drain.DrainCanceled, time.Minute), eligible), ""},
 		"we took it back":            {all(cancelled(time.Minute), eligible, undone), ""},
 		"a veto on record":           {sparedFor(time.Second), vetoed},
