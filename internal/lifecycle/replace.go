@@ -13,8 +13,9 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
 )
 
-// fruitlessPause is how long replacing waits after a closer look found nothing to do.
-const fruitlessPause = time.Minute
+// fruitlessPause is how long replacing waits after the nth closer look that found nothing to do: about a minute.
+// It varies. Otherwise: a job fills the successor for a few seconds of every minute, and each look finds no room.
+func fruitlessPause(n int64) time.Duration { return time.Duration(45+(15+17*n)%31) * time.Second }
 
 // considerReplacing takes a closer look only if the cheap one, which knows nothing of work or quotas, calls for it.
 func (r *Runner) considerReplacing(pool *plan.Pool, sizing Sizing) {
@@ -88,7 +89,7 @@ func (r *Runner) replace() (pause time.Duration, err error) {
 	}
 	r.shared.replacing.Update(r.log, decision.Plan.Obstacles()...)
 	if !decision.Plan.Acts() {
-		return fruitlessPause, nil
+		return fruitlessPause(r.fruitlessLooks.Add(1) - 1), nil
 	}
 	return 0, r.stepReplacements(decision, recipe)
 }

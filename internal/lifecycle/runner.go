@@ -58,6 +58,7 @@ type Runner struct {
 
 	cloudClock, nomadClock observe.Journal
 	outlook                atomic.Pointer[outlook]
+	fruitlessLooks         atomic.Int64
 }
 
 // New returns a Runner whose work stops, as a crash would stop it, when ctx ends.

@@ -11,6 +11,17 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sim"
 )
 
+// rollUntilASuccessorIsLaunched returns before the successor has joined.
+func (r *rig) rollUntilASuccessorIsLaunched() {
+	r.cloud.PublishImage()
+	for began := time.Now(); len(r.servers()) < 2 && time.Since(began) < time.Hour; {
+		pass(r.interval - time.Second)
+		r.status()
+		pass(time.Second)
+	}
+	r.wantSize(2)
+}
+
 func TestRollGoesOnAfterOtherWorkHasTakenTheSuccessorsRoom(t *testing.T) {
 	onBothCloudsWithEach(t, map[string]int{"the next server joins": 0, "the next server never joins": 1}, func(t *testing.T, r *rig, duds int) {
 		r.byDemand(keys{"replace_on_drift": "true", "replace_budget": "1"})
@@ -18,8 +29,7 @@ func TestRollGoesOnAfterOtherWorkHasTakenTheSuccessorsRoom(t *testing.T) {
 		r.nomad.Submit(needing(6000), 1, 0)
 		r.follow(time.Minute, noMax)
 		old := r.servers()[0]
-		r.cloud.PublishImage()
-		r.tickUntil(time.Hour, "a successor is launched", func() bool { return len(r.servers()) == 2 })
+		r.rollUntilASuccessorIsLaunched()
 		r.nomad.Submit(needing(6000), 1, 0)
 		pass(bootTime + joinTime + time.Second)
 		r.guestsAre(func(_ cloudtest.Machine, g *guest) {
@@ -27,6 +37,7 @@ func TestRollGoesOnAfterOtherWorkHasTakenTheSuccessorsRoom(t *testing.T) {
 			duds--
 		})
 		r.follow(time.Hour, noMax)
+		r.wantLogged(old.Name + " waits")
 		r.wantAllPlacedOn(2)
 		if _, exists := r.machine(old.ID); exists {
 			t.Errorf("%s has not been replaced", old.Name)
@@ -138,5 +149,25 @@ func TestNodeThatHasYetToGetItsMetaIsRoom(t *testing.T) {
 			t.Errorf("the work is taken for unplaceable: %s", lines[0])
 		}
 		r.wantAllPlacedOn(3)
+	})
+}
+
+func TestRollGoesOnThoughAJobFillsTheSuccessorOnceAMinute(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		r.byDemand(keys{"replace_on_drift": "true"})
+		r.interval = 10 * time.Second
+		r.nomad.Submit(needing(6000), 1, 0)
+		r.follow(time.Minute, 1)
+		old := r.servers()[0]
+		r.rollUntilASuccessorIsLaunched()
+		pass(bootTime + joinTime + time.Second)
+		for range 8 {
+			r.nomad.Submit(batchOf(6000), 1, 5*time.Second)
+			r.follow(time.Minute, 1)
+		}
+		r.wantLogged(old.Name + " waits")
+		if r.exists(old) {
+			t.Errorf("%s has not been replaced", old.Name)
+		}
 	})
 }
