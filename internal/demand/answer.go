@@ -35,7 +35,8 @@ type Answer struct {
 func AnswerFor(pool Pool, purchase Purchase, swaps map[string]Swap, unmet, now time.Time) Answer {
 	count, settings := pool.Survey.Count, pool.Policy.Demand
 	answer := Answer{Orders: purchase.Orders[pool.Policy.Pool.Name], Due: map[string]bool{}, Swaps: map[string]string{}}
-	makesWay := len(answer.Orders) > 0 && !unmet.IsZero() && now.Sub(unmet) > refusalTime && count > pool.Survey.Floor(0)
+	mayShrink := count > pool.Survey.Floor(0)
+	makesWay := len(answer.Orders) > 0 && !unmet.IsZero() && now.Sub(unmet) > refusalTime && mayShrink
 	for id, since := range pool.Unneeded {
 		if now.Sub(since) >= settings.ScaleInAfter && (makesWay || !paidFor(pool.Survey.Member(id), settings.BillingPeriod, releaseLead, now)) {
 			answer.Due[id] = true
@@ -44,7 +45,8 @@ func AnswerFor(pool Pool, purchase Purchase, swaps map[string]Swap, unmet, now t
 	for id, swap := range swaps {
 		// A release saves more. The swap's time runs on meanwhile, or a server that is unneeded now and then would get neither.
 		_, unneeded := pool.Unneeded[id]
-		if !unneeded && now.Sub(swap.Since) >= settings.ScaleInAfter && !paidFor(pool.Survey.Member(id), settings.BillingPeriod, swapLead, now) {
+		released := unneeded && mayShrink
+		if !released && now.Sub(swap.Since) >= settings.ScaleInAfter && !paidFor(pool.Survey.Member(id), settings.BillingPeriod, swapLead, now) {
 			answer.Swaps[id] = swap.Size
 		}
 	}

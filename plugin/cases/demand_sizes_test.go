@@ -182,6 +182,20 @@ func TestServerIsSwappedForACheaperOneOnlyAsAsked(t *testing.T) {
 	})
 }
 
+func TestServerIsSwappedThoughItIsUnneededIfMinSizeKeepsIt(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		small, large := r.twoSizes(keys{"swap_min_saving": "1"})
+		r.interval = 10 * time.Second
+		r.nomad.Submit(batchOf(4000), 1, time.Minute)
+		r.follow(time.Minute, noMax)
+		r.wantSizes(large)
+		r.set(keys{"min_size": "1"})
+		r.follow(15*time.Minute, noMax)
+		r.wantSizes(small)
+		r.wantRequests(2, sim.OpCreate)
+	})
+}
+
 func TestSwapGoesOnAfterARestart(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, r *rig) {
 		small, _ := r.twoSizes(keys{"swap_min_saving": "1"})
