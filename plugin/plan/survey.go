@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 	"time"
@@ -50,13 +51,14 @@ func Survey(snapshot Snapshot, settings Settings, now time.Time) *Pool {
 			p.Members, p.byID[m.ID] = append(p.Members, m), m
 		}
 	}
-	slices.SortFunc(p.Members, olderFirst)
 	p.Index = indexOf(snapshot.Nodes, p.agent, snapshot.Index)
 	p.Strangers = match(p.Members, p.Index, settings, now)
 	for _, m := range p.Members {
 		m.Phase, m.Detail = p.phaseOf(m)
 		m.Drift = p.driftOf(m)
 	}
+	// Up to here the order is the listing's, which reads a large pool's memory from end to end.
+	sortOldestFirst(p.Members)
 	for _, m := range p.Members {
 		if m.Phase.Counted() && !p.pair(m) {
 			p.Count++
@@ -149,8 +151,27 @@ func (p *Pool) countByZone() map[string]int {
 	return counts
 }
 
-func olderFirst(a, b *Member) int {
-	return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID))
+// sortOldestFirst sorts copies of the keys, since a large pool's members do not fit the processor's cache.
+func sortOldestFirst(members []*Member) {
+	type key struct {
+		created time.Time
+		idStart [8]byte
+		member  *Member
+	}
+	keys := make([]key, len(members))
+	for i, m := range members {
+		keys[i] = key{created: m.Created, member: m}
+		copy(keys[i].idStart[:], m.ID)
+	}
+	slices.SortFunc(keys, func(a, b key) int {
+		if order := cmp.Or(a.created.Compare(b.created), bytes.Compare(a.idStart[:], b.idStart[:])); order != 0 {
+			return order
+		}
+		return cmp.Compare(a.member.ID, b.member.ID)
+	})
+	for i := range keys {
+		members[i] = keys[i].member
+	}
 }
 
 // OfferKey names a zone and a size.
