@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 )
 
 // The rules of sizing by demand.
@@ -165,7 +166,33 @@ func (d *demandAgent) checkPurchase(bought *machine) {
 	d.checkSpill(bought)
 	d.require(ruleBought, len(coming) <= max(most+d.headroom, d.rules.minSize),
 		"with %s, %d servers are on their way for %d allocations", bought.ID, len(coming), most+d.headroom)
-	d.require(ruleSteady, !d.steady, "%s was bought, though the work had its room and has not changed", bought.ID)
+	d.require(ruleSteady, !d.steady || d.landedBadly(bought.pool), "%s was bought, though the work had its room and has not changed", bought.ID)
+}
+
+// landedBadly is true if the headroom is short just now, and would not be had the recurring work gone to another node.
+func (d *demandAgent) landedBadly(p *pool) bool {
+	room := d.roomForHeadroom(p, nil)
+	if d.recurring == nil || room >= d.headroom {
+		return false
+	}
+	size := d.recurring.size
+	cost := func(free drain.Resources) int {
+		return headroomIn(free) - headroomIn(drain.Resources{CPU: free.CPU - size.CPU, MemoryMB: free.MemoryMB - size.MemoryMB})
+	}
+	var costHere int
+	var costsElsewhere []int
+	for _, m := range d.members(p) {
+		if !m.works() {
+			continue
+		}
+		free := m.node.free()
+		if slices.ContainsFunc(m.node.allocations, func(a *allocation) bool { return a.Job == d.recurring.key }) {
+			costHere = cost(drain.Resources{CPU: free.CPU + size.CPU, MemoryMB: free.MemoryMB + size.MemoryMB})
+		} else if d.recurring.fits(m.node) {
+			costsElsewhere = append(costsElsewhere, cost(free))
+		}
+	}
+	return len(costsElsewhere) > 0 && room+costHere-slices.Min(costsElsewhere) >= d.headroom
 }
 
 // checkRelease runs once a drain for scale-in has begun.
@@ -203,11 +230,14 @@ func (d *demandAgent) unplaced() string {
 func (d *demandAgent) roomForHeadroom(p *pool, without *machine) (room int) {
 	for _, m := range d.members(p) {
 		if m != without && m.works() {
-			free := m.node.free()
-			room += int(max(min(free.CPU/headroomSize.CPU, free.MemoryMB/headroomSize.MemoryMB), 0))
+			room += headroomIn(m.node.free())
 		}
 	}
 	return room
+}
+
+func headroomIn(free drain.Resources) int {
+	return int(max(min(free.CPU/headroomSize.CPU, free.MemoryMB/headroomSize.MemoryMB), 0))
 }
 
 // wasted names a server that runs nothing, and that nothing keeps.

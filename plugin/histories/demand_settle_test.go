@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 )
 
 // pass ticks for a while, with the recurring work coming more often than scale_in_after.
@@ -73,6 +75,12 @@ func (d *demandAgent) amiss() (rule int, why string) {
 	}
 	if why := d.unsettled(); why != "" && !slices.ContainsFunc(d.pools, d.cramped) {
 		return 18, why
+	}
+	// A limit may hold a roll up for good, but not the delete of a server in error whose successor works.
+	for _, m := range d.machines {
+		if old := d.machine(m.Marks.Replaces); old != nil && m.works() && old.State == cloud.Errored && !d.keptForAgent(old) {
+			return 18, old.ID + " is in error, and stays though its successor works"
+		}
 	}
 	if slices.ContainsFunc(d.queue.jobs, func(j *queuedJob) bool { return j != d.recurring && j.runsFor > 0 && len(d.running(j)) > 0 }) {
 		return ruleSteady, "batch work still runs"

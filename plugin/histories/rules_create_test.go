@@ -41,10 +41,14 @@ func (p *process) justMissed(m *machine) bool { return recent(p.missed[m], slowL
 
 func (p *process) missedAny(pool *pool) bool { return slices.ContainsFunc(pool.ever, p.justMissed) }
 
-// checkNotEmpty is for a listing that has left out the whole pool, while a node with the pool's name is at work.
+// checkNotEmpty is for a process whose listings have all left out the whole pool, while a node with the pool's name is at
+// work. Once it has been shown a server, promise 5 ends at those that it has never heard of.
 func (p *process) checkNotEmpty(pool *pool, status sdk.TargetStatus) {
 	members := p.members(pool)
 	if !status.Ready || status.Count > 0 || p.wrongNomad || slices.ContainsFunc(members, func(m *machine) bool { return !p.justMissed(m) }) {
+		return
+	}
+	if slices.ContainsFunc(pool.ever, func(m *machine) bool { return m.gone && !p.known[m].IsZero() }) {
 		return
 	}
 	for _, m := range members {

@@ -107,14 +107,15 @@ func (a *agent) rest() {
 // deadWeight is how many servers the pool may have on top of those wanted: the agent's, if it alone does no work.
 func (w *world) deadWeight(p *pool) int {
 	idle := slices.DeleteFunc(w.members(p), (*machine).works)
-	keptForAgent := func(m *machine) bool { return w.runsAgent(m) && !m.node.collected }
-	if slices.ContainsFunc(idle, keptForAgent) && (len(idle) == 1 || w.rules.autoRepair) {
+	if slices.ContainsFunc(idle, w.keptForAgent) && (len(idle) == 1 || w.rules.autoRepair) {
 		return 1
 	}
 	return 0
 }
 
 func (w *world) runsAgent(m *machine) bool { return "n-"+m.ID == w.rules.ownNode }
+
+func (w *world) keptForAgent(m *machine) bool { return w.runsAgent(m) && !m.node.collected }
 
 func (a *agent) wrongStatus(p *pool) string {
 	status := a.last[p]
