@@ -6,6 +6,8 @@ BINARY        ?= bin/nomad-cloud-target
 DIST_DIR      ?= dist
 CLOUD         ?= openstack
 FUZZTIME      ?= 10s
+FIRST         ?= 1
+JOBS          ?= $(shell getconf _NPROCESSORS_ONLN)
 AGENT_VERSION ?= 0.5.0
 NOMAD_VERSION ?= 1.11.3
 # The commit of the last release, whose users and importers no change may break.
@@ -103,9 +105,16 @@ demo: build $(CLUSTER) ## Watch the real agent size a simulated pool from the wo
 	@$(STATIC) go build -o bin/demo ./examples/demo
 	@exec bin/demo -cloud "$(CLOUD)" -plugin "$(BINARY)"
 
-soak: ## Run 100,000 random histories of the property test
-	go test ./plugin/histories -count=1 -run "^TestHistories" -v -histories 100000 -timeout 0
-	go test ./plugin/histories -count=1 -run Demand -demand-histories 3000 -timeout 0
+# Each process has one processor, so that a seed fixes its history.
+SOAK := bin/histories.test -test.cpu 1 -keep-going
+
+soak: ## Run 100,000 random histories of the property test, and 3,000 sized by demand, from the seed FIRST
+	$(STATIC) go test -c -o bin/histories.test ./plugin/histories
+	$(SOAK) -test.run '^TestSeedFixes' -first $(FIRST) -repeated-histories 200
+	for i in $$(seq 0 49); do echo $$(($(FIRST) + i * 2000)); done | \
+		xargs -P $(JOBS) -n 1 $(SOAK) -test.run '^TestHistories' -histories 2000 -first
+	for i in $$(seq 0 5); do echo $$(($(FIRST) + i * 500)); done | \
+		xargs -P $(JOBS) -n 1 $(SOAK) -test.run '^TestDemandHistories' -demand-histories 500 -first
 
 bench: $(NOMAD_BIN) ## Measure the binary against the floor; ARGS go to e2e/bench
 	$(STATIC) go run ./e2e/bench $(ARGS)

@@ -36,11 +36,13 @@ type modelCloud struct {
 	pool *pool
 }
 
-func (c modelCloud) read(ctx context.Context, f func() error) error { return c.call(ctx, true, nil, f) }
+func (c modelCloud) read(ctx context.Context, what string, f func() error) error {
+	return c.call(ctx, c.pool.name+what, true, nil, f)
+}
 
 // change is a write to one machine, which is nil if it is gone.
-func (c modelCloud) change(ctx context.Context, ref cloud.Ref, f func(*machine) error) error {
-	return c.call(ctx, true, errInjected, func() error {
+func (c modelCloud) change(ctx context.Context, what string, ref cloud.Ref, f func(*machine) error) error {
+	return c.call(ctx, what+ref.ID, true, errInjected, func() error {
 		m := c.machine(ref.ID)
 		if m == nil {
 			return cloud.ErrNotFound
@@ -59,7 +61,7 @@ func (w *world) offer(zone string, rank int) cloud.Offer {
 }
 
 func (c modelCloud) Resolve(ctx context.Context) (blueprint cloud.Blueprint, err error) {
-	err = c.read(ctx, func() error {
+	err = c.read(ctx, "Resolve", func() error {
 		blueprint = cloud.Blueprint{ZonesListed: true, Attaches: c.rules.attaches}
 		for _, zone := range zones {
 			blueprint.Offers = append(blueprint.Offers, c.offer(zone, 0), c.offer(zone, 1))
@@ -71,7 +73,7 @@ func (c modelCloud) Resolve(ctx context.Context) (blueprint cloud.Blueprint, err
 }
 
 func (c modelCloud) Quotas(ctx context.Context) (quotas []cloud.Quota, err error) {
-	err = c.read(ctx, func() error {
+	err = c.read(ctx, "Quotas", func() error {
 		quotas = append(c.marketQuotas(), cloud.Quota{Name: "instances", Limit: c.quota, Used: len(c.machines)})
 		return nil
 	})
@@ -91,7 +93,7 @@ func (c modelCloud) report(m *machine) cloud.Instance {
 func (c modelCloud) List(ctx context.Context, _ time.Time) (instances []cloud.Instance, err error) {
 	var listed []*machine
 	var slow bool
-	err = c.read(ctx, func() error {
+	err = c.read(ctx, "List", func() error {
 		instances = make([]cloud.Instance, 0, len(c.machines))
 		for _, m := range c.machines {
 			lags := time.Now().Before(m.visibleFrom)
@@ -118,7 +120,7 @@ func (c modelCloud) List(ctx context.Context, _ time.Time) (instances []cloud.In
 }
 
 func (c modelCloud) Get(ctx context.Context, ref cloud.Ref) (instance cloud.Instance, err error) {
-	err = c.read(ctx, func() error {
+	err = c.read(ctx, "Get"+ref.ID, func() error {
 		m := c.machine(ref.ID)
 		if m == nil {
 			return cloud.ErrNotFound
@@ -131,7 +133,7 @@ func (c modelCloud) Get(ctx context.Context, ref cloud.Ref) (instance cloud.Inst
 
 func (c modelCloud) Create(ctx context.Context, launch cloud.Launch) (ref cloud.Ref, err error) {
 	var m *machine
-	err = c.call(ctx, true, cloud.ErrUnknownOutcome, func() error {
+	err = c.call(ctx, c.pool.name+"Create"+launch.Offer.Zone+launch.Offer.SizeName+launch.Marks.Replaces, true, cloud.ErrUnknownOutcome, func() error {
 		if c.chance(c.weather.loseReply/2) || c.lasting.strikes(createsFail, launch.Offer.Zone) {
 			c.created++
 			c.tell("a create in %s fails, and leaves no server", launch.Offer.Zone)
@@ -172,7 +174,7 @@ func (c modelCloud) Create(ctx context.Context, launch cloud.Launch) (ref cloud.
 }
 
 func (c modelCloud) Mark(ctx context.Context, ref cloud.Ref, changes cloud.MarkChanges) error {
-	return c.change(ctx, ref, func(m *machine) error {
+	return c.change(ctx, "Mark", ref, func(m *machine) error {
 		if m.Locked || m.State == cloud.Building || m.State == cloud.Errored {
 			return cloud.ErrConflict
 		}
@@ -209,7 +211,7 @@ func (p *process) mark(m *machine, changes cloud.MarkChanges) {
 }
 
 func (c modelCloud) SetPower(ctx context.Context, ref cloud.Ref, on bool) error {
-	return c.change(ctx, ref, func(m *machine) error {
+	return c.change(ctx, "SetPower", ref, func(m *machine) error {
 		switch {
 		case m.Locked:
 			return cloud.ErrRefused
@@ -230,7 +232,7 @@ func (c modelCloud) SetPower(ctx context.Context, ref cloud.Ref, on bool) error 
 }
 
 func (c modelCloud) Delete(ctx context.Context, ref cloud.Ref) error {
-	err := c.change(ctx, ref, func(m *machine) error {
+	err := c.change(ctx, "Delete", ref, func(m *machine) error {
 		if m.Locked || m.undeletable || c.lasting.strikes(deletesRefused, m.Zone) {
 			c.seen["refused delete"]++
 			return cloud.Errorf(cloud.ErrRefused, "it is protected")
@@ -256,7 +258,7 @@ func (c modelCloud) Attach(ctx context.Context, instance cloud.Instance) error {
 	if !c.rules.attaches {
 		return nil
 	}
-	return c.change(ctx, instance.Ref, func(m *machine) error {
+	return c.change(ctx, "Attach", instance.Ref, func(m *machine) error {
 		if c.hasAddress(m.ID) {
 			return nil
 		}
@@ -277,7 +279,7 @@ func (c modelCloud) Detach(context.Context, cloud.Instance) (bool, error) {
 }
 
 func (c modelCloud) Attachments(ctx context.Context, ownerID string) (found []cloud.Attachment, err error) {
-	err = c.read(ctx, func() error {
+	err = c.read(ctx, "Attachments"+ownerID, func() error {
 		for _, a := range c.addresses {
 			if a.pool == c.pool && (ownerID == "" || a.Owner.ID == ownerID) {
 				found = append(found, a.Attachment)
@@ -289,7 +291,7 @@ func (c modelCloud) Attachments(ctx context.Context, ownerID string) (found []cl
 }
 
 func (c modelCloud) Release(ctx context.Context, attachment cloud.Attachment) error {
-	return c.call(ctx, true, errInjected, func() error {
+	return c.call(ctx, "Release"+attachment.ID, true, errInjected, func() error {
 		c.tell("release %s", attachment.ID)
 		c.require(5, c.machine(attachment.Owner.ID) == nil, "%s was released while its server exists", attachment.ID)
 		c.addresses = slices.DeleteFunc(c.addresses, func(a address) bool { return a.ID == attachment.ID })

@@ -178,7 +178,7 @@ var _ drain.QueueReader = modelNomad{}
 
 // Blocked has a version that moves when work is placed or told to stop, but not when it ends.
 func (c modelNomad) Blocked(ctx context.Context) (blocked drain.Queue, err error) {
-	err = c.call(ctx, false, nil, func() error {
+	err = c.call(ctx, "Blocked", false, nil, func() error {
 		services := 0
 		for _, n := range c.visible() {
 			services += len(slices.DeleteFunc(n.work(false), func(a drain.Allocation) bool { return a.Batch || a.Stopping }))
@@ -196,7 +196,7 @@ func (c modelNomad) Blocked(ctx context.Context) (blocked drain.Queue, err error
 
 func (c modelNomad) Queued(ctx context.Context, key drain.JobKey) (map[string]int, error) {
 	queued := map[string]int{}
-	return queued, c.call(ctx, false, nil, func() error {
+	return queued, c.call(ctx, "Queued"+key.ID, false, nil, func() error {
 		if waiting := c.queue.job(key).waiting; waiting > 0 {
 			queued[queuedGroup] = waiting
 		}
@@ -205,7 +205,7 @@ func (c modelNomad) Queued(ctx context.Context, key drain.JobKey) (map[string]in
 }
 
 func (c modelNomad) BatchPlacements(ctx context.Context, since uint64) (nodeIDs []string, latest uint64, err error) {
-	err = c.call(ctx, false, nil, func() error {
+	err = c.call(ctx, "BatchPlacements", false, nil, func() error {
 		nodeIDs, latest = slices.Clone(c.queue.batchNodes[since:]), uint64(len(c.queue.batchNodes))
 		return nil
 	})

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"runtime/debug"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -27,26 +26,7 @@ var headroomSize = drain.Resources{CPU: 400, MemoryMB: 400}
 // TestDemandHistories has the work decide the pools' sizes. Two histories in three are a storm, as in TestHistories.
 // The others have only restarts, and hold the plugin to a time. Then the work stays as it is, and so must the pools.
 func TestDemandHistories(t *testing.T) {
-	first, count := *firstSeed, *demandHistories
-	if *onlySeed != 0 {
-		first, count = *onlySeed, 1
-	}
-	defer debug.SetGCPercent(debug.SetGCPercent(1600))
-	seen := map[string]int{}
-	for seed := first; seed < first+count && (*keepGoing || !t.Failed()); seed++ {
-		var w *world
-		synctest.Test(t, func(t *testing.T) { w = playDemand(t, seed) })
-		if len(w.violations) > 0 {
-			t.Errorf("seed %d: %s", seed, w.violations[0])
-			if !*keepGoing || testing.Verbose() {
-				t.Logf("policy: %v\n%s", w.rules.keys, strings.Join(w.story, "\n"))
-			}
-		}
-		for what, n := range w.seen {
-			seen[what] += n
-		}
-	}
-	t.Log(seen)
+	count, seen := playSeeds(t, *demandHistories, playDemand)
 	for _, what := range []string{
 		"crash", "lost create", "undo", "second process", "purchase", "release", "gathered service", "purchase from zero",
 		"answer above max", "failed query", "rest beside hopeless work", "rest with recurring work",
@@ -84,7 +64,7 @@ type demandAgent struct {
 func playDemand(t *testing.T, seed int) *world {
 	rng := rand.New(rand.NewPCG(uint64(seed), 3))
 	w := &world{
-		rng: rand.New(rand.NewPCG(uint64(seed), 4)), began: time.Now(), clock: time.Now(), wake: time.Now(),
+		rng: rand.New(rand.NewPCG(uint64(seed), 4)), wire: wire{seed: seed}, began: time.Now(), clock: time.Now(), wake: time.Now(),
 		rules: randomPolicy(rng), quota: 100, badImage: -1, fullZones: map[string]bool{}, seen: map[string]int{},
 	}
 	d := &demandAgent{

@@ -7,6 +7,6 @@
 //
 // TestDemandHistories lets waiting work size the pools, with several sizes, prices and priorities, under the same faults.
 //
-// A seed fixes the policy, the events and the rates of faults. Goroutines may interleave differently from run
-// to run, so repeat a failing seed: go test ./plugin/histories -seed N -count 50 -failfast.
+// On one processor a seed fixes the whole history: go test ./plugin/histories -cpu 1 -seed N. On several, or under the
+// race detector, goroutines that wake at one instant run in any order, so add -count 50 -failfast to a seed that failed there.
 package histories

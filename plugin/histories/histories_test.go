@@ -4,58 +4,16 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"runtime"
-	"runtime/debug"
-	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 )
 
-var (
-	histories = flag.Int("histories", 400, "how many histories to run")
-	firstSeed = flag.Int("first", 1, "the first history's seed")
-	onlySeed  = flag.Int("seed", 0, "run only this seed")
-	keepGoing = flag.Bool("keep-going", false, "name every failing seed, and tell their stories only with -v")
-)
+var histories = flag.Int("histories", 400, "how many histories to run")
 
 const steps = 30
 
 func TestHistories(t *testing.T) {
-	first, count := *firstSeed, *histories
-	if *onlySeed != 0 {
-		first, count = *onlySeed, 1
-	}
-	defer debug.SetGCPercent(debug.SetGCPercent(1600))
-	var next, failures atomic.Int64
-	var mu sync.Mutex
-	seen := map[string]int{}
-	t.Run("workers", func(t *testing.T) {
-		for worker := range runtime.GOMAXPROCS(0) {
-			t.Run(fmt.Sprint(worker), func(t *testing.T) {
-				t.Parallel()
-				for i := int(next.Add(1)) - 1; i < count && (*keepGoing || failures.Load() == 0); i = int(next.Add(1)) - 1 {
-					var w *world
-					synctest.Test(t, func(t *testing.T) { w = play(t, first+i) })
-					if len(w.violations) > 0 {
-						failures.Add(1)
-						t.Errorf("seed %d: %s", first+i, w.violations[0])
-						if !*keepGoing || testing.Verbose() {
-							t.Logf("policy: %v\n%s", w.rules.keys, strings.Join(w.story, "\n"))
-						}
-					}
-					mu.Lock()
-					for what, n := range w.seen {
-						seen[what] += n
-					}
-					mu.Unlock()
-				}
-			})
-		}
-	})
-	t.Log(seen)
+	count, seen := playSeeds(t, *histories, playPlain)
 	// Rules that are never put to the test prove nothing.
 	for _, what := range []string{
 		"crash", "lost create", "refused delete", "veto", "undo", "removal", "successor", "drain for scale-in",
@@ -68,10 +26,12 @@ func TestHistories(t *testing.T) {
 	}
 }
 
+func playPlain(t *testing.T, seed int) *world { return play(t, seed) }
+
 func play(t *testing.T, seed int, changes ...func(*world)) *world {
 	rng := rand.New(rand.NewPCG(uint64(seed), 1))
 	w := &world{
-		rng: rand.New(rand.NewPCG(uint64(seed), 2)), began: time.Now(), clock: time.Now(), wake: time.Now(),
+		rng: rand.New(rand.NewPCG(uint64(seed), 2)), wire: wire{seed: seed}, began: time.Now(), clock: time.Now(), wake: time.Now(),
 		rules: randomPolicy(rng), quota: 100, badImage: -1, fullZones: map[string]bool{}, seen: map[string]int{},
 	}
 	for _, change := range changes {

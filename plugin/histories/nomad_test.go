@@ -22,8 +22,8 @@ func (c modelNomad) visible() []*node {
 	return c.nodes
 }
 
-func (c modelNomad) withNode(ctx context.Context, id string, lostReply error, f func(*node) error) error {
-	return c.call(ctx, false, lostReply, func() error {
+func (c modelNomad) withNode(ctx context.Context, what, id string, lostReply error, f func(*node) error) error {
+	return c.call(ctx, what+id, false, lostReply, func() error {
 		i := slices.IndexFunc(c.visible(), func(n *node) bool { return n.ID == id })
 		if i < 0 {
 			return drain.ErrNotFound
@@ -43,7 +43,7 @@ func (n *node) report() *drain.Node {
 }
 
 func (c modelNomad) Nodes(ctx context.Context, _ time.Time) (nodes []*drain.Node, err error) {
-	err = c.call(ctx, false, nil, func() error {
+	err = c.call(ctx, "Nodes", false, nil, func() error {
 		for _, n := range c.visible() {
 			nodes = append(nodes, n.report())
 		}
@@ -53,19 +53,19 @@ func (c modelNomad) Nodes(ctx context.Context, _ time.Time) (nodes []*drain.Node
 }
 
 func (c modelNomad) Node(ctx context.Context, id string) (found *drain.Node, err error) {
-	err = c.withNode(ctx, id, nil, func(n *node) error { found = n.report(); return nil })
+	err = c.withNode(ctx, "Node", id, nil, func(n *node) error { found = n.report(); return nil })
 	return found, err
 }
 
 func (c modelNomad) OwnNode(context.Context) (string, error) { return c.rules.ownNode, nil }
 
 func (c modelNomad) CanSeeWork(ctx context.Context) error {
-	return c.call(ctx, false, nil, func() error { return nil })
+	return c.call(ctx, "CanSeeWork", false, nil, func() error { return nil })
 }
 
 func (c modelNomad) Allocations(ctx context.Context) (map[string][]drain.Allocation, error) {
 	byNode := map[string][]drain.Allocation{}
-	return byNode, c.call(ctx, false, nil, func() error {
+	return byNode, c.call(ctx, "Allocations", false, nil, func() error {
 		for _, n := range c.visible() {
 			byNode[n.ID] = n.work(false)
 			for i := range byNode[n.ID] {
@@ -77,12 +77,12 @@ func (c modelNomad) Allocations(ctx context.Context) (map[string][]drain.Allocat
 }
 
 func (c modelNomad) NodeAllocations(ctx context.Context, id string) (allocations []drain.Allocation, err error) {
-	err = c.withNode(ctx, id, nil, func(n *node) error { allocations = n.work(true); return nil })
+	err = c.withNode(ctx, "NodeAllocations", id, nil, func(n *node) error { allocations = n.work(true); return nil })
 	return allocations, err
 }
 
 func (c modelNomad) LastAllocations(ctx context.Context, id string) (allocations []drain.Allocation, err error) {
-	err = c.withNode(ctx, id, nil, func(n *node) error {
+	err = c.withNode(ctx, "LastAllocations", id, nil, func(n *node) error {
 		allocations = n.lastWork
 		if n.Alive() {
 			allocations = n.work(false)
@@ -97,11 +97,11 @@ func (c modelNomad) Job(ctx context.Context, key drain.JobKey) (*drain.Job, erro
 		Protected: key.ID == "precious", Datacenters: []string{"*"}, NodePool: "default",
 		Groups: map[string]drain.Group{"": {Resources: allocationSize}},
 	}
-	return job, c.call(ctx, false, nil, func() error { return c.queuedSpec(key, job) })
+	return job, c.call(ctx, "Job"+key.ID, false, nil, func() error { return c.queuedSpec(key, job) })
 }
 
 func (c modelNomad) Drain(ctx context.Context, id string, claim drain.Claim, spec drain.Spec) error {
-	return c.withNode(ctx, id, errInjected, func(n *node) error {
+	return c.withNode(ctx, "Drain", id, errInjected, func(n *node) error {
 		c.tell("drain %s with %+v", n.ID, claim)
 		again := n.claimed() && (n.Draining() || recent(n.LastDrain.Updated, 0)) || n.interrupted()
 		if claim.Undone {
@@ -129,7 +129,7 @@ func (c modelNomad) Drain(ctx context.Context, id string, claim drain.Claim, spe
 func (c modelNomad) Undo(ctx context.Context, id string, claim drain.Claim) error {
 	claim.Undone = true
 	ours := false
-	err := c.withNode(ctx, id, errInjected, func(n *node) error {
+	err := c.withNode(ctx, "Undo", id, errInjected, func(n *node) error {
 		if ours = n.withheld(); ours {
 			c.tell("undo the drain of %s", n.ID)
 			c.checkGiveBack(n.machine)
@@ -141,7 +141,7 @@ func (c modelNomad) Undo(ctx context.Context, id string, claim drain.Claim) erro
 	if err != nil || !ours {
 		return err
 	}
-	return c.withNode(ctx, id, errInjected, func(n *node) error {
+	return c.withNode(ctx, "Undo", id, errInjected, func(n *node) error {
 		eligible := !claim.WasIneligible
 		c.require(4, !eligible || !n.heldByPerson || recent(n.changed, 0), "%s was made eligible, though a person holds it", n.ID)
 		n.heldByPerson = n.heldByPerson && !eligible
@@ -155,7 +155,7 @@ func (c modelNomad) Undo(ctx context.Context, id string, claim drain.Claim) erro
 var errNoPath = errors.New("no path to the node")
 
 func (c modelNomad) SetMeta(ctx context.Context, id string, meta map[string]*string) error {
-	return c.withNode(ctx, id, errInjected, func(n *node) error {
+	return c.withNode(ctx, "SetMeta", id, errInjected, func(n *node) error {
 		if !n.reachable() {
 			return errNoPath
 		}
@@ -167,7 +167,7 @@ func (c modelNomad) SetMeta(ctx context.Context, id string, meta map[string]*str
 }
 
 func (c modelNomad) LiveMeta(ctx context.Context, id string) (meta map[string]string, err error) {
-	err = c.withNode(ctx, id, nil, func(n *node) error {
+	err = c.withNode(ctx, "LiveMeta", id, nil, func(n *node) error {
 		if !n.reachable() {
 			return errNoPath
 		}
@@ -178,7 +178,7 @@ func (c modelNomad) LiveMeta(ctx context.Context, id string) (meta map[string]st
 }
 
 func (c modelNomad) Purge(ctx context.Context, id string) error {
-	err := c.withNode(ctx, id, errInjected, func(n *node) error {
+	err := c.withNode(ctx, "Purge", id, errInjected, func(n *node) error {
 		c.tell("purge %s", n.ID)
 		c.require(5, n.machine.gone, "%s was purged while its server exists", n.ID)
 		c.nodes = slices.DeleteFunc(c.nodes, func(other *node) bool { return other == n })

@@ -82,8 +82,8 @@ func (p *process) ranBeside(other *process) bool {
 
 // call is one request: it takes time, may fail before or after its effect, and may be the process's last.
 // A read has no lostReply.
-func (p *process) call(ctx context.Context, toCloud bool, lostReply error, effect func() error) (err error) {
-	time.Sleep(15 * time.Millisecond)
+func (p *process) call(ctx context.Context, request string, toCloud bool, lostReply error, effect func() error) (err error) {
+	time.Sleep(p.wire.latency(p.name + request))
 	p.look(func() {
 		switch {
 		case ctx.Err() != nil:

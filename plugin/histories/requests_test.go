@@ -2,9 +2,7 @@ package histories
 
 import (
 	"flag"
-	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
@@ -12,27 +10,11 @@ import (
 
 var requestHistories = flag.Int("request-histories", 40, "how many histories with replace and retire to run")
 
-// TestRequestHistories is TestHistories with a person who also runs replace and retire. It takes -first, -seed and -keep-going.
+// TestRequestHistories is TestHistories with a person who also runs replace and retire.
 func TestRequestHistories(t *testing.T) {
-	t.Parallel()
-	first, count := *firstSeed, *requestHistories
-	if *onlySeed != 0 {
-		first, count = *onlySeed, 1
-	}
-	seen := map[string]int{}
-	for seed := first; seed < first+count && (*keepGoing || !t.Failed()); seed++ {
-		var w *world
-		synctest.Test(t, func(t *testing.T) { w = play(t, seed, func(w *world) { w.asked = map[*machine]time.Time{} }) })
-		if len(w.violations) > 0 {
-			t.Errorf("seed %d: %s", seed, w.violations[0])
-			if !*keepGoing || testing.Verbose() {
-				t.Logf("policy: %v\n%s", w.rules.keys, strings.Join(w.story, "\n"))
-			}
-		}
-		for what, n := range w.seen {
-			seen[what] += n
-		}
-	}
+	count, seen := playSeeds(t, *requestHistories, func(t *testing.T, seed int) *world {
+		return play(t, seed, func(w *world) { w.asked = map[*machine]time.Time{} })
+	})
 	for _, what := range []string{"drain for replace", "drain for retire", "veto of a request"} {
 		if count >= 40 && !t.Failed() && seen[what] == 0 {
 			t.Errorf("no history had a %s", what)

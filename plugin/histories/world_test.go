@@ -19,6 +19,7 @@ var zones = []string{"a", "b", "c"}
 type world struct {
 	mu    sync.Mutex
 	rng   *rand.Rand
+	wire  wire
 	began time.Time
 	clock time.Time
 	wake  time.Time // the next time at which something changes by itself
