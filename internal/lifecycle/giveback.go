@@ -31,7 +31,7 @@ var giveBackSteps = []step[giveBack]{
 		return g.ours && (g.detached || g.server.Marks.Retiring != "") && g.server.State == cloud.Running && !g.server.Marks.Unattached
 	}},
 	{name: "check that it has not been stopped since", run: (*Runner).checkStillOn, needed: func(g *giveBack, _ time.Time) bool {
-		return g.ours && g.server.Marks.Restart && g.server.State == cloud.Running
+		return g.ours && g.server.Marks.Restart && g.server.State == cloud.Running && !g.spare
 	}},
 	{name: "clear the marks", run: (*Runner).clearMarks, needed: func(g *giveBack, _ time.Time) bool { return g.ours }},
 	{name: "wait for the client", run: (*Runner).awaitClient, needed: func(g *giveBack, _ time.Time) bool { return g.started && g.nodeID != "" }},
@@ -112,10 +112,11 @@ func (r *Runner) makeEligible(ctx context.Context, g *giveBack) error {
 	g.wanted = g.server.Marks
 	g.wanted.Retiring, g.wanted.Restart, g.wanted.WasIneligible = plan.MarkAfterUndo(g.server, node), false, false
 	vetoed := plan.Vetoed(g.server, node, r.pool)
-	if g.spare || vetoed && g.server.Marks.Retiring != "" {
+	g.spare = g.spare || vetoed && g.server.Marks.Retiring != ""
+	if g.spare {
 		g.wanted.SparedUntil = r.memory.Spare(g.ref.ID)
 	}
-	if vetoed && (g.spare || g.server.Marks.Retiring != "") {
+	if vetoed && g.spare {
 		g.wanted.Request = "" // or the drain would only begin again in an hour
 	}
 	lost := plan.LostClaim(g.server, node, r.pool)
@@ -181,6 +182,7 @@ func (r *Runner) attachAgain(ctx context.Context, g *giveBack) error {
 
 // checkStillOn keeps the removal's marks on a server that is going off. Otherwise: another process passes its delete
 // check, we undo the drain, it stops the server and is killed, we clear the marks, and nothing starts the server again.
+// A server that is spared keeps none. Otherwise: a person vetoes the drain and stops the server, and the removal resumes.
 func (r *Runner) checkStillOn(ctx context.Context, g *giveBack) error {
 	server, err := r.observer.Server(ctx, g.ref)
 	if server != nil && plan.ShutDownByUs(server) {

@@ -307,7 +307,7 @@ func (r *Runner) stop(ctx context.Context, m *removal) error {
 	if err == nil && seen != nil && seen.State == cloud.Running {
 		err, _ = r.faultOf(ctx, m.ref)
 	}
-	if seen != nil && seen.State == cloud.Stopped && !seen.Marks.Restart {
+	if seen != nil && seen.State == cloud.Stopped {
 		// Otherwise: our listing is slow, another process gives the server back, we stop it, and no mark says so.
 		m.server = seen
 		_ = r.markRestart(ctx, m)

@@ -124,12 +124,15 @@ func (o *Observer) await(ctx context.Context, timeout time.Duration, deleting cl
 	}
 }
 
-// AwaitServer is Await for one server, which is nil once it is gone. It returns the last that it saw.
+// AwaitServer is Await for one server, which is nil once it is gone. It returns a copy of the last that it saw.
 func (o *Observer) AwaitServer(ctx context.Context, id string, satisfied func(*cloud.Instance) bool) (seen *cloud.Instance, err error) {
 	err = o.Await(ctx, o.Agent.ActionTimeout, func(listing *Listing) bool {
 		seen = listing.ByID[id]
 		return seen == nil || satisfied(seen)
 	})
+	if seen != nil {
+		seen = new(*seen)
+	}
 	return seen, err
 }
 

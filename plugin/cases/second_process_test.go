@@ -4,6 +4,9 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sim"
 )
 
 // overtakenStop has the plugin remove a server that has no node, and holds its stop up while a second process looks.
@@ -11,6 +14,7 @@ import (
 // at sees each later call to the cloud, and may let the stop go early.
 func (r *rig) overtakenStop(at func(method string, letGo func())) (staying server) {
 	r.set(keys{"stop_first": "true"})
+	first := r.plugin()
 	staying = r.grow(1)[0]
 	r.guestsAre(neverJoins)
 	r.grow(2)
@@ -31,6 +35,10 @@ func (r *rig) overtakenStop(at func(method string, letGo func())) (staying serve
 	pass(time.Minute)
 	r.beforeProviderCall(nil)
 	r.wantLogged("keeping server", "its removal was cut short")
+	r.wantRequests(1, sim.OpStop)
+	if r.wantSize(2); !first.dead.Load() {
+		r.t.Error("the first process has outlived its stop")
+	}
 	return staying
 }
 
@@ -61,5 +69,28 @@ func TestGiveBackKeepsTheTraceOfAStopThatOvertakesIt(t *testing.T) {
 		r.restart()
 		r.tick(5 * time.Minute)
 		r.wantServers(staying)
+	})
+}
+
+func TestShutdownByAPersonDuringTheGiveBackOfTheirVetoResumesNoRemoval(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		r.set(keys{"stop_first": "true"})
+		s := r.seed(1, drainsOnShutdown)[0]
+		batch := r.runBatch(s)
+		call := r.beginScale(0)
+		pass(10 * time.Second)
+		r.beforeProviderCall(func(method string) {
+			if method == "Attach" {
+				r.nomad.FinishAllocation(batch)
+				r.setStateByHand(s, cloud.Stopped)
+			}
+		})
+		r.nomad.CancelDrain(s.node, false)
+		r.wantNoOp(call.wait(), "vetoed")
+		r.beforeProviderCall(nil)
+		r.tick(10 * time.Minute)
+		if m, _ := r.machine(s.ID); m.State != cloud.Stopped {
+			t.Errorf("the server has state %q, want it stopped, as the person left it", m.State)
+		}
 	})
 }
