@@ -166,10 +166,14 @@ func (d *demandAgent) checkPurchase(bought *machine) {
 	d.checkSpill(bought)
 	d.require(ruleBought, len(coming) <= max(most+d.headroom, d.rules.minSize),
 		"with %s, %d servers are on their way for %d allocations", bought.ID, len(coming), most+d.headroom)
-	d.require(ruleSteady, !d.steady || d.landedBadly(bought.pool), "%s was bought, though the work had its room and has not changed", bought.ID)
+	if d.steady {
+		d.boughtAtRest++
+		d.require(ruleSteady, d.landedBadly(bought.pool) && d.boughtAtRest <= 2, "%s was bought, though the work had its room and has not changed", bought.ID)
+	}
 }
 
-// landedBadly is true if the headroom is short just now, and would not be had the recurring work gone to another node.
+// landedBadly is a limit that docs/demand.md states: the headroom is short just now, and would not be had the recurring
+// work gone to another node.
 func (d *demandAgent) landedBadly(p *pool) bool {
 	room := d.roomForHeadroom(p, nil)
 	if d.recurring == nil || room >= d.headroom {

@@ -7,6 +7,10 @@
 //
 // TestDemandHistories lets waiting work size the pools, with several sizes, prices and priorities, under the same faults.
 //
-// On one processor a seed fixes the whole history: go test ./plugin/histories -cpu 1 -seed N. On several, or under the
-// race detector, goroutines that wake at one instant run in any order, so add -count 50 -failfast to a seed that failed there.
+// On one processor a seed fixes the history, unless the runtime happens to preempt a goroutine:
+//
+//	go test ./plugin/histories -cpu 1 -seed N
+//
+// On several, or under the race detector, goroutines that wake at one instant run in any order. Add -count 50 -failfast to
+// a seed that failed there.
 package histories

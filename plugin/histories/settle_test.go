@@ -168,7 +168,7 @@ func (w *world) unsettledMachine(m *machine) string {
 		return ""
 	case m.stoppedByUs && m.State != cloud.Running:
 		return "was left stopped"
-	case marks.Retiring == markUndone && n.collected:
+	case marks.Retiring == markUndone && n.collected && !m.running():
 		return ""
 	case marks.Retiring != "" || n != nil && !n.collected && !n.Eligible:
 		return "is left half retired"
