@@ -2,8 +2,26 @@ package lifecycle
 
 import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/event"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/memory"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/report"
 )
+
+// Scaled reports how a scale-out or scale-in has ended, and returns err.
+func (r *Runner) Scaled(d memory.Direction, err error) error {
+	what := map[memory.Direction]report.Activity{memory.Out: report.ScaleOut, memory.In: report.ScaleIn}[d]
+	outcome := r.memory.Failures.Scaling(d)
+	switch {
+	case err == nil:
+		outcome = memory.Backoff{}
+	case outcome.Active():
+	case isNoOp(err) && d == memory.In:
+		outcome = memory.Backoff{} // the policy itself keeps the servers
+	default:
+		outcome = memory.Backoff{Why: err.Error()}
+	}
+	r.report.Scaled(what, outcome.Why, outcome.Until)
+	return err
+}
 
 func (l *launch) activity() report.Activity {
 	if l.request.Marks.Replaces != "" {

@@ -108,9 +108,9 @@ func (r *Runner) runJob(key job, subject string, f func() (time.Duration, error)
 }
 
 // startSizingJob is for a job that changes the pool's size. It does not begin while a Scale runs.
-func (r *Runner) startSizingJob(key job, sizing Sizing, f func() (time.Duration, error)) {
+func (r *Runner) startSizingJob(key job, f func() (time.Duration, error)) {
 	r.startJob(key, "", func() (time.Duration, error) {
-		unlock := sizing.TryLock()
+		unlock := r.shared.Size.Try(SizeLock)
 		if unlock == nil {
 			return 0, nil
 		}

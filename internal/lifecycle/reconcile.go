@@ -21,17 +21,9 @@ var (
 	topUpJob   = job{what: "top the pool up to min_size"}
 )
 
-// Sizing is how background work changes the pool's size.
-type Sizing struct {
-	// TryLock takes the lock that Scale holds, and returns the way to unlock, or nil.
-	TryLock func() (unlock func())
-	// TopUp grows the pool to min_size.
-	TopUp func() error
-}
-
 // Reconcile starts the work that is half done or overdue. Only a Status call's look leads here, so nothing begins
-// once those calls stop.
-func (r *Runner) Reconcile(pool *plan.Pool, sizing Sizing) {
+// once those calls stop. topUp grows the pool to min_size.
+func (r *Runner) Reconcile(pool *plan.Pool, topUp func() error) {
 	if r.superseded() {
 		return
 	}
@@ -41,7 +33,7 @@ func (r *Runner) Reconcile(pool *plan.Pool, sizing Sizing) {
 		return auditEvery, err
 	})
 	r.reportCost(pool)
-	r.considerReplacing(pool, sizing)
+	r.considerReplacing(pool)
 	if r.policy.DryRun {
 		r.shared.toppingUp.Update(r.log, pool.DryRunTopUp()...)
 		return
@@ -71,9 +63,9 @@ func (r *Runner) Reconcile(pool *plan.Pool, sizing Sizing) {
 		r.jobs.ended(sweepJob, 0, nil)
 	}
 	r.startJob(sweepJob, "", func() (time.Duration, error) { return auditEvery, r.sweep(r.ctx, pool) })
-	if pool.Count < r.policy.MinSize && pool.Hold().MayLaunch() && !r.memory.Failures.Scaling(memory.Out).Active() {
-		r.startSizingJob(topUpJob, sizing, func() (time.Duration, error) {
-			if err := sizing.TopUp(); !isNoOp(err) {
+	if pool.NeedsTopUp() && !r.memory.Failures.Scaling(memory.Out).Active() {
+		r.startSizingJob(topUpJob, func() (time.Duration, error) {
+			if err := topUp(); !isNoOp(err) {
 				return 0, err
 			}
 			return jobBackoff.First, nil

@@ -13,12 +13,12 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
 )
 
-// fruitlessPause is how long replacing waits after the nth closer look that found nothing to do: about a minute.
-// It varies. Otherwise: a job fills the successor for a few seconds of every minute, and each look finds no room.
-func fruitlessPause(n int64) time.Duration { return time.Duration(45+(15+17*n)%31) * time.Second }
+// fruitlessPauses are how long replacing waits, in turn, after a closer look that found nothing to do. They differ.
+// Otherwise: a job fills the successor for a few seconds of every minute, and each look finds no room.
+var fruitlessPauses = [...]time.Duration{60 * time.Second, 47 * time.Second, 73 * time.Second, 53 * time.Second, 71 * time.Second}
 
 // considerReplacing takes a closer look only if the cheap one, which knows nothing of work or quotas, calls for it.
-func (r *Runner) considerReplacing(pool *plan.Pool, sizing Sizing) {
+func (r *Runner) considerReplacing(pool *plan.Pool) {
 	switch glance := pool.Replace(); {
 	case !glance.Acts():
 		r.shared.replacing.Update(r.log, glance.Obstacles()...)
@@ -43,11 +43,11 @@ func (r *Runner) considerReplacing(pool *plan.Pool, sizing Sizing) {
 		if before := r.outlook.Swap(&seen); before != nil && *before != seen && r.jobs.firstTry(replaceJob) {
 			r.jobs.ended(replaceJob, 0, nil)
 		}
-		r.startSizingJob(replaceJob, sizing, r.replace)
+		r.startSizingJob(replaceJob, r.replace)
 	}
 }
 
-// outlook is what a cheap look shows of replacing. A change ends the fruitlessPause: there is a new request, or new room.
+// outlook is what a cheap look shows of replacing. A change ends a fruitless pause: there is a new request, or new room.
 type outlook struct{ launches, retirements, serving int }
 
 func outlookOf(pool *plan.Pool, glance plan.Plan) outlook {
@@ -89,7 +89,7 @@ func (r *Runner) replace() (pause time.Duration, err error) {
 	}
 	r.shared.replacing.Update(r.log, decision.Plan.Obstacles()...)
 	if !decision.Plan.Acts() {
-		return fruitlessPause(r.fruitlessLooks.Add(1) - 1), nil
+		return fruitlessPauses[int(r.fruitlessLooks.Add(1)-1)%len(fruitlessPauses)], nil
 	}
 	return 0, r.stepReplacements(decision, recipe)
 }

@@ -3,6 +3,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,11 +26,16 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
 )
 
+// SizeLock is held by whoever changes the pool's size, from the look until the change shows.
+const SizeLock = "size"
+
 // Shared is what the Runners of one pool have in common, so that work begun under an old config is not begun again.
 type Shared struct {
 	Memory     memory.Store
 	Background guard.Group
 	Metrics    *metrics.Metrics
+	// Size has the SizeLock.
+	Size wait.Locks
 	// These are held by whoever works on a server, by its ID, and on a launch, by its token.
 	servers, launches               wait.Locks
 	jobs                            jobs
@@ -138,10 +144,7 @@ func runSteps[T any](ctx context.Context, r *Runner, steps []step[T], state *T) 
 
 // pace is the time until the next try of something that has taken this long already.
 func pace(began time.Time, least time.Duration) time.Duration {
-	if least == 0 {
-		least = time.Second
-	}
-	return min(max(time.Since(began)/8, least), 5*time.Second)
+	return min(max(time.Since(began)/8, cmp.Or(least, time.Second)), 5*time.Second)
 }
 
 // mayPass is true for an error that says nothing against trying again.

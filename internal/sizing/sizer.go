@@ -74,6 +74,14 @@ type Result struct {
 	TooSoon bool
 }
 
+// ForAgent returns the count that the agent is told, for a pool that has this one.
+func (r Result) ForAgent(count int) int {
+	if r.TooSoon {
+		return min(r.Wanted, count)
+	}
+	return r.Wanted
+}
+
 // Query answers the agent, from work that another pool may just have read.
 func (s *Sizer) Query(ctx context.Context, o *observe.Observer, survey *plan.Pool) (Result, error) {
 	return s.decide(ctx, o, survey, time.Now().Add(-sharingTime), demand.NoLimit, func(pool *sizedPool, supply demand.Supply, result Result) demand.Supply {

@@ -109,7 +109,7 @@ func (p Plan) DryRun() (notes []Note) {
 
 // DryRunTopUp says what min_size would have done.
 func (p *Pool) DryRunTopUp() []Note {
-	if p.Count >= p.policy.MinSize || !p.Hold().MayLaunch() {
+	if !p.NeedsTopUp() {
 		return nil
 	}
 	return []Note{{Text: fmt.Sprintf("dry run: would top the pool up from %d to min_size (%d)", p.Count, p.policy.MinSize)}}

@@ -10,6 +10,9 @@ import (
 // Floor raises a wanted count to min_size.
 func (p *Pool) Floor(wanted int) int { return max(wanted, p.policy.MinSize) }
 
+// NeedsTopUp reports whether the pool is below min_size, and may grow.
+func (p *Pool) NeedsTopUp() bool { return p.Count < p.policy.MinSize && p.Hold().MayLaunch() }
+
 // Scale plans the way to the wanted count, or to min_size if that is more. Without a Recipe it launches nothing.
 func (p *Pool) Scale(wanted int) Plan {
 	if p.Hold().On() {

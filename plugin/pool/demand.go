@@ -26,10 +26,7 @@ func (p *Pool) Demand(b *Binding, timeout time.Duration) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	answer := result.Wanted
-	if result.TooSoon {
-		answer = min(answer, survey.Count)
-	}
+	answer := result.ForAgent(survey.Count)
 	p.report.Told(answer, survey.Count)
 	return answer, nil
 }

@@ -9,12 +9,8 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/lifecycle"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/observe"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/report"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/wait"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
 )
-
-// sizeLock is held by whoever changes the pool's size, from the look until the change shows.
-const sizeLock = "size"
 
 var (
 	errClosed = errors.New("the plugin is shutting down")
@@ -27,7 +23,6 @@ type Pool struct {
 	shared lifecycle.Shared
 	status observe.Status
 	report *report.Reporter
-	locks  wait.Locks
 	life   context.Context
 	end    context.CancelCauseFunc
 
@@ -66,7 +61,7 @@ func (p *Pool) Close() {
 // Busy reports whether the pool is being scaled, or a server is being removed.
 func (p *Pool) Busy() bool {
 	removals, _, _ := p.shared.Memory.Activity()
-	return removals > 0 || p.locks.Taken(sizeLock)
+	return removals > 0 || p.shared.Size.Taken(lifecycle.SizeLock)
 }
 
 // Status is the answer to the agent.
@@ -80,10 +75,7 @@ type Status struct {
 func (p *Pool) Status(b *Binding, deadline time.Duration) Status {
 	r := p.use(b)
 	ready, count := p.status.Get(r.observer, deadline, r.superseded, func(pool *plan.Pool) {
-		r.runner.Reconcile(pool, lifecycle.Sizing{
-			TryLock: func() func() { return p.locks.Try(sizeLock) },
-			TopUp:   func() error { return p.topUp(r) },
-		})
+		r.runner.Reconcile(pool, func() error { return p.topUp(r) })
 	})
 	p.report.Answered(ready)
 	return Status{Ready: ready, Count: count}

@@ -45,7 +45,7 @@ func (p *Pool) ScaleBecause(b *Binding, wanted int, dryRun bool, why string) err
 		return NoOp(hold.String())
 	}
 	defer p.whileScaling()()
-	unlock, err := p.locks.Lock(ctx, sizeLock)
+	unlock, err := p.shared.Size.Lock(ctx, lifecycle.SizeLock)
 	if err != nil {
 		return fmt.Errorf("an earlier change of the pool is still running: %w", err)
 	}
@@ -69,9 +69,9 @@ func (p *Pool) ScaleBecause(b *Binding, wanted int, dryRun bool, why string) err
 	}
 	switch pool := r.observer.Survey(snapshot); {
 	case pool.Count < pool.Floor(wanted):
-		return exported(p.scaled(memory.Out, r.grow(ctx, snapshot, pool.Floor(wanted), recipe)))
+		return exported(r.runner.Scaled(memory.Out, r.grow(ctx, snapshot, pool.Floor(wanted), recipe)))
 	case pool.Count > pool.Floor(wanted):
-		return exported(p.scaled(memory.In, r.shrink(ctx, snapshot, pool.Count, pool.Floor(wanted))))
+		return exported(r.runner.Scaled(memory.In, r.shrink(ctx, snapshot, pool.Count, pool.Floor(wanted))))
 	case wanted < pool.Count:
 		return NoOp(fmt.Sprintf("min_size holds the pool at %d", pool.Count))
 	default:
@@ -121,11 +121,11 @@ func (p *Pool) topUp(r *run) error {
 	defer p.whileScaling()()
 	minSize := r.binding.Policy.MinSize
 	snapshot, err := r.observer.Look(ctx)
-	if err != nil || !snapshot.Memory.Hold.MayLaunch() || r.observer.Survey(snapshot).Count >= minSize {
+	if err != nil || !r.observer.Survey(snapshot).NeedsTopUp() {
 		return err
 	}
 	p.shared.Background.Log.Info("topping the pool up", "min_size", minSize)
-	return p.scaled(memory.Out, r.grow(ctx, snapshot, minSize, r.resolveOnce(ctx)))
+	return r.runner.Scaled(memory.Out, r.grow(ctx, snapshot, minSize, r.resolveOnce(ctx)))
 }
 
 // whileScaling holds the pool not ready until the function that it returns is called.
