@@ -44,7 +44,7 @@ func (d *demandAgent) settle() bool {
 		}
 		d.do(func() {
 			rule, why = d.amiss()
-			if d.attend() || why != "" || changes != d.created+d.disruptions {
+			if d.attend() || why != "" || d.spares() || changes != d.created+d.disruptions {
 				quiet, changes = time.Now(), d.created+d.disruptions
 			}
 		})
@@ -56,6 +56,14 @@ func (d *demandAgent) settle() bool {
 		d.require(rule, len(d.violations) > 0, "after %s without faults, %s", timeToSettle, cmp.Or(why, "the pool still changes"))
 	})
 	return false
+}
+
+// spares is true until two ticks after the last server's sparing, whose end starts the other timers.
+func (w *world) spares() bool {
+	lately := time.Now().Add(-2 * longestPause)
+	return slices.ContainsFunc(w.machines, func(m *machine) bool {
+		return m.Marks.SparedUntil.After(lately) || m.node != nil && m.node.vetoed.Add(time.Hour).After(lately)
+	})
 }
 
 func (d *demandAgent) hasFailed() (failed bool) {

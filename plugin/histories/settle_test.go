@@ -13,11 +13,12 @@ const (
 	// timeToSettle is past a veto's hour and the longest back-off that a history can earn.
 	timeToSettle = 6 * time.Hour
 	timeAtRest   = 20 * time.Minute
+	longestPause = 2 * time.Minute
 )
 
 // pause is the time until the next tick. The ticks thin out, since each costs as much as the first.
 func pause(began time.Time) time.Duration {
-	return min(20*time.Second+time.Since(began)/10, 2*time.Minute)
+	return min(20*time.Second+time.Since(began)/10, longestPause)
 }
 
 // settle checks that each pool gets to the wanted size by itself, and that nothing is left behind.
