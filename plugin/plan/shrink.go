@@ -56,7 +56,7 @@ type shrinker struct {
 func (p *Pool) shrink(surplus int) Plan {
 	wanted := p.Count - surplus
 	s := shrinker{limits: p.newLimits(), plan: Plan{Short: surplus}, inZone: p.countByZone(), spareServing: -wanted, spareSoon: -wanted}
-	var byUrgency [working + 1][]candidate
+	byUrgency := [working + 1][]candidate{working: make([]candidate, 0, p.Count)}
 	var standIns []candidate
 	for position, m := range p.Members {
 		if !m.Phase.Counted() || m.Predecessor != nil {
@@ -163,7 +163,14 @@ func (s *shrinker) pickFrom(candidates []candidate) {
 // If empty is not nil, it stops once it has tried that many empty nodes.
 func (s *shrinker) pickByZone(candidates []candidate, empty *int) []candidate {
 	slices.SortFunc(candidates, s.compare)
+	inQueue := map[string]int{}
+	for i := range candidates {
+		inQueue[candidates[i].zone]++
+	}
 	queues := map[string][]candidate{}
+	for zone, length := range inQueue {
+		queues[zone] = make([]candidate, 0, length)
+	}
 	for _, c := range candidates {
 		queues[c.zone] = append(queues[c.zone], c)
 	}

@@ -43,6 +43,7 @@ func Survey(snapshot Snapshot, settings Settings, now time.Time) *Pool {
 		memory: snapshot.Memory, byID: make(map[string]*Member, len(snapshot.Instances)),
 	}
 	members := make([]Member, len(snapshot.Instances))
+	p.Members = slices.Grow(p.Members, len(members))
 	for i := range members {
 		m := &members[i]
 		m.Instance = &snapshot.Instances[i]
