@@ -146,6 +146,9 @@ func (p *process) checkGiveBack(m *machine) {
 	if n == nil || !n.leaving() || p.mustStay(m) {
 		return
 	}
+	if n.interrupted() && n.undoneAt.After(n.drainedAt) {
+		return // the undo was judged when it came, just as the server was stopped, and this only finishes it
+	}
 	call := p.scales[m.pool]
 	wanted := p.rules.minSize
 	if call != nil && call.running {
