@@ -23,8 +23,9 @@ const (
 	reactionTime = 10 * time.Millisecond
 	// quickListing is the longest that a listing may take and still stand in for a read of one server.
 	quickListing = 3 * time.Second
-	// gatheringTime lets drains that end together share the first such listing.
-	gatheringTime = 50 * time.Millisecond
+	// gatheringTime lets drains that end together share the first such listing. It outlasts one poll of a drain, since
+	// those that a poll just misses would otherwise need a listing of their own.
+	gatheringTime = 130 * time.Millisecond
 	// stragglerTime is the longest that a listing waits for requests of ours that are under way.
 	stragglerTime = 2 * time.Second
 )
