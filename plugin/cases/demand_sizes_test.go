@@ -193,6 +193,7 @@ func TestServerIsSwappedThoughItIsUnneededIfMinSizeKeepsIt(t *testing.T) {
 		r.follow(15*time.Minute, noMax)
 		r.wantSizes(small)
 		r.wantRequests(2, sim.OpCreate)
+		r.wantLoggedOnce("draining node", "it is idle, so the cheaper size "+small)
 	})
 }
 

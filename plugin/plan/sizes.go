@@ -74,6 +74,9 @@ func (p *Pool) swapText(m *Member) string {
 	if size == "" || !p.Saves(m, size) {
 		return ""
 	}
+	if p.work != nil && p.idle(m) {
+		return fmt.Sprintf("it is idle, so the cheaper size %s will do", size)
+	}
 	return fmt.Sprintf("its services fit the cheaper size %s", size)
 }
 
