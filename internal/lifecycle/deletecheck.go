@@ -106,9 +106,10 @@ func (r *Runner) deleteCheck(ctx context.Context, m *removal) (*cloud.Instance, 
 		}
 		r.tag(ctx, m, node, "drained")
 	}
-	// The node is read last, to leave a veto the least time to be missed.
+	// The node is read last, to leave a veto the least time to be missed. It must still be alive. Otherwise: it is cut off,
+	// Nomad gives its running tasks up as lost, we find no work left, and the check for a partition is never made.
 	node, err = r.observer.Node(ctx, node.ID)
-	if err := cmp.Or(err, checkClaim(node, m.claim)); err != nil || node != nil && node.LastDrain.Status == drain.DrainComplete {
+	if err := cmp.Or(err, checkClaim(node, m.claim)); err != nil || node != nil && node.Alive() && node.LastDrain.Status == drain.DrainComplete {
 		return server, err
 	}
 	return nil, errNotYet

@@ -248,3 +248,19 @@ func TestFailedLaunchOfOSNovaIsDeletedUnlessItsStateIsIgnored(t *testing.T) {
 		})
 	}
 }
+
+func TestPartitionThatBeginsDuringTheDeleteCheckKeepsTheServer(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		servers := r.grow(3)
+		r.tick(time.Minute)
+		r.beforeProviderCall(func(method string) {
+			if method == "Get" {
+				for _, s := range servers {
+					r.nomad.SetStatus(s.node, drain.Down)
+				}
+			}
+		})
+		r.wantError(r.scale(2), "partition")
+		r.wantRequests(0, sim.OpDelete)
+	})
+}
