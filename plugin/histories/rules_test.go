@@ -154,7 +154,7 @@ func (p *process) checkGiveBack(m *machine) {
 	if call != nil && call.running {
 		wanted = max(wanted, call.wanted)
 	}
-	needed := m.pool.count(func(m *machine) bool { return p.steady(m) && m.works() && !p.justMissed(m) }) < wanted
+	needed := m.pool.count(func(m *machine) bool { return p.steady(m) && m.works() && !p.justMissed(m) && !p.mayStillRemove(m) }) < wanted
 	gaveUp := time.Since(n.drainedAt) > taskPatience-time.Second || recent(p.lastOutage, retryTime)
 	busy := p.rules.onlyEmpty && n.load(time.Now()) > 0
 	// A shutdown that is not ours may have wiped a veto.
