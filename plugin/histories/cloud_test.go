@@ -223,7 +223,7 @@ func (c modelCloud) SetPower(ctx context.Context, ref cloud.Ref, on bool) error 
 			c.tell("stop %s", m.ID)
 			c.checkRemoval(m)
 			m.State, m.due, m.stoppedByUs = cloud.Stopping, time.Now().Add(c.seconds(1, 6)), true
-			m.blindStop = c.wrongNomad
+			m.blindStop, m.stopper, m.stoppedAt = c.wrongNomad, c.process, time.Now()
 		case on && m.State != cloud.Running || !on && m.State != cloud.Stopped && m.State != cloud.Stopping:
 			return cloud.ErrConflict
 		}

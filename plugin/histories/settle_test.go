@@ -42,6 +42,11 @@ func (a *agent) settle() bool {
 
 // attend is what only a person can do. It reports whether they have deleted a server.
 func (w *world) attend() (deleted bool) {
+	for _, m := range w.machines {
+		if m.stoppedByUs && m.stopCrossedAGiveBack() {
+			m.stoppedByUs = false // it is theirs to start
+		}
+	}
 	// A node that we picked while a person held it goes back to them, and they release it. So do they one that they shut down.
 	for _, n := range w.nodes {
 		shutDown := n.selfDrained() && !n.machine.stoppedByUs && !n.machine.running() && n.machine.Marks.Retiring == ""
@@ -58,6 +63,14 @@ func (w *world) attend() (deleted bool) {
 		}
 	}
 	return deleted
+}
+
+// stopCrossedAGiveBack is a limit that docs/safety.md states: one process stopped the server just as another cleared its
+// marks, and was killed before the stop had ended.
+func (m *machine) stopCrossedAGiveBack() bool {
+	p := m.stopper
+	crossed := p.ranBeside(m.givenBackBy) && m.stoppedAt.Sub(m.givenBack).Abs() < slowListing
+	return crossed && !m.Marks.Restart && p.dead() && p.died.Sub(m.stoppedAt) < slowListing
 }
 
 // unprovable returns the servers that promise 3 keeps for good, in a pool of which Nomad knows no node: those in error,

@@ -82,7 +82,10 @@ type machine struct {
 	undeletable bool
 	stoppedByUs bool
 	// blindStop is true if the last to stop it was a process at the wrong Nomad.
-	blindStop  bool
+	blindStop bool
+	// stopper is the last process to stop it, at stoppedAt.
+	stopper    *process
+	stoppedAt  time.Time
 	gone       bool
 	markedDown time.Time
 	// succeeded is the server that it was the successor of, until it was unpaired.
