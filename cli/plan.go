@@ -101,7 +101,7 @@ func (c *connection) preview(p *policy, asked int, look func() (sight, bool)) *p
 	if !ok {
 		return nil
 	}
-	planned := sight{Pool: pool, seesWork: pool.Count > pool.Floor(asked), secrets: p.secrets}
+	planned := sight{Pool: pool, seesWork: pool.Resize(asked).Shrinks(), secrets: p.secrets}
 	view := &planView{
 		poolView: planned.poolView(p), changeView: planned.changeView(change),
 		Asked: asked, Wanted: pool.Floor(asked), ZonesAfter: map[string]int{}, Short: change.Short, WhyShort: p.secrets.Clean(change.WhyShort),

@@ -24,12 +24,12 @@ func (r *Runner) startAdmitted(ctx context.Context, snapshot plan.Snapshot, only
 
 // ScaleIn follows the removals of one Scale, over as many plans as it takes.
 type ScaleIn struct {
-	runner          *Runner
-	wanted, surplus int
-	release         *plan.Release
-	changed         chan struct{}
-	last            plan.Plan
-	open            []*memory.Removal
+	runner  *Runner
+	resize  plan.Resize
+	release *plan.Release
+	changed chan struct{}
+	last    plan.Plan
+	open    []*memory.Removal
 	// busy is how many of them had yet to free their drain's slot at the last plan.
 	busy int
 	// removed counts the removals that are done, or that will be finished in the background.
@@ -40,12 +40,12 @@ type ScaleIn struct {
 }
 
 // NewScaleIn returns a ScaleIn that has begun nothing, or a NoOp while scale-ins back off.
-func (r *Runner) NewScaleIn(from, wanted int) (*ScaleIn, error) {
+func (r *Runner) NewScaleIn(resize plan.Resize) (*ScaleIn, error) {
 	// Whatever a scale-out was waiting for is no longer wanted.
 	r.memory.Failures.Scaled(memory.Out, nil)
-	r.memory.Failures.FellShort(memory.In, wanted, true)
+	r.memory.Failures.FellShort(memory.In, resize.To, true)
 	return &ScaleIn{
-		runner: r, wanted: wanted, surplus: from - wanted, changed: make(chan struct{}, 1), probes: r.memory.Failures.DeleteFails(),
+		runner: r, resize: resize, changed: make(chan struct{}, 1), probes: r.memory.Failures.DeleteFails(),
 	}, r.backingOff(memory.In)
 }
 
@@ -58,7 +58,7 @@ func (s *ScaleIn) mayRepick() bool {
 func (s *ScaleIn) Start(ctx context.Context, snapshot plan.Snapshot) error {
 	s.release = cmp.Or(s.release, snapshot.Release)
 	snapshot.Release = s.release
-	decision, err := s.runner.startAdmitted(ctx, snapshot, "", func(pool *plan.Pool) plan.Plan { return pool.Scale(min(s.wanted, pool.Count)) })
+	decision, err := s.runner.startAdmitted(ctx, snapshot, "", func(pool *plan.Pool) plan.Plan { return pool.Scale(min(s.resize.To, pool.Count)) })
 	s.last, s.queued = decision.Plan, len(decision.Plan.Retire)-len(decision.Started)
 	s.busy = s.draining() + len(decision.Started)
 	s.open = append(s.open, decision.Started...)
@@ -127,7 +127,7 @@ func (s *ScaleIn) Finish(ctx context.Context, err error) error {
 	if s.queued > 0 {
 		why.add(fmt.Sprintf("%d more wait for room under max_concurrent_drains, or for a delete to succeed", s.queued))
 	}
-	s.runner.memory.Failures.FellShort(memory.In, s.wanted, len(why) > 0)
+	s.runner.memory.Failures.FellShort(memory.In, s.resize.To, len(why) > 0)
 	switch {
 	case len(why) == 0:
 		s.runner.shared.shrinking.Update(s.runner.log)
@@ -138,7 +138,7 @@ func (s *ScaleIn) Finish(ctx context.Context, err error) error {
 		s.runner.shared.shrinking.Update(s.runner.log, plan.Note{Text: text})
 		return NoOp(text)
 	}
-	err = fmt.Errorf("removed %d of the %d servers too many: %s", s.removed, s.surplus, why.String())
+	err = fmt.Errorf("removed %d of the %d servers too many: %s", s.removed, s.resize.From-s.resize.To, why.String())
 	if len(s.failures) > 0 {
 		s.runner.memory.Failures.Scaled(memory.In, err)
 	}

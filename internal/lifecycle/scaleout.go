@@ -47,24 +47,32 @@ type scaleOut struct {
 	causes   causes
 }
 
-// Launch grows the pool of the snapshot to the wanted count, and returns the result of a Scale that began at from.
-func (r *Runner) Launch(ctx context.Context, snapshot plan.Snapshot, resolve func() (*observe.Recipe, error), from, wanted int) error {
+// Prepare has the names resolve while the pool is listed, if its last count suggests that a launch will need them.
+func (r *Runner) Prepare(ctx context.Context, lastCount, wanted int) observe.LazyRecipe {
+	if plan.ResizeOf(lastCount, wanted, r.policy.MinSize).Grows() && r.backingOff(memory.Out) == nil {
+		return r.observer.ResolveEarly(ctx)
+	}
+	return r.observer.ResolveLazily(ctx)
+}
+
+// Launch grows the pool of the snapshot, and returns the result of the whole resize, which may have taken drains back.
+func (r *Runner) Launch(ctx context.Context, snapshot plan.Snapshot, resolve observe.LazyRecipe, resize plan.Resize) error {
 	reached := r.observer.Survey(snapshot).Count
-	launched, err := r.launchAll(ctx, snapshot, resolve, wanted)
+	launched, err := r.launchAll(ctx, snapshot, resolve, resize.To)
 	if !isNoOp(err) && r.memory.Hold().MayLaunch() {
 		r.memory.Failures.Scaled(memory.Out, err)
 	}
 	reached += launched
-	r.memory.Failures.FellShort(memory.Out, wanted, reached < wanted)
-	if err == nil || isNoOp(err) && reached == from {
+	r.memory.Failures.FellShort(memory.Out, resize.To, reached < resize.To)
+	if err == nil || isNoOp(err) && reached == resize.From {
 		return err
 	}
 	// The text alone is kept, since falling short after some progress is no NoOp.
-	return fmt.Errorf("grew from %d to %d of the %d servers wanted: %s", from, reached, wanted, err.Error())
+	return fmt.Errorf("grew from %d to %d of the %d servers wanted: %s", resize.From, reached, resize.To, err.Error())
 }
 
 // launchAll returns how many new servers stay. Its error says why others do not.
-func (r *Runner) launchAll(ctx context.Context, snapshot plan.Snapshot, resolve func() (*observe.Recipe, error), wanted int) (int, error) {
+func (r *Runner) launchAll(ctx context.Context, snapshot plan.Snapshot, resolve observe.LazyRecipe, wanted int) (int, error) {
 	if err := r.backingOff(memory.Out); err != nil {
 		return 0, err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/userdata"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/wait"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
 )
 
@@ -87,6 +88,21 @@ func (o *Observer) Resolve(ctx context.Context) (*Recipe, error) {
 	}
 	o.recipe.Store(recipe)
 	return recipe, nil
+}
+
+// LazyRecipe calls ResolveForLaunch once, and gives every caller that result.
+type LazyRecipe func() (*Recipe, error)
+
+// ResolveLazily makes no request until its result is called.
+func (o *Observer) ResolveLazily(ctx context.Context) LazyRecipe {
+	return wait.Once(func() (*Recipe, error) { return o.ResolveForLaunch(ctx) })
+}
+
+// ResolveEarly begins at once, in the background.
+func (o *Observer) ResolveEarly(ctx context.Context) LazyRecipe {
+	recipe := o.ResolveLazily(ctx)
+	o.background.Go(func() { _, _ = recipe() })
+	return recipe
 }
 
 // ResolveForLaunch is Resolve with the quotas. Those that cannot be read are left for the cloud to enforce.

@@ -4,7 +4,6 @@ package sizing
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -104,35 +103,6 @@ func (s *Sizer) Preview(ctx context.Context, o *observe.Observer, survey *plan.P
 		pool.limits.Told = &result.Wanted
 		return supply
 	})
-}
-
-// Allow decides again from fresh reads, for the count that the agent allows.
-func (s *Sizer) Allow(ctx context.Context, o *observe.Observer, survey *plan.Pool, wanted int) (allowed demand.Allowance, err error) {
-	count, limit := survey.Count, demand.NoLimit
-	if wanted > count {
-		limit = wanted - count
-	}
-	_, err = s.decide(ctx, o, survey, time.Now(), limit, func(pool *sizedPool, supply demand.Supply, result Result) demand.Supply {
-		told := count
-		if pool.limits.Told != nil {
-			told = *pool.limits.Told
-		}
-		allowed = demand.Allow(count, wanted, told, result.Answer)
-		if supply.DryRun {
-			return supply // nothing will come of it, so no other pool may count on it
-		}
-		pool.limits = pool.limits.AfterScale(supply, count, wanted, allowed.Orders, survey.Quotas() != nil, time.Now())
-		if jobs := result.Purchase.BoughtFor(supply.Name); len(allowed.Orders) > 0 && len(jobs) > 0 {
-			sizes, work := demand.Describe(allowed.Orders), plan.Abridge(jobs, 10)
-			if purchase := fmt.Sprint(count, sizes, work); purchase != pool.announced {
-				pool.announced = purchase
-				s.log.Info("buying servers for the work that waits", "pool", supply.Name, "servers", allowed.Count-count, "for", work, "sizes", sizes)
-			}
-			o.Report.Buying(sizes + " for " + work)
-		}
-		return pool.limits.WithCeiling(supply.Ordered(allowed.Orders), allowed.Count)
-	})
-	return allowed, err
 }
 
 // decide lets the pool add up to limit servers. learn takes in the result, and returns what to tell the other pools.

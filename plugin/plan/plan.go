@@ -40,6 +40,9 @@ func (p Plan) Acts() bool {
 	return len(p.TakeBack)+len(p.Launch)+len(p.Retire)+len(p.Unpair) > 0
 }
 
+// OnlyTakesBack reports whether a scale-out reaches its count by cancelling our own drains alone.
+func (p Plan) OnlyTakesBack() bool { return len(p.TakeBack) > 0 && len(p.Unfilled) == 0 }
+
 // Placement is one server to create.
 type Placement struct {
 	Offer cloud.Offer

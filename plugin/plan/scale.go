@@ -18,11 +18,11 @@ func (p *Pool) Scale(wanted int) Plan {
 	if p.Hold().On() {
 		return p.heldAt(wanted)
 	}
-	change := p.Floor(wanted) - p.Count
-	if change < 0 {
-		return p.shrink(-change)
+	resize := p.Resize(wanted)
+	if resize.Shrinks() {
+		return p.shrink(resize.From - resize.To)
 	}
-	return p.grow(change)
+	return p.grow(resize.To - resize.From)
 }
 
 func (p *Pool) grow(missing int) (plan Plan) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sizing"
@@ -33,27 +32,6 @@ func (p *Pool) Demand(b *Binding, timeout time.Duration) (int, error) {
 
 // Published tells the agent's other targets of this one's pools that are sized by demand.
 func (t *Target) Published() json.RawMessage { return t.sizer.Published() }
-
-// allow has the work decide what a Scale to this count does, and returns the count that it goes to.
-func (r *run) allow(ctx context.Context, snapshot *plan.Snapshot, wanted int, resolve recipeFunc) (int, error) {
-	if !r.binding.Policy.Demand.On {
-		return wanted, nil
-	}
-	survey := r.observer.Survey(*snapshot)
-	if wanted > survey.Count && !snapshot.Memory.ScaleOutPaused {
-		// The launch reports a failure.
-		if recipe, err := resolve(); err == nil {
-			snapshot.Recipe = recipe.ForPlan()
-			survey = r.observer.Survey(*snapshot)
-		}
-	}
-	allowed, err := r.binding.target.sizer.Allow(ctx, r.observer, survey, wanted)
-	if err != nil {
-		return 0, fmt.Errorf("cannot read the work: %w", err)
-	}
-	snapshot.Release, snapshot.Orders = allowed.Release, allowed.Orders
-	return allowed.Count, nil
-}
 
 // Size says what the work needs of a pool that has been inspected, as a process that has just started would.
 // most is the policy's max. Pools that were sized before it, and those of the Peers, take their share of the work.

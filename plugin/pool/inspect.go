@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/admit"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/observe"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sizing"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
 )
 
@@ -33,8 +35,7 @@ func (b *Binding) InspectIf(ctx context.Context, suppose func(*plan.Snapshot)) (
 	p := New(b)
 	defer p.Close()
 	r := p.use(b)
-	resolve := r.resolveOnce(ctx)
-	p.shared.Background.Go(func() { _, _ = resolve() })
+	resolve := r.observer.ResolveEarly(ctx)
 	snapshot, err := r.observer.Look(ctx)
 	recipe, recipeErr := resolve()
 	seen := Inspection{Recipe: recipe.ForPlan(), RecipeErr: recipeErr}
@@ -55,33 +56,28 @@ func (b *Binding) InspectIf(ctx context.Context, suppose func(*plan.Snapshot)) (
 func (b *Binding) Preview(ctx context.Context, wanted int) (*plan.Pool, plan.Plan, error) {
 	p := New(b)
 	defer p.Close()
-	return p.use(b).preview(ctx, wanted, false)
+	return p.use(b).preview(ctx, wanted, b.target.sizer.AllowPurchase)
 }
 
-// preview leaves a scale-in to the work only in a running plugin, which alone knows how long a server has been unneeded.
-func (r *run) preview(ctx context.Context, wanted int, running bool) (*plan.Pool, plan.Plan, error) {
-	recipe, recipeErr := r.observer.ResolveForLaunch(ctx)
+func (r *run) preview(ctx context.Context, wanted int, allow sizing.AllowFunc) (*plan.Pool, plan.Plan, error) {
+	resolve := r.observer.ResolveLazily(ctx)
+	recipe, recipeErr := resolve()
 	snapshot, err := r.observer.Look(ctx)
 	if err != nil {
 		return nil, plan.Plan{}, err
 	}
-	if recipe != nil {
-		snapshot.Recipe = recipe.ForPlan()
+	snapshot.Recipe = cmp.Or(recipe.ForPlan(), snapshot.Recipe)
+	if wanted, err = allow(ctx, r.observer, &snapshot, wanted, resolve); err != nil {
+		return nil, plan.Plan{}, err
 	}
-	if running || wanted > r.observer.Survey(snapshot).Count {
-		if wanted, err = r.allow(ctx, &snapshot, wanted, func() (*observe.Recipe, error) { return recipe, recipeErr }); err != nil {
-			return nil, plan.Plan{}, err
-		}
-	}
-	pool := r.observer.Survey(snapshot)
-	if pool.Count > pool.Floor(wanted) {
+	switch pool := r.observer.Survey(snapshot); {
+	case pool.Resize(wanted).Shrinks():
 		return r.rehearse(ctx, snapshot, func(pool *plan.Pool) plan.Plan { return pool.Scale(wanted) })
-	}
-	chosen := pool.Scale(wanted)
-	if recipeErr != nil && pool.Hold().MayLaunch() && len(chosen.TakeBack) < pool.Floor(wanted)-pool.Count {
+	case recipeErr != nil && pool.MustLaunch(wanted):
 		return nil, plan.Plan{}, recipeErr
+	default:
+		return pool, pool.Scale(wanted), nil
 	}
-	return pool, chosen, nil
 }
 
 // rehearse asks the gate what it would admit.
@@ -92,7 +88,7 @@ func (r *run) rehearse(ctx context.Context, snapshot plan.Snapshot, choose func(
 
 // dryRun logs what Scale would do, and writes nothing.
 func (p *Pool) dryRun(ctx context.Context, r *run, wanted int) error {
-	pool, chosen, err := r.preview(ctx, wanted, true)
+	pool, chosen, err := r.preview(ctx, wanted, r.binding.target.sizer.Allow)
 	if err != nil {
 		return fmt.Errorf("dry run: %w", err)
 	}

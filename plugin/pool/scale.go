@@ -8,7 +8,6 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/lifecycle"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/memory"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/observe"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/wait"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
 )
 
@@ -51,11 +50,8 @@ func (p *Pool) ScaleBecause(b *Binding, wanted int, dryRun bool, why string) err
 	}
 	defer unlock()
 
-	// The names resolve while the pool is listed, if it looks as if they will be needed.
-	failures, recipe := &p.shared.Memory.Failures, r.resolveOnce(ctx)
-	if _, count := p.status.Last(); count < max(wanted, b.Policy.MinSize) && !failures.Scaling(memory.Out).Active() {
-		p.shared.Background.Go(func() { _, _ = recipe() })
-	}
+	_, lastCount := p.status.Last()
+	recipe := r.runner.Prepare(ctx, lastCount, wanted)
 	snapshot, err := r.observer.Look(ctx)
 	if err != nil {
 		return err
@@ -63,45 +59,41 @@ func (p *Pool) ScaleBecause(b *Binding, wanted int, dryRun bool, why string) err
 	if hold := snapshot.Memory.Hold; hold.On() {
 		return NoOp(hold.String())
 	}
-	failures.FellShort(memory.Out, wanted, false)
-	if wanted, err = r.allow(ctx, &snapshot, wanted, recipe); err != nil {
+	p.shared.Memory.Failures.FellShort(memory.Out, wanted, false)
+	if wanted, err = b.target.sizer.Allow(ctx, r.observer, &snapshot, wanted, recipe); err != nil {
 		return err
 	}
-	switch pool := r.observer.Survey(snapshot); {
-	case pool.Count < pool.Floor(wanted):
-		return exported(r.runner.Scaled(memory.Out, r.grow(ctx, snapshot, pool.Floor(wanted), recipe)))
-	case pool.Count > pool.Floor(wanted):
-		return exported(r.runner.Scaled(memory.In, r.shrink(ctx, snapshot, pool.Count, pool.Floor(wanted))))
-	case wanted < pool.Count:
-		return NoOp(fmt.Sprintf("min_size holds the pool at %d", pool.Count))
+	switch resize := r.observer.Survey(snapshot).Resize(wanted); {
+	case resize.Grows():
+		return exported(r.runner.Scaled(memory.Out, r.grow(ctx, snapshot, resize, recipe)))
+	case resize.Shrinks():
+		return exported(r.runner.Scaled(memory.In, r.shrink(ctx, snapshot, resize)))
 	default:
-		return NoOp(fmt.Sprintf("the pool already has %d servers", pool.Count))
+		return NoOp(resize.WhyUnchanged())
 	}
 }
 
 // grow takes our own drains back, and launches what is still missing.
-func (r *run) grow(ctx context.Context, snapshot plan.Snapshot, wanted int, recipe recipeFunc) error {
-	pool := r.observer.Survey(snapshot)
-	from := pool.Count
-	if chosen := pool.Scale(wanted); len(chosen.TakeBack) > 0 {
+func (r *run) grow(ctx context.Context, snapshot plan.Snapshot, resize plan.Resize, recipe observe.LazyRecipe) error {
+	if chosen := r.observer.Survey(snapshot).Scale(resize.To); len(chosen.TakeBack) > 0 {
 		err := r.runner.TakeBack(ctx, chosen.TakeBack)
-		if err == nil && from+len(chosen.TakeBack) == wanted {
+		if err == nil && chosen.OnlyTakesBack() {
 			return nil
 		}
 		if snapshot, err = r.observer.Look(ctx); err != nil {
 			return err
 		}
-		if r.observer.Survey(snapshot).Count >= wanted {
+		if !r.observer.Survey(snapshot).Resize(resize.To).Grows() {
 			return nil
 		}
 		snapshot.Orders = chosen.Unfilled
 	}
-	return r.runner.Launch(ctx, snapshot, recipe, from, wanted)
+	return r.runner.Launch(ctx, snapshot, recipe, resize)
 }
 
 // shrink removes what the gate admits, and plans again whenever a server has to stay or a drain's slot comes free.
-func (r *run) shrink(ctx context.Context, snapshot plan.Snapshot, from, wanted int) error {
-	removals, err := r.runner.NewScaleIn(from, wanted)
+func (r *run) shrink(ctx context.Context, snapshot plan.Snapshot, resize plan.Resize) error {
+	removals, err := r.runner.NewScaleIn(resize)
 	if err != nil {
 		return err
 	}
@@ -119,13 +111,17 @@ func (p *Pool) topUp(r *run) error {
 	ctx, cancel := r.withScaleTimeout()
 	defer cancel()
 	defer p.whileScaling()()
-	minSize := r.binding.Policy.MinSize
 	snapshot, err := r.observer.Look(ctx)
-	if err != nil || !r.observer.Survey(snapshot).NeedsTopUp() {
+	if err != nil {
 		return err
 	}
-	p.shared.Background.Log.Info("topping the pool up", "min_size", minSize)
-	return r.runner.Scaled(memory.Out, r.grow(ctx, snapshot, minSize, r.resolveOnce(ctx)))
+	pool := r.observer.Survey(snapshot)
+	if !pool.NeedsTopUp() {
+		return nil
+	}
+	resize := pool.Resize(0)
+	p.shared.Background.Log.Info("topping the pool up", "min_size", resize.To)
+	return r.runner.Scaled(memory.Out, r.grow(ctx, snapshot, resize, r.observer.ResolveLazily(ctx)))
 }
 
 // whileScaling holds the pool not ready until the function that it returns is called.
@@ -137,11 +133,4 @@ func (p *Pool) whileScaling() (done func()) {
 func (r *run) withScaleTimeout() (context.Context, context.CancelFunc) {
 	timeout := r.binding.Agent.ScaleTimeout
 	return context.WithTimeoutCause(r.ctx, timeout, fmt.Errorf("scale_timeout (%s) has passed", timeout))
-}
-
-// recipeFunc resolves the policy's names at its first call, and gives every caller that result.
-type recipeFunc func() (*observe.Recipe, error)
-
-func (r *run) resolveOnce(ctx context.Context) recipeFunc {
-	return wait.Once(func() (*observe.Recipe, error) { return r.observer.ResolveForLaunch(ctx) })
 }
