@@ -45,6 +45,30 @@ func TestCancelledDrainIsAVetoForAnHourAcrossRestarts(t *testing.T) {
 	}
 }
 
+func TestVetoAfterAGiveBackThatFailedHasItsOwnHour(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		s := r.seed(1)[0]
+		r.cloud.Wire().Intercept(always(conflict, sim.OpMark, sim.OpDelete))
+		call := r.beginScale(0)
+		pass(10 * time.Second)
+		r.nomad.Wire().Intercept(always(unavailable, sim.OpDrain))
+		r.wantError(call.wait(), s.Name)
+		r.cloud.Wire().Intercept(nil)
+		r.nomad.Wire().Intercept(nil)
+
+		// The drain is complete, so this veto leaves no event, and the sparing of the refusal must not stand in for it.
+		pass(30 * time.Minute)
+		r.nomad.CancelDrain(s.node, false)
+		r.forgetRequests()
+		r.interval = 5 * time.Minute
+		r.drive(0, 56*time.Minute)
+		r.wantServers(s)
+		r.wantRequests(0, sim.OpDrain)
+		r.drive(0, 15*time.Minute)
+		r.wantSize(0)
+	})
+}
+
 func TestVetoOutlastsASpellAtTheWrongNomad(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, r *rig) {
 		s := r.seed(1)[0]
