@@ -158,7 +158,7 @@ func TestAllocationsArePaged(t *testing.T) {
 	})
 }
 
-func TestThousandNodesFitInThreeMegabytes(t *testing.T) {
+func TestThousandNodesFitInTwoMegabytes(t *testing.T) {
 	nomad := nomadsim.New(&sim.InProcess{})
 	defer nomad.Close()
 	populate(nomad, 1000, 0)
@@ -168,7 +168,7 @@ func TestThousandNodesFitInThreeMegabytes(t *testing.T) {
 	nomad.Wire().Reset()
 	held := liveHeap() - before
 	t.Logf("1,000 nodes hold %d kB", held/1000)
-	if held > 3_000_000 {
+	if held > 2_000_000 {
 		t.Error("that is too much")
 	}
 	runtime.KeepAlive(c)

@@ -3,35 +3,51 @@ package drain
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 	"unique"
 )
 
+// uniquePrefix is Nomad's mark on a key whose value differs from node to node.
+const uniquePrefix = "unique."
+
 // Properties is a node's attributes or metadata. Most pairs repeat from node to node, so each is stored once.
-type Properties struct{ sorted []unique.Handle[property] }
+type Properties struct {
+	// Both are sorted by key. own holds the pairs with the uniquePrefix, for which a handle would only cost more.
+	shared []unique.Handle[property]
+	own    []property
+}
 
 type property struct{ key, value string }
 
 // NewProperties copies a map.
 func NewProperties(values map[string]string) Properties {
-	sorted := make([]unique.Handle[property], 0, len(values))
-	for key, value := range values {
-		sorted = append(sorted, unique.Make(property{key, value}))
+	p := Properties{shared: make([]unique.Handle[property], 0, len(values))}
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		if strings.HasPrefix(key, uniquePrefix) {
+			p.own = append(p.own, property{key, values[key]})
+		} else {
+			p.shared = append(p.shared, unique.Make(property{key, values[key]}))
+		}
 	}
-	slices.SortFunc(sorted, func(a, b unique.Handle[property]) int { return cmp.Compare(a.Value().key, b.Value().key) })
-	return Properties{sorted}
+	return p
 }
 
 // Lookup returns a key's value, and whether it is set.
 func (p Properties) Lookup(key string) (string, bool) {
-	i, found := slices.BinarySearchFunc(p.sorted, key, func(h unique.Handle[property], key string) int {
-		return cmp.Compare(h.Value().key, key)
-	})
+	if strings.HasPrefix(key, uniquePrefix) {
+		return search(p.own, key, func(pair property) property { return pair })
+	}
+	return search(p.shared, key, unique.Handle[property].Value)
+}
+
+func search[T any](sorted []T, key string, pairOf func(T) property) (string, bool) {
+	i, found := slices.BinarySearchFunc(sorted, key, func(item T, key string) int { return cmp.Compare(pairOf(item).key, key) })
 	if !found {
 		return "", false
 	}
-	return p.sorted[i].Value().value, true
+	return pairOf(sorted[i]).value, true
 }
 
 // Get returns a key's value, or "".
@@ -42,14 +58,20 @@ func (p Properties) Get(key string) string {
 
 // Without returns those whose keys do not begin so.
 func (p Properties) Without(prefix string) Properties {
-	return Properties{slices.DeleteFunc(slices.Clone(p.sorted), func(h unique.Handle[property]) bool { return strings.HasPrefix(h.Value().key, prefix) })}
+	return Properties{
+		shared: slices.DeleteFunc(slices.Clone(p.shared), func(h unique.Handle[property]) bool { return strings.HasPrefix(h.Value().key, prefix) }),
+		own:    slices.DeleteFunc(slices.Clone(p.own), func(pair property) bool { return strings.HasPrefix(pair.key, prefix) }),
+	}
 }
 
 // Map returns a copy of them all.
 func (p Properties) Map() map[string]string {
-	values := make(map[string]string, len(p.sorted))
-	for _, h := range p.sorted {
+	values := make(map[string]string, len(p.shared)+len(p.own))
+	for _, h := range p.shared {
 		values[h.Value().key] = h.Value().value
+	}
+	for _, pair := range p.own {
+		values[pair.key] = pair.value
 	}
 	return values
 }

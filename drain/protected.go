@@ -4,7 +4,7 @@ import "github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
 
 // Protected is true if this metadata has MetaProtected, in any case, with any value but a clear no.
 func (p Properties) Protected() bool {
-	for _, handle := range p.sorted {
+	for _, handle := range p.shared {
 		if pair := handle.Value(); protects(pair.key, pair.value) {
 			return true
 		}
