@@ -30,45 +30,56 @@ func (c *Client) Allocations(ctx context.Context) (map[string][]Allocation, erro
 }
 
 func (c *Client) listAllocations(ctx context.Context, pageSize int) (map[string][]Allocation, error) {
-	type placed struct {
-		nodeID      string
-		createIndex uint64
-		Allocation
-	}
 	r := request{what: "list Nomad's allocations", needs: readJobs, timeout: listTimeout}
 	query := api.QueryOptions{
 		Namespace: api.AllNamespacesNamespace, Filter: notStopped, PerPage: int32(pageSize),
 		Params: map[string]string{"resources": "true", "task_states": "false"},
 	}
 	byNode, tokens := map[string][]Allocation{}, map[string]bool{}
-	var page []placed
 	var reached uint64
 	for {
-		var next string
+		var page allocationPage
 		err := c.stream(ctx, r, "/v1/allocations", query, func(body *json.Decoder, header http.Header) error {
-			page, next = page[:0], header.Get("X-Nomad-NextToken")
-			return jsonstream.Array(body, func(reply *allocationReply) error {
-				if !reply.stopped() {
-					page = append(page, placed{reply.NodeID, reply.CreateIndex, reply.allocation()})
-				}
-				return nil
-			})
+			page = allocationPage{byNode: map[string][]Allocation{}, last: reached, next: header.Get("X-Nomad-NextToken")}
+			return jsonstream.Array(body, page.add)
 		})
 		if err != nil {
 			return nil, err
 		}
 		// Older Nomads compare page tokens as text, so a page that should start at index 1000 starts at 999 or before.
-		if tokens[next] || len(page) > 0 && page[0].createIndex < reached {
+		if tokens[page.next] || len(page.byNode) > 0 && page.first < reached {
 			return nil, errPagesOverlap
 		}
-		for _, p := range page {
-			byNode[p.nodeID], reached = append(byNode[p.nodeID], p.Allocation), p.createIndex
+		for nodeID, allocations := range page.byNode {
+			if earlier := byNode[nodeID]; earlier != nil {
+				allocations = append(earlier, allocations...)
+			}
+			byNode[nodeID] = allocations
 		}
-		if next == "" {
+		if page.next == "" {
 			return byNode, nil
 		}
-		query.NextToken, tokens[next] = next, true
+		query.NextToken, tokens[page.next], reached = page.next, true, page.last
 	}
+}
+
+// allocationPage is kept apart until it is whole, since a read that breaks off begins the page again.
+type allocationPage struct {
+	byNode map[string][]Allocation
+	// These are the create indexes of its first and its last allocation.
+	first, last uint64
+	next        string
+}
+
+func (p *allocationPage) add(reply *allocationReply) error {
+	if reply.stopped() {
+		return nil
+	}
+	if len(p.byNode) == 0 {
+		p.first = reply.CreateIndex
+	}
+	p.byNode[reply.NodeID], p.last = append(p.byNode[reply.NodeID], reply.allocation()), reply.CreateIndex
+	return nil
 }
 
 // OwnNode implements Cluster.
