@@ -107,12 +107,14 @@ func buffer(response *http.Response) error {
 	if response.Body == nil {
 		response.Body = http.NoBody
 	}
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxReplyBytes+1))
+	// A page of servers is megabytes long, and a buffer that had to grow would hold it twice.
+	body := bytes.NewBuffer(make([]byte, 0, min(max(response.ContentLength, 0), maxReplyBytes)+bytes.MinRead))
+	_, err := body.ReadFrom(io.LimitReader(response.Body, maxReplyBytes+1))
 	_ = response.Body.Close()
-	if len(body) > maxReplyBytes {
+	if body.Len() > maxReplyBytes {
 		return errTooLarge
 	}
-	response.Body = bufferedBody{bytes.NewBuffer(body)}
+	response.Body = bufferedBody{body}
 	return err
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -288,5 +289,26 @@ func TestABodyThatIsCutOff(t *testing.T) {
 				t.Errorf("got the reply %q", reply)
 			}
 		})
+	}
+}
+
+func TestAReplyOfKnownLengthIsHeldOnce(t *testing.T) {
+	page := strings.Repeat("x", 8<<20)
+	layer := transport.New(transport.Options{Base: roundTripper(func(*http.Request) (*http.Response, error) {
+		return &http.Response{StatusCode: http.StatusOK, ContentLength: int64(len(page)), Body: io.NopCloser(strings.NewReader(page))}, nil
+	})})
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://cloud.invalid", nil)
+	wantKind(t, err, nil)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	response, err := layer.Client(nil).Do(request)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	body, err := transport.ReadAll(response.Body)
+	runtime.ReadMemStats(&after)
+	if allocated := after.TotalAlloc - before.TotalAlloc; err != nil || string(body) != page || allocated > 12<<20 {
+		t.Errorf("read %d bytes of %d with %d allocated, and the error %v", len(body), len(page), allocated, err)
 	}
 }

@@ -38,8 +38,13 @@ func (s *Sim) wired(op sim.Op, handle func(*http.Request) reply) http.Handler {
 		if answer.token != "" {
 			w.Header().Set("X-Subject-Token", answer.token)
 		}
-		w.WriteHeader(answer.status)
 		body, _ := answer.body.(chunks)
+		length := 0
+		for _, chunk := range body {
+			length += len(chunk)
+		}
+		w.Header().Set("Content-Length", strconv.Itoa(length))
+		w.WriteHeader(answer.status)
 		for _, chunk := range body {
 			_, _ = w.Write(chunk)
 		}
