@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/redact"
@@ -17,8 +18,11 @@ const (
 
 var (
 	// encodedRun is base64, also as JSON or a URL would escape it.
-	encodedRun = regexp.MustCompile(`(?:[A-Za-z0-9+/]|\\/|\\u002[bBfF]|%2[bBfF]){40,}=*`)
-	signature  = regexp.MustCompile(`(?i)\bsignature(=|%3D)[^\s"',]+`)
+	// A counted repeat takes much memory, so it is compiled at its first use.
+	encodedRun = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?:[A-Za-z0-9+/]|\\/|\\u002[bBfF]|%2[bBfF]){40,}=*`)
+	})
+	signature = regexp.MustCompile(`(?i)\bsignature(=|%3D)[^\s"',]+`)
 	// token is a word of user data that may be a secret without the rest of its line.
 	token = regexp.MustCompile(`[A-Za-z0-9+/_-]{16,}`)
 )
@@ -42,7 +46,7 @@ func (s *secrets) note(userData []byte) {
 	}
 	for _, part := range (cloud.Launch{UserData: userData}).Secrets() {
 		// The whole, in base64, is large and differs for each instance. scrub knows it by its form.
-		if encodedRun.FindString(part) != part {
+		if encodedRun().FindString(part) != part {
 			s.userData.Note(append(token.FindAllString(part, -1), part)...)
 		}
 	}
@@ -53,7 +57,7 @@ func (s *secrets) scrub(text string) string {
 	text = cloud.Hide(text[:min(len(text), maxSearched)], s.secret, s.key)
 	// User data comes first, since a pattern would cut up a line that it could then not find.
 	text = s.userData.Clean(text)
-	for _, pattern := range []*regexp.Regexp{signature, encodedRun} {
+	for _, pattern := range []*regexp.Regexp{signature, encodedRun()} {
 		text = pattern.ReplaceAllString(text, "(hidden)")
 	}
 	text = strings.Join(strings.Fields(text), " ")

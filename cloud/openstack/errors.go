@@ -81,7 +81,7 @@ func (r request) explain(err error) error {
 	case answered:
 		return r.refusal(reply.Actual, reply.Body)
 	case hasKind(err), errors.Is(err, context.Canceled) && r.method != http.MethodPost:
-		return redactedError{fmt.Sprintf("cannot %s: %s", r.doing, encodedData.ReplaceAllString(cloud.Hide(err.Error(), r.secrets...), "(hidden)")), err}
+		return redactedError{fmt.Sprintf("cannot %s: %s", r.doing, encodedData().ReplaceAllString(cloud.Hide(err.Error(), r.secrets...), "(hidden)")), err}
 	}
 	return cloud.Errorf(r.doubt(), "cannot %s: %w", r.doing, err)
 }

@@ -32,6 +32,8 @@ func TestCheck(t *testing.T) {
 		"past every limit": {pool: cloud.Pool{Name: long(53), NamePrefix: long(243)},
 			policy: keys{"tags": long(61) + "," + numbered("t%d", 49), "metadata": "a=" + long(256)},
 			errors: []string{"pool_name", "name_prefix", "tags", "tags", "metadata"}},
+		"the longest key":    {policy: keys{"metadata": long(255) + "=a"}},
+		"a longer key":       {policy: keys{"metadata": long(256) + "=a"}, errors: []string{"metadata"}},
 		"separators":         {pool: cloud.Pool{Name: "a,b"}, policy: keys{"tags": "a/b", "metadata": "a/b=c"}, errors: []string{"pool_name", "tags", "metadata"}},
 		"our prefix":         {policy: keys{"tags": "na_pool:other", "metadata": "NA_launch=x"}, errors: []string{"tags", "metadata"}},
 		"the pool's own tag": {pool: cloud.Pool{Name: "a"}, policy: keys{"tags": "na_pool:a"}},

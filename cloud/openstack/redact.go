@@ -23,13 +23,16 @@ var (
 	// Nova's schema errors go on with "Value:" and the rejected input, which can be the user data or the whole server.
 	echoedInput = regexp.MustCompile(`(?s)\s*(Value:|\{|\[parameters:|\[SQL:).*`)
 	// A fault can outlive the token that it repeats, so Keystone's two formats are known by their look.
-	encodedData = regexp.MustCompile(`gAAAAA[\w=%-]+|eyJ[\w-]{8,}[\w.-]*|[A-Za-z0-9+/=]{48,}`)
+	// A counted repeat takes much memory, so it is compiled at its first use.
+	encodedData = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`gAAAAA[\w=%-]+|eyJ[\w-]{8,}[\w.-]*|[A-Za-z0-9+/=]{48,}`)
+	})
 )
 
 // redact makes a cloud's message fit for a log: one short line that repeats nothing of what we sent.
 func redact(message string, secrets ...string) string {
 	message = echoedInput.ReplaceAllString(hideCutSecret(cloud.Hide(message, secrets...), secrets), "")
-	message = strings.Join(strings.Fields(encodedData.ReplaceAllString(message, "(hidden)")), " ")
+	message = strings.Join(strings.Fields(encodedData().ReplaceAllString(message, "(hidden)")), " ")
 	if runes := []rune(message); len(runes) > maxMessageRunes {
 		return string(runes[:maxMessageRunes]) + "…"
 	}

@@ -195,14 +195,14 @@ func (s *shape) checkTags(problems *setting.Problems, pool cloud.Pool) {
 	}
 }
 
-var metadataKey = regexp.MustCompile(`^[a-zA-Z0-9_:. -]{1,255}$`)
+var metadataKey = regexp.MustCompile(`^[a-zA-Z0-9_:. -]+$`)
 
 func (s *shape) checkMetadata(problems *setting.Problems) {
 	for _, key := range slices.Sorted(maps.Keys(s.metadata)) {
 		switch {
 		case cloud.IsMark(key):
 			problems.Errorf("metadata", key, "the plugin stores a mark under that key; rename it")
-		case !metadataKey.MatchString(key):
+		case !metadataKey.MatchString(key) || len(key) > maxTextLength:
 			problems.Errorf("metadata", key, `Nova takes keys of up to %d letters, digits, spaces and "-_:."; rename it`, maxTextLength)
 		case utf8.RuneCountInString(s.metadata[key]) > maxTextLength:
 			problems.Errorf("metadata", key, "Nova takes values of up to %d characters; shorten this key's", maxTextLength)

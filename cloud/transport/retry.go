@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
@@ -104,14 +105,17 @@ func (r *retrier) attemptInSlot(taken *slot, request *http.Request, body []byte,
 }
 
 // faultMessage finds the JSON string that Nova, Neutron, Octavia and Exoscale explain a fault with.
-var faultMessage = regexp.MustCompile(`"(?:message|faultstring)"\s*:\s*("(?:[^"\\]|\\.){1,500}")`)
+// A counted repeat takes much memory, so it is compiled at its first use.
+var faultMessage = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`"(?:message|faultstring)"\s*:\s*("(?:[^"\\]|\\.){1,500}")`)
+})
 
 // wordsOf returns a fault's own message, if there is a filter to take secrets out of it. A long one is left out whole,
 // since a secret that is cut short would not be recognised.
 func (r *retrier) wordsOf(response *http.Response) string {
 	body, _ := ReadAll(response.Body)
 	var message string
-	match := faultMessage.FindSubmatch(body)
+	match := faultMessage().FindSubmatch(body)
 	if r.layer.options.Secrets == nil || match == nil || json.Unmarshal(match[1], &message) != nil {
 		return ""
 	}
