@@ -107,15 +107,24 @@ func buffer(response *http.Response) error {
 	if response.Body == nil {
 		response.Body = http.NoBody
 	}
-	// A page of servers is megabytes long, and a buffer that had to grow would hold it twice.
-	body := bytes.NewBuffer(make([]byte, 0, min(max(response.ContentLength, 0), maxReplyBytes)+bytes.MinRead))
-	_, err := body.ReadFrom(io.LimitReader(response.Body, maxReplyBytes+1))
+	body, err := readBody(io.LimitReader(response.Body, maxReplyBytes+1), min(response.ContentLength, maxReplyBytes))
 	_ = response.Body.Close()
-	if body.Len() > maxReplyBytes {
+	if len(body) > maxReplyBytes {
 		return errTooLarge
 	}
-	response.Body = bufferedBody{body}
+	response.Body = bufferedBody{bytes.NewBuffer(body)}
 	return err
+}
+
+// readBody uses the length if it is known, since a page of servers is megabytes long, and io.ReadAll holds it twice.
+// A bytes.Buffer that has to grow is worse still.
+func readBody(body io.Reader, length int64) ([]byte, error) {
+	if length <= 0 {
+		return io.ReadAll(body)
+	}
+	whole := bytes.NewBuffer(make([]byte, 0, length+bytes.MinRead))
+	_, err := whole.ReadFrom(body)
+	return whole.Bytes(), err
 }
 
 type bufferedBody struct{ *bytes.Buffer }

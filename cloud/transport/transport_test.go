@@ -292,23 +292,29 @@ func TestABodyThatIsCutOff(t *testing.T) {
 	}
 }
 
-func TestAReplyOfKnownLengthIsHeldOnce(t *testing.T) {
-	page := strings.Repeat("x", 8<<20)
-	layer := transport.New(transport.Options{Base: roundTripper(func(*http.Request) (*http.Response, error) {
-		return &http.Response{StatusCode: http.StatusOK, ContentLength: int64(len(page)), Body: io.NopCloser(strings.NewReader(page))}, nil
-	})})
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://cloud.invalid", nil)
-	wantKind(t, err, nil)
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	response, err := layer.Client(nil).Do(request)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer response.Body.Close()
-	body, err := transport.ReadAll(response.Body)
-	runtime.ReadMemStats(&after)
-	if allocated := after.TotalAlloc - before.TotalAlloc; err != nil || string(body) != page || allocated > 12<<20 {
-		t.Errorf("read %d bytes of %d with %d allocated, and the error %v", len(body), len(page), allocated, err)
+func TestALongReplyTakesLittleMoreMemoryThanItsLength(t *testing.T) {
+	const size = 9 << 19 // just past a power of two
+	page := strings.Repeat("x", size)
+	for _, length := range []int64{size, -1} {
+		layer := transport.New(transport.Options{Base: roundTripper(func(*http.Request) (*http.Response, error) {
+			return &http.Response{StatusCode: http.StatusOK, ContentLength: length, Body: io.NopCloser(strings.NewReader(page))}, nil
+		})})
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://cloud.invalid", nil)
+		wantKind(t, err, nil)
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		response, err := layer.Client(nil).Do(request)
+		if err != nil {
+			t.Fatal(err)
+		}
+		body, err := transport.ReadAll(response.Body)
+		runtime.ReadMemStats(&after)
+		wantKind(t, errors.Join(err, response.Body.Close()), nil)
+		if string(body) != page || cap(body) > size*11/10 {
+			t.Errorf("with a length of %d, read %d bytes of %d into %d", length, len(body), size, cap(body))
+		}
+		if allocated := after.TotalAlloc - before.TotalAlloc; length == size && allocated > size*3/2 {
+			t.Errorf("allocated %d bytes for a reply that gave its length as %d", allocated, size)
+		}
 	}
 }
