@@ -208,8 +208,13 @@ func TestAutoRepairReplacesABrokenServerAfterItsTimeout(t *testing.T) {
 		pool := r.seed(2)
 		r.tick(time.Second)
 		breakIt(r, pool[0])
+		r.forgetRequests()
 		r.tick(110 * time.Second)
-		r.wantRequests(0, sim.OpCreate, sim.OpDrain, sim.OpDelete)
+		// The one write is the mark that its node is down.
+		marks := r.requests(sim.OpMark)
+		if writes := append(r.cloud.Wire().Writes(), r.nomad.Wire().Writes()...); len(writes) != marks || marks > 1 {
+			t.Errorf("want no write but one mark, got %v", writes)
+		}
 		r.restart()
 		r.wantRolled(pool[0])
 		r.wantServing(pool[1])

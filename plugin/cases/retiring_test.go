@@ -11,7 +11,6 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/cloudtest"
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/openstack/novasim"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
@@ -234,8 +233,8 @@ func TestRefusedDeleteGivesTheNodeBackAndAnotherIsChosen(t *testing.T) {
 					stubborn, staying := both[0], both[:1]
 					refuse(r, stubborn)
 					r.drive(1, 2*time.Minute)
-					// A lock also forbids the start that would put a stopped server back in service, so no other may go.
-					if m, _ := r.machine(stubborn.ID); m.State == cloud.Stopped {
+					// Nova's lock also forbids the start that would put a stopped server back in service, so no other may go.
+					if _, isNova := r.cloud.(*novasim.Sim); isNova && name == "protection" && stopFirst == "true" {
 						staying = both
 					}
 					r.cloud.Protect(stubborn.ID, false)
@@ -250,6 +249,9 @@ func TestRefusedDeleteGivesTheNodeBackAndAnotherIsChosen(t *testing.T) {
 					if balanced, ok := r.cloud.(*novasim.Sim); ok && len(balanced.Members()) != len(staying) {
 						t.Errorf("the load balancer has %v, want the servers that stay", balanced.Members())
 					}
+					r.drive(1, 5*time.Minute)
+					r.wantSize(1)
+					r.wantWorking(1)
 				})
 			})
 		}

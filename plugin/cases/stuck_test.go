@@ -64,6 +64,8 @@ func TestHaltedRollTriesAgainWithOneServerAndASuccessEndsTheHalt(t *testing.T) {
 		if tries := r.requests(sim.OpCreate); tries < 1 || tries > 2 {
 			t.Errorf("%d creates in six hours, want one or two", tries)
 		}
+		r.wantRequests(0, sim.OpDrain)
+		r.wantServing(old...)
 		r.guestsAre(nil)
 		r.tickUntil(5*time.Hour, "the roll is over", func() bool { return !r.exists(old[0]) && !r.exists(old[3]) })
 	})

@@ -37,6 +37,11 @@ func TestServersThatNomadIsCutOffFromAreNotRemoved(t *testing.T) {
 				if r.working() != 2 {
 					t.Errorf("want as many at work as are wanted: %s", r.state())
 				}
+				// Each silent server has had one successor, and only those that were too many have gone.
+				r.wantSize(4 + 2)
+				r.wantRequests(5+4, sim.OpCreate)
+				r.wantRequests(3, sim.OpDrain)
+				r.wantRequests(3, sim.OpDelete)
 				for _, s := range servers[:4] {
 					r.nomad.SetStatus(s.node, drain.Ready)
 				}
