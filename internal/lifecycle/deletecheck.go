@@ -106,13 +106,11 @@ func (r *Runner) deleteCheck(ctx context.Context, m *removal) (*cloud.Instance, 
 		}
 		r.tag(ctx, m, node, "drained")
 	}
-	// The node is read last, to leave a veto the least time to be missed. It must still be alive. Otherwise: it is cut off,
-	// Nomad gives its running tasks up as lost, we find no work left, and the check for a partition is never made.
-	node, err = r.observer.Node(ctx, node.ID)
-	if err := cmp.Or(err, checkClaim(node, m.claim)); err != nil || node != nil && node.Alive() && node.LastDrain.Status == drain.DrainComplete {
-		return server, err
+	// The node is read last, to leave a veto the least time to be missed.
+	if node, err = r.observer.Node(ctx, node.ID); err != nil {
+		return nil, err
 	}
-	return nil, errNotYet
+	return server, checkLastRead(node, m.claim)
 }
 
 // readWork returns errNotYet until the node's work has really ended. It returns the leftovers that were not waited for.

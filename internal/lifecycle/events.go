@@ -6,8 +6,8 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/report"
 )
 
-// Scaled reports how a scale-out or scale-in has ended, and returns err.
-func (r *Runner) Scaled(d memory.Direction, err error) error {
+// Report says how a scale-out or scale-in has ended, and returns err.
+func (r *Runner) Report(d memory.Direction, err error) error {
 	what := map[memory.Direction]report.Activity{memory.Out: report.ScaleOut, memory.In: report.ScaleIn}[d]
 	outcome := r.memory.Failures.Scaling(d)
 	switch {

@@ -106,32 +106,17 @@ func (r *Runner) makeEligible(ctx context.Context, g *giveBack) error {
 	if err != nil {
 		return err
 	}
-	if !g.ownsDrain && plan.Claimed(node, r.pool, g.ref.ID) {
-		return errStillRetiring
-	}
-	g.wanted = g.server.Marks
-	g.wanted.Retiring, g.wanted.Restart, g.wanted.WasIneligible = plan.MarkAfterUndo(g.server, node), false, false
-	vetoed := plan.Vetoed(g.server, node, r.pool)
-	g.spare = g.spare || vetoed && g.server.Marks.Retiring != ""
-	if g.spare {
+	undo := planUndoing(g, node, r.pool)
+	g.wanted, g.spare = undo.marks, undo.spare
+	if undo.spare {
 		g.wanted.SparedUntil = r.memory.Spare(g.ref.ID)
 	}
-	if vetoed && g.spare {
-		g.wanted.Request = "" // or the drain would only begin again in an hour
+	if undo.leaveDrain {
+		return errStillRetiring
 	}
-	lost := plan.LostClaim(g.server, node, r.pool)
-	switch {
-	case g.shutDown() && plan.SelfDrained(node):
-		lost = &g.claim
-	case !g.server.Marks.Restart:
-		lost = nil // we never stop this server, so its client's drain is none of our doing
-	case lost != nil && node.Draining() && !g.started:
-		return errStillRetiring // someone else is shutting it down, and its drain must run to its end
-	}
-	if lost != nil && !lost.WasIneligible {
-		// Only a drain with our claim can be undone. This one stops nothing, and is no removal if a crash follows.
-		lost.Undone = true
-		if err := r.nomad.Drain(ctx, node.ID, *lost, drain.Spec{IgnoreSystemJobs: true}); err != nil {
+	if undo.retake != nil {
+		// This drain stops nothing, and is no removal if a crash follows.
+		if err := r.nomad.Drain(ctx, node.ID, *undo.retake, drain.Spec{IgnoreSystemJobs: true}); err != nil {
 			return err
 		}
 		if node, err = r.observer.Node(ctx, g.nodeID); err != nil {

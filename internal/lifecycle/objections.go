@@ -71,6 +71,18 @@ func checkClaim(node *drain.Node, claim drain.Claim) error {
 	return &keptError{why: "someone cancelled or took over its drain", spare: true}
 }
 
+// checkLastRead gives the final word on a node that was alive and drained. It must still be alive. Otherwise: it is cut
+// off, Nomad gives its running tasks up as lost, we find no work left, and the check for a partition is never made.
+func checkLastRead(node *drain.Node, claim drain.Claim) error {
+	if err := checkClaim(node, claim); err != nil {
+		return err
+	}
+	if node == nil || !node.Alive() || node.LastDrain.Status != drain.DrainComplete {
+		return errNotYet
+	}
+	return nil
+}
+
 func checkServer(server *cloud.Instance, pool string) error {
 	if server.Pool != pool {
 		return keep("it no longer carries the pool's mark")

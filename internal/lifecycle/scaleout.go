@@ -15,9 +15,6 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
 )
 
-// maxLostCreates is how often one server's create may vanish without trace before the scale-out gives up.
-const maxLostCreates = 3
-
 // TakeBack cancels our own drains, and returns once their nodes are eligible again.
 func (r *Runner) TakeBack(ctx context.Context, members []*plan.Member) error {
 	return guard.Each(members, len(members), func(_ int, m *plan.Member) error {
@@ -49,7 +46,7 @@ type scaleOut struct {
 
 // Prepare has the names resolve while the pool is listed, if its last count suggests that a launch will need them.
 func (r *Runner) Prepare(ctx context.Context, lastCount, wanted int) observe.LazyRecipe {
-	if plan.ResizeOf(lastCount, wanted, r.policy.MinSize).Grows() && r.backingOff(memory.Out) == nil {
+	if lastCount < max(wanted, r.policy.MinSize) && r.backingOff(memory.Out) == nil {
 		return r.observer.ResolveEarly(ctx)
 	}
 	return r.observer.ResolveLazily(ctx)
@@ -134,14 +131,11 @@ func (s *scaleOut) fill(ctx context.Context, offer cloud.Offer, order plan.Order
 		func() {
 			first, turnIsOver := s.probes[plan.KeyOf(offer)].awaitTurn()
 			defer turnIsOver()
-			id, err := s.attempt(ctx, offer)
-			if errors.Is(err, errVanished) {
+			a := attempt{probe: first, lostBefore: lost}
+			if a.id, a.err = s.try(ctx, offer); a.vanished() {
 				lost++
 			}
-			if first && lost > 0 {
-				lost = maxLostCreates
-			}
-			s.locked(func() { offer, again = s.settle(offer, order, id, err, lost) })
+			s.locked(func() { offer, again = s.settle(offer, order, a) })
 		}()
 	}
 }
@@ -165,20 +159,17 @@ func (p probe) awaitTurn() (first bool, done func()) {
 }
 
 // settle records how an attempt ended, and returns the offer for another.
-func (s *scaleOut) settle(offer cloud.Offer, order plan.Order, id string, err error, lost int) (_ cloud.Offer, again bool) {
-	_, offerToBlame := errors.AsType[offerFailure](err)
-	vanished := errors.Is(err, errVanished)
-	if vanished && lost > 1 {
+func (s *scaleOut) settle(offer cloud.Offer, order plan.Order, a attempt) (_ cloud.Offer, again bool) {
+	if a.blamesZone() {
 		s.placer.Avoid(offer.Zone)
-		s.runner.memory.Failures.ZoneFailed(offer.Zone, err)
+		s.runner.memory.Failures.ZoneFailed(offer.Zone, a.err)
 	}
-	worthAnother := id == "" && (offerToBlame || vanished && lost < maxLostCreates)
-	if err != nil && !worthAnother {
-		s.causes.add(err.Error())
-		s.halted = s.halted || id == ""
+	if a.fallsShort() {
+		s.causes.add(a.err.Error())
 	}
-	if id != "" {
-		s.launched = append(s.launched, id)
+	s.halted = s.halted || a.halts()
+	if a.id != "" {
+		s.launched = append(s.launched, a.id)
 		return offer, false
 	}
 	s.placer.GiveBack(offer)
@@ -192,8 +183,8 @@ func (s *scaleOut) settle(offer cloud.Offer, order plan.Order, id string, err er
 	return next, noRoom == nil
 }
 
-// attempt returns the ID of a server that stays, even with an error. It returns neither if it sent nothing.
-func (s *scaleOut) attempt(ctx context.Context, offer cloud.Offer) (string, error) {
+// try returns the id and the err of an attempt.
+func (s *scaleOut) try(ctx context.Context, offer cloud.Offer) (string, error) {
 	select {
 	case s.creating <- struct{}{}:
 	case <-ctx.Done():

@@ -97,18 +97,19 @@ func (r *Runner) clearOrphan(ctx context.Context, node *drain.Node) error {
 		return nil
 	}
 	server, err := r.observer.Server(ctx, cloud.Ref{ID: serverID})
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case server != nil && server.Pool != r.pool && server.State != cloud.Deleting:
-		return runSteps(ctx, r, giveBackSteps, &giveBack{ref: server.Ref, nodeID: node.ID, why: "it no longer carries the pool's mark", effects: effects{ownsDrain: true}})
-	case server == nil && !node.Alive():
-		return r.purge(ctx, node.ID, node.Name)
-	case server == nil && r.policy.Filter.Matches(node) && !node.Draining() && time.Since(node.LastDrain.Updated) > plan.LingerTime:
-		// It is not made eligible, since a pool of the same name in another cloud may be retiring it.
-		return fmt.Errorf("it was drained for server %s, which is gone, and it lives on; make it eligible if it should work", serverID)
 	}
-	return nil
+	switch fateOf(node, server, r.policy, time.Now()) {
+	case giveOrphanBack:
+		return runSteps(ctx, r, giveBackSteps, &giveBack{ref: server.Ref, nodeID: node.ID, why: "it no longer carries the pool's mark", effects: effects{ownsDrain: true}})
+	case purgeOrphan:
+		return r.purge(ctx, node.ID, node.Name)
+	case warnOfOrphan:
+		return fmt.Errorf("it was drained for server %s, which is gone, and it lives on; make it eligible if it should work", serverID)
+	default:
+		return nil
+	}
 }
 
 func (r *Runner) purge(ctx context.Context, nodeID, name string) error {

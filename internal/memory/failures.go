@@ -111,6 +111,9 @@ func (f *Failures) FellShort(d Direction, wanted int, short bool) {
 	})
 }
 
+// ForgetShortfall is for a Scale that begins, whose count takes the place of the one that was missed.
+func (f *Failures) ForgetShortfall() { f.locked(func() { f.shortUntil = [2]time.Time{} }) }
+
 // Deleted records how the cloud took a delete.
 func (f *Failures) Deleted(refusal error) {
 	f.locked(func() { f.deleteFails = refusal != nil })

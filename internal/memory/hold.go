@@ -26,11 +26,11 @@ func (p *Store) LearnHold(hold plan.Hold, began time.Time) (changed bool) {
 }
 
 // MissHold takes in a read that failed. What an earlier one said still stands. If there was none, the hold is
-// unknown where the failure leaves a doubt. It returns the hold that is now in force.
-func (p *Store) MissHold(doubt bool) plan.Hold {
+// unknown, as long as the pool may have a record. It returns the hold that is now in force.
+func (p *Store) MissHold(mayHaveRecord bool) plan.Hold {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.holdRead.IsZero() && doubt {
+	if p.holdRead.IsZero() && mayHaveRecord {
 		p.hold = plan.Hold{Kind: plan.HoldUnknown}
 	} else if p.holdRead.IsZero() {
 		p.hold = plan.Hold{}

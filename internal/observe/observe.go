@@ -233,7 +233,12 @@ func (o *Observer) findUnlisted(ctx context.Context, pool *plan.Pool) (found []c
 
 // Server reads one server afresh. It returns nil for one that is gone.
 func (o *Observer) Server(ctx context.Context, ref cloud.Ref) (*cloud.Instance, error) {
-	instance, err := o.Cloud.Get(ctx, ref)
+	return ReadServer(ctx, o.Cloud, ref)
+}
+
+// ReadServer is Server for one who has no Observer.
+func ReadServer(ctx context.Context, provider cloud.Provider, ref cloud.Ref) (*cloud.Instance, error) {
+	instance, err := provider.Get(ctx, ref)
 	if errors.Is(err, cloud.ErrNotFound) {
 		return nil, nil
 	} else if err != nil {

@@ -56,8 +56,8 @@ func (h Hold) String() string {
 
 // heldAt is the plan for a count while the pool is held.
 func (p *Pool) heldAt(wanted int) (plan Plan) {
-	change := p.Floor(wanted) - p.Count
-	if plan.Short = max(change, -change); plan.Short > 0 {
+	resize := p.Resize(wanted)
+	if plan.Short = max(resize.To-resize.From, resize.From-resize.To); plan.Short > 0 {
 		plan.WhyShort = p.Hold().String()
 	}
 	return plan

@@ -9,13 +9,10 @@ type Resize struct {
 	wanted   int
 }
 
-// ResizeOf is Pool.Resize for one who knows only a count.
-func ResizeOf(count, wanted, minSize int) Resize {
-	return Resize{From: count, To: max(wanted, minSize), wanted: wanted}
-}
-
 // Resize says which way a Scale to the wanted count goes.
-func (p *Pool) Resize(wanted int) Resize { return ResizeOf(p.Count, wanted, p.policy.MinSize) }
+func (p *Pool) Resize(wanted int) Resize {
+	return Resize{From: p.Count, To: p.Floor(wanted), wanted: wanted}
+}
 
 // Grows reports whether servers are missing.
 func (r Resize) Grows() bool { return r.To > r.From }

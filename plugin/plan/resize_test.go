@@ -10,24 +10,28 @@ import (
 
 func TestResize(t *testing.T) {
 	for name, row := range map[string]struct {
-		count, wanted, minSize int
-		to                     int
-		way                    string
+		servers         string
+		wanted, minSize int
+		to              int
+		way             string
 	}{
-		"up":                          {2, 3, 0, 3, "grows"},
-		"down":                        {2, 1, 0, 1, "shrinks"},
-		"down, as far as min_size":    {4, 0, 2, 2, "shrinks"},
-		"down, from under min_size":   {1, 0, 2, 2, "grows"},
-		"down, from min_size":         {2, 1, 2, 2, "min_size holds the pool at 2"},
-		"the same count":              {2, 2, 0, 2, "the pool already has 2 servers"},
-		"the same count, at min_size": {2, 2, 2, 2, "the pool already has 2 servers"},
+		"up":                          {"a b", 3, 0, 3, "grows"},
+		"down":                        {"a b", 1, 0, 1, "shrinks"},
+		"down, as far as min_size":    {"a b c d", 0, 2, 2, "shrinks"},
+		"down, from under min_size":   {"a", 0, 2, 2, "grows"},
+		"down, from min_size":         {"a b", 1, 2, 2, "min_size holds the pool at 2"},
+		"the same count":              {"a b", 2, 0, 2, "the pool already has 2 servers"},
+		"the same count, at min_size": {"a b", 2, 2, 2, "the pool already has 2 servers"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			resize := plan.ResizeOf(row.count, row.wanted, row.minSize)
+			w := newWorld()
+			w.add(row.servers)
+			w.policy.MinSize = row.minSize
+			resize := w.survey().Resize(row.wanted)
 			expect(t, "count", resize.To, row.to)
 			expect(t, "grows", resize.Grows(), row.way == "grows")
 			expect(t, "shrinks", resize.Shrinks(), row.way == "shrinks")
-			if row.count == row.to {
+			if resize.From == row.to {
 				expect(t, "why", resize.WhyUnchanged(), row.way)
 			}
 		})

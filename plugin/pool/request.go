@@ -2,9 +2,9 @@ package pool
 
 import (
 	"context"
-	"errors"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/observe"
 )
 
 // Mark records a person's request on one of the pool's servers. Only a running plugin acts on it.
@@ -14,13 +14,7 @@ func (b *Binding) Mark(ctx context.Context, ref cloud.Ref, changes cloud.MarkCha
 
 // Server reads one server afresh. It returns nil once the cloud says that it is gone.
 func (b *Binding) Server(ctx context.Context, ref cloud.Ref) (*cloud.Instance, error) {
-	instance, err := b.provider.Get(ctx, ref)
-	if errors.Is(err, cloud.ErrNotFound) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	return &instance, nil
+	return observe.ReadServer(ctx, b.provider, ref)
 }
 
 // AllPools is that of cloud.PoolLister. It returns nothing for a cloud that cannot tell.

@@ -59,15 +59,15 @@ func (p *Pool) ScaleBecause(b *Binding, wanted int, dryRun bool, why string) err
 	if hold := snapshot.Memory.Hold; hold.On() {
 		return NoOp(hold.String())
 	}
-	p.shared.Memory.Failures.FellShort(memory.Out, wanted, false)
+	p.shared.Memory.Failures.ForgetShortfall()
 	if wanted, err = b.target.sizer.Allow(ctx, r.observer, &snapshot, wanted, recipe); err != nil {
 		return err
 	}
 	switch resize := r.observer.Survey(snapshot).Resize(wanted); {
 	case resize.Grows():
-		return exported(r.runner.Scaled(memory.Out, r.grow(ctx, snapshot, resize, recipe)))
+		return exported(r.runner.Report(memory.Out, r.grow(ctx, snapshot, resize, recipe)))
 	case resize.Shrinks():
-		return exported(r.runner.Scaled(memory.In, r.shrink(ctx, snapshot, resize)))
+		return exported(r.runner.Report(memory.In, r.shrink(ctx, snapshot, resize)))
 	default:
 		return NoOp(resize.WhyUnchanged())
 	}
@@ -80,6 +80,7 @@ func (r *run) grow(ctx context.Context, snapshot plan.Snapshot, resize plan.Resi
 		if err == nil && chosen.OnlyTakesBack() {
 			return nil
 		}
+		// A drain that could not be taken back shows in the next look, and a new server makes up for it.
 		if snapshot, err = r.observer.Look(ctx); err != nil {
 			return err
 		}
@@ -121,7 +122,7 @@ func (p *Pool) topUp(r *run) error {
 	}
 	resize := pool.Resize(0)
 	p.shared.Background.Log.Info("topping the pool up", "min_size", resize.To)
-	return r.runner.Scaled(memory.Out, r.grow(ctx, snapshot, resize, r.observer.ResolveLazily(ctx)))
+	return r.runner.Report(memory.Out, r.grow(ctx, snapshot, resize, r.observer.ResolveLazily(ctx)))
 }
 
 // whileScaling holds the pool not ready until the function that it returns is called.
