@@ -89,7 +89,7 @@ func (c holdCommand) showPlan(in *invocation, p *openPool) (views []requestView)
 	return views
 }
 
-func (c holdCommand) progress(s sight, m *plan.Member) requestView {
+func (c holdCommand) progress(s poolLook, m *plan.Member) requestView {
 	switch {
 	case c.kind == record.Paused && m.Phase == plan.Retiring:
 		return newRequestView(m, "pause", plan.RequestUnderway, "its removal began before the pause, and goes on")

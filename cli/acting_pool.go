@@ -79,11 +79,11 @@ func (p *openPool) store() record.Store {
 }
 
 // lookIf is look, for the pool as it would be after a request.
-func (p *openPool) lookIf(suppose func(*plan.Snapshot)) (sight, bool) {
+func (p *openPool) lookIf(suppose func(*plan.Snapshot)) (poolLook, bool) {
 	ctx, cancel := p.target.bounded()
 	defer cancel()
 	defer p.connection.reportLog(p.reporter)
-	return p.sightOf(p.binding.InspectIf(ctx, suppose))
+	return p.lookOf(p.binding.InspectIf(ctx, suppose))
 }
 
 func asItIs(*plan.Snapshot) {}

@@ -150,7 +150,7 @@ func (c serverCommand) showPlan(in *invocation, p *openPool, servers []namedServ
 	return views
 }
 
-func countAfterRetiring(s sight, p *openPool, servers []*plan.Member) string {
+func countAfterRetiring(s poolLook, p *openPool, servers []*plan.Member) string {
 	after := s.Count
 	for _, m := range servers {
 		// A pair counts as one, which lasts until both have gone.
@@ -166,7 +166,7 @@ func countAfterRetiring(s sight, p *openPool, servers []*plan.Member) string {
 }
 
 // progress says how far the request has come for a server that is still there.
-func (c serverCommand) progress(s sight, m *plan.Member) requestView {
+func (c serverCommand) progress(s poolLook, m *plan.Member) requestView {
 	view := newRequestView(m, "unprotect", stageDone, "it may be picked again")
 	switch {
 	case c.removal != "":

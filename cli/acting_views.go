@@ -49,7 +49,7 @@ func (v *holdView) write(out printer) {
 }
 
 // requestViews returns the pool's open requests. It is never nil, so that JSON has a list.
-func (s sight) requestViews() []requestView {
+func (s poolLook) requestViews() []requestView {
 	views := []requestView{}
 	for _, m := range s.Members {
 		if asked := s.Asked(m); asked != "" {
@@ -60,7 +60,7 @@ func (s sight) requestViews() []requestView {
 }
 
 // removalView says how far the server's removal has come, which was asked for with this command.
-func (s sight) removalView(m *plan.Member, asked plan.Reason) requestView {
+func (s poolLook) removalView(m *plan.Member, asked plan.Reason) requestView {
 	if s.Asked(m) == "" && m.State != cloud.Deleting {
 		text := "someone has withdrawn the request"
 		if m.Marks.Protected {
@@ -86,7 +86,7 @@ func writeRequests(out printer, requests []requestView) {
 }
 
 // showPlan writes what a command asks of one pool, before the question.
-func (in *invocation) showPlan(p *openPool, s sight, heading string, requests []requestView) {
+func (in *invocation) showPlan(p *openPool, s poolLook, heading string, requests []requestView) {
 	if p.warnIfOutdated(p.store()); in.json {
 		return
 	}

@@ -43,15 +43,15 @@ func (p *policy) checkAttribute(key, attribute string, nodes []*drain.Node) {
 	report := func(l level, format string, args ...any) {
 		p.addOnce(finding{Level: l, Topic: topicServers, Key: key, Message: fmt.Sprintf("%s = %q: ", key, attribute) + fmt.Sprintf(format, args...)})
 	}
-	const mend = "see `nomad node status -verbose` for what nodes have, or remove the key to match by host name and address"
+	const fix = "see `nomad node status -verbose` for what nodes have, or remove the key to match by host name and address"
 	switch {
 	case len(ours) == 0 && !slices.ContainsFunc(live, has):
 		report(levelNote, "no node has it, though none of the pool's has joined yet; check again once one has")
 	case len(lacking) == 0:
 	case len(lacking) == len(ours):
-		report(levelError, "no node of the pool has it; %s", mend)
+		report(levelError, "no node of the pool has it; %s", fix)
 	default:
-		report(levelWarning, "it is missing on %s; %s", nodeNames(lacking), mend)
+		report(levelWarning, "it is missing on %s; %s", nodeNames(lacking), fix)
 	}
 }
 

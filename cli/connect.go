@@ -78,8 +78,8 @@ func (c *connection) inspect(p *policy) (pool.Inspection, error) {
 	return c.Bind(p.settings).Inspect(ctx)
 }
 
-// sight is a pool as one look found it.
-type sight struct {
+// poolLook is a pool as one look found it.
+type poolLook struct {
 	*plan.Pool
 	replacing plan.Plan
 	seesWork  bool
@@ -87,13 +87,13 @@ type sight struct {
 }
 
 // look reports what keeps the pool from being seen, in whole or in part.
-func (c *connection) look(p *policy) (s sight, ok bool) {
-	return p.sightOf(c.inspect(p))
+func (c *connection) look(p *policy) (s poolLook, ok bool) {
+	return p.lookOf(c.inspect(p))
 }
 
-func (p *policy) sightOf(seen pool.Inspection, err error) (s sight, ok bool) {
+func (p *policy) lookOf(seen pool.Inspection, err error) (s poolLook, ok bool) {
 	if p.failed(topicServers, err) {
-		return sight{}, false
+		return poolLook{}, false
 	}
 	if seen.RecipeErr != nil {
 		p.add(levelWarning, topicNames, "drift and replacements are not shown: %s", seen.RecipeErr)
@@ -101,5 +101,5 @@ func (p *policy) sightOf(seen pool.Inspection, err error) (s sight, ok bool) {
 	if seen.WorkErr != nil {
 		p.add(levelWarning, topicNomad, "allocations and replacements are not shown: %s", seen.WorkErr)
 	}
-	return sight{Pool: seen.Pool, replacing: seen.Replace, seesWork: seen.WorkErr == nil, secrets: p.secrets}, true
+	return poolLook{Pool: seen.Pool, replacing: seen.Replace, seesWork: seen.WorkErr == nil, secrets: p.secrets}, true
 }

@@ -33,7 +33,7 @@ type sizeCostView struct {
 }
 
 // costView returns nil for a pool without prices.
-func (s sight) costView(p *policy, changes ...plan.Plan) *costView {
+func (s poolLook) costView(p *policy, changes ...plan.Plan) *costView {
 	if !p.settings.Priced() {
 		return nil
 	}

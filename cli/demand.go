@@ -56,8 +56,8 @@ type waitingView struct {
 func (p *policy) byDemand() bool { return p.settings != nil && p.settings.Demand.On }
 
 // size returns what the work needs of each of the target's pools that has size_by_demand and could be seen.
-func (c *connection) size(t *target, sights map[*policy]sight) map[*policy]*demandView {
-	sized := slices.DeleteFunc(slices.Clone(t.policies), func(p *policy) bool { return !p.byDemand() || sights[p].Pool == nil })
+func (c *connection) size(t *target, looks map[*policy]poolLook) map[*policy]*demandView {
+	sized := slices.DeleteFunc(slices.Clone(t.policies), func(p *policy) bool { return !p.byDemand() || looks[p].Pool == nil })
 	if len(sized) == 0 {
 		return nil
 	}
@@ -65,17 +65,17 @@ func (c *connection) size(t *target, sights map[*policy]sight) map[*policy]*dema
 	c.hearSiblings(t)
 	c.sizePeers(t, t.reporter)
 	for _, p := range sized[1:] {
-		_, _ = c.sizeOne(p, sights[p].Pool) // the next call reports its error
+		_, _ = c.sizeOne(p, looks[p].Pool) // the next call reports its error
 	}
 	views := map[*policy]*demandView{}
 	for _, p := range sized {
-		result, err := c.sizeOne(p, sights[p].Pool)
+		result, err := c.sizeOne(p, looks[p].Pool)
 		if err != nil {
 			p.add(levelError, topicNomad, "the pool cannot be sized from the work: %s", err)
 			continue
 		}
-		views[p] = sights[p].demandView(p, result)
-		if needed := views[p].Needed; needed > max(p.Max, sights[p].Count) {
+		views[p] = looks[p].demandView(p, result)
+		if needed := views[p].Needed; needed > max(p.Max, looks[p].Count) {
 			p.add(levelWarning, topicSize, "the work needs %s and the policy's max is %d, so some of it will go on waiting; raise max", counted(needed, "server"), p.Max)
 		}
 	}
@@ -117,7 +117,7 @@ func (c *connection) sizeOne(p *policy, pool *plan.Pool) (sizing.Result, error) 
 	return c.Bind(p.settings).Size(ctx, pool, p.Max)
 }
 
-func (s sight) demandView(p *policy, result sizing.Result) *demandView {
+func (s poolLook) demandView(p *policy, result sizing.Result) *demandView {
 	after := p.settings.Demand.ScaleInAfter
 	view := &demandView{
 		Needed: max(result.Wanted, s.Count), Waiting: []waitingView{}, Unneeded: []serverView{}, Swaps: []swapView{},

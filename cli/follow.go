@@ -20,7 +20,7 @@ const (
 // watch follows a request in one pool. It only reads, so to end it changes nothing.
 type watch struct {
 	pool     *openPool
-	progress func(sight, *plan.Member) requestView
+	progress func(poolLook, *plan.Member) requestView
 	// adopts, if set, picks further servers to follow at each look.
 	adopts  func(*plan.Member) bool
 	servers []*followed
@@ -36,7 +36,7 @@ type followed struct {
 	since time.Time
 }
 
-func newWatch(p *openPool, servers []namedServer, progress func(sight, *plan.Member) requestView) *watch {
+func newWatch(p *openPool, servers []namedServer, progress func(poolLook, *plan.Member) requestView) *watch {
 	w := &watch{pool: p, progress: progress}
 	for _, s := range servers {
 		w.servers = append(w.servers, &followed{ref: s.Ref, view: requestView{Pool: s.Pool, Name: s.Name, ID: s.ID}})
@@ -88,7 +88,7 @@ func (w *watch) look(in *invocation) (over bool) {
 	defer w.pool.connection.reportLog(w.pool.muted())
 	seen, err := w.pool.binding.Inspect(ctx)
 	if err == nil {
-		err = w.update(in, sight{Pool: seen.Pool, replacing: seen.Replace, seesWork: seen.WorkErr == nil, secrets: w.pool.secrets})
+		err = w.update(in, poolLook{Pool: seen.Pool, replacing: seen.Replace, seesWork: seen.WorkErr == nil, secrets: w.pool.secrets})
 	}
 	if err == nil {
 		w.troubled = false
@@ -101,7 +101,7 @@ func (w *watch) look(in *invocation) (over bool) {
 	return false
 }
 
-func (w *watch) update(in *invocation, s sight) error {
+func (w *watch) update(in *invocation, s poolLook) error {
 	for _, m := range s.Members {
 		if w.adopts != nil && w.adopts(m) && !slices.ContainsFunc(w.servers, func(f *followed) bool { return f.ref.ID == m.ID }) {
 			w.servers = append(w.servers, &followed{ref: m.Ref})

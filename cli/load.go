@@ -126,7 +126,7 @@ func (in *invocation) assign(block agentfile.Policy, ours []*target, all []agent
 	case len(in.configPaths) == 0:
 		about.add(levelError, topicFiles, "only the agent's config can say which driver the target %q is; add -config", block.Target)
 	case whole:
-		about.add(levelError, topicFiles, "the agent's config has no target block named %q; add one, or mend the name", block.Target)
+		about.add(levelError, topicFiles, "the agent's config has no target block named %q; add one, or fix the name", block.Target)
 	}
 }
 

@@ -64,7 +64,7 @@ func (p *policy) mayBeByDemand() bool {
 func (c *connection) previewCount(p *policy, asked int) *planView {
 	p.checkCount(asked)
 	// What is being replaced takes a look of its own, which also reads the work of every node.
-	return c.preview(p, asked, func() (sight, bool) { return c.look(p) })
+	return c.preview(p, asked, func() (poolLook, bool) { return c.look(p) })
 }
 
 // previewDemand plans the purchase that the work needs. It plans no release, since only the running plugin knows how
@@ -74,7 +74,7 @@ func (c *connection) previewDemand(p *policy) *planView {
 	if !ok {
 		return nil
 	}
-	demand := c.size(p.target, map[*policy]sight{p: whole})[p]
+	demand := c.size(p.target, map[*policy]poolLook{p: whole})[p]
 	if demand == nil {
 		return nil
 	}
@@ -82,7 +82,7 @@ func (c *connection) previewDemand(p *policy) *planView {
 	if demand.Needed > asked {
 		asked = min(max(demand.Needed, p.Min), p.Max)
 	}
-	view := c.preview(p, asked, func() (sight, bool) { return whole, true })
+	view := c.preview(p, asked, func() (poolLook, bool) { return whole, true })
 	if view != nil {
 		view.Demand = demand
 	}
@@ -90,7 +90,7 @@ func (c *connection) previewDemand(p *policy) *planView {
 }
 
 // preview returns nil if Scale would fail before it began, which has then been reported.
-func (c *connection) preview(p *policy, asked int, look func() (sight, bool)) *planView {
+func (c *connection) preview(p *policy, asked int, look func() (poolLook, bool)) *planView {
 	ctx, cancel := p.target.bounded()
 	defer cancel()
 	pool, change, err := c.Bind(p.settings).Preview(ctx, asked)
@@ -101,7 +101,7 @@ func (c *connection) preview(p *policy, asked int, look func() (sight, bool)) *p
 	if !ok {
 		return nil
 	}
-	planned := sight{Pool: pool, seesWork: pool.Resize(asked).Shrinks(), secrets: p.secrets}
+	planned := poolLook{Pool: pool, seesWork: pool.Resize(asked).Shrinks(), secrets: p.secrets}
 	view := &planView{
 		poolView: planned.poolView(p), changeView: planned.changeView(change),
 		Asked: asked, Wanted: pool.Floor(asked), ZonesAfter: map[string]int{}, Short: change.Short, WhyShort: p.secrets.Clean(change.WhyShort),

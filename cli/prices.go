@@ -47,7 +47,7 @@ func (p *policy) checkPrices(recipe *plan.Recipe) {
 	for _, name := range unpriced {
 		if stray, near := setting.NearMiss(name, strays); near {
 			explained[stray] = true
-			p.add(levelWarning, topicPrices, "%s has no price, and %q has one but is no size of the pool; mend that name if it is a slip, or add a price", name, stray)
+			p.add(levelWarning, topicPrices, "%s has no price, and %q has one but is no size of the pool; fix that name if it is a slip, or add a price", name, stray)
 		} else {
 			p.add(levelWarning, topicPrices, "%s has no price, so the pool's cost leaves it out; add it to prices or prices_file, with 0 if it is free", name)
 		}

@@ -26,7 +26,7 @@ type runningView struct {
 // live is true unless the plugin has said that it stopped. One that was killed could not say so.
 func (v *runningView) live() bool { return v != nil && v.Stopped.IsZero() }
 
-func (c *connection) healthView(p *policy, s sight) healthView {
+func (c *connection) healthView(p *policy, s poolLook) healthView {
 	ctx, cancel := p.target.bounded()
 	defer cancel()
 	store := record.NewStore(c.Nomad(), p.target.agent.StatePath)
@@ -72,14 +72,14 @@ func (p *policy) warnIfOutdated(store record.Store) *runningView {
 }
 
 func (p *policy) warnOfOtherPolicy(running *runningView) {
-	const mend = "restart the agent, which does not reread an edited policy"
+	const fix = "restart the agent, which does not reread an edited policy"
 	switch {
 	case !running.live() || running.SamePolicy:
 	case p.settings.DryRun:
 		p.add(levelWarning, topicRecord, "dry-run is on in this file, but the plugin last ran the pool without it (%s), and may still create and "+
-			"delete servers; %s. If it was killed and has started since, this warning is out of date, as a dry run writes no record", moment(running.Changed), mend)
+			"delete servers; %s. If it was killed and has started since, this warning is out of date, as a dry run writes no record", moment(running.Changed), fix)
 	default:
-		p.add(levelWarning, topicRecord, "this is not the policy that is running, so what is shown may not be what the plugin does; %s", mend)
+		p.add(levelWarning, topicRecord, "this is not the policy that is running, so what is shown may not be what the plugin does; %s", fix)
 	}
 }
 

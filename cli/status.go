@@ -57,18 +57,18 @@ func (in *invocation) exitCode(waiting bool) int {
 }
 
 func (c *connection) statuses(t *target) (views []statusView) {
-	sights := map[*policy]sight{}
+	looks := map[*policy]poolLook{}
 	for _, p := range t.policies {
 		if p.settings == nil {
 			continue
 		}
 		if s, ok := c.look(p); ok {
-			sights[p] = s
+			looks[p] = s
 		}
 	}
-	demands := c.size(t, sights)
+	demands := c.size(t, looks)
 	for _, p := range t.policies {
-		s, ok := sights[p]
+		s, ok := looks[p]
 		if !ok {
 			continue
 		}

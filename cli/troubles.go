@@ -32,7 +32,7 @@ func trouble(kind troubleKind, format string, args ...any) troubleView {
 }
 
 // troublesOf judges a pool by what is seen of it, and by what the plugin has recorded, which may be nil.
-func troublesOf(p *policy, s sight, running *runningView, now time.Time) (troubles []troubleView) {
+func troublesOf(p *policy, s poolLook, running *runningView, now time.Time) (troubles []troubleView) {
 	// A dry run writes no record, so the last word is that of the plugin before it.
 	dryRun := p.settings.DryRun && !running.live()
 	wanted := s.Floor(p.Min)
@@ -68,7 +68,7 @@ func troublesOf(p *policy, s sight, running *runningView, now time.Time) (troubl
 	return troubles
 }
 
-func stuckTroubles(s sight, stuck []record.Obstacle, now time.Time) (troubles []troubleView) {
+func stuckTroubles(s poolLook, stuck []record.Obstacle, now time.Time) (troubles []troubleView) {
 	for _, o := range stuck {
 		t := trouble(troubleStuck, "%s, since %s: %s", o.What, moment(o.Since), o.Why)
 		if o.Until.After(now) {

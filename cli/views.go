@@ -92,7 +92,7 @@ type changeView struct {
 	Holds    []string     `json:"holds"`
 }
 
-func (s sight) poolView(p *policy) poolView {
+func (s poolLook) poolView(p *policy) poolView {
 	view := poolView{
 		Pool: p.settings.Pool.Name, Policy: p.Name, Target: p.target.Name, Driver: p.target.Driver, DryRun: p.settings.DryRun,
 		Count: s.Count, Min: p.Min, Max: p.Max, NotReady: s.cleaned(s.NotReady()),
@@ -106,7 +106,7 @@ func (s sight) poolView(p *policy) poolView {
 	return view
 }
 
-func (s sight) zoneViews() []zoneView {
+func (s poolLook) zoneViews() []zoneView {
 	zones := map[string]zoneView{}
 	for _, m := range s.Members {
 		zone, seen := zones[m.Zone]
@@ -123,7 +123,7 @@ func (s sight) zoneViews() []zoneView {
 	return views
 }
 
-func (s sight) serverView(m *plan.Member, why string) serverView {
+func (s poolLook) serverView(m *plan.Member, why string) serverView {
 	view := serverView{
 		Name: m.Name, ID: m.ID, Zone: m.Zone, Size: s.SizeName(m), Phase: m.Phase, State: m.CloudState, Created: m.Created.UTC(),
 		Detail: s.secrets.Clean(m.Detail), Drift: m.Drift, Why: s.secrets.Clean(why), Protected: m.Marks.Protected,
@@ -147,7 +147,7 @@ func (s sight) serverView(m *plan.Member, why string) serverView {
 	return view
 }
 
-func (s sight) changeView(change plan.Plan) changeView {
+func (s poolLook) changeView(change plan.Plan) changeView {
 	view := changeView{
 		TakeBack: []serverView{}, Launch: []launchView{}, Remove: []serverView{}, Spared: []serverView{},
 		Holds: s.cleaned(change.Holds),
@@ -182,7 +182,7 @@ func (s sight) changeView(change plan.Plan) changeView {
 }
 
 // cleaned is never nil, so that JSON has a list.
-func (s sight) cleaned(sentences []string) []string {
+func (s poolLook) cleaned(sentences []string) []string {
 	safe := make([]string, len(sentences))
 	for i, sentence := range sentences {
 		safe[i] = s.secrets.Clean(sentence)

@@ -85,11 +85,11 @@ func New(config Config) (*Client, error) {
 func (c *Client) Close() { c.network.CloseIdleConnections() }
 
 func newNetwork(address string, config Config) (*http.Client, error) {
-	const mend = "write it like http://127.0.0.1:4646, https://nomad.example.com:4646 or unix:///secrets/api.sock"
+	const fix = "write it like http://127.0.0.1:4646, https://nomad.example.com:4646 or unix:///secrets/api.sock"
 	target, err := url.Parse(address)
 	if err != nil || target.Opaque != "" && strings.Contains(address, "@") {
 		// It may hold a password, which only a parsed URL can hide.
-		return nil, errors.New("nomad_address is not a URL: " + mend)
+		return nil, errors.New("nomad_address is not a URL: " + fix)
 	}
 	dialer := &net.Dialer{Timeout: 10 * time.Second}
 	transport := &http.Transport{
@@ -107,7 +107,7 @@ func newNetwork(address string, config Config) (*http.Client, error) {
 	case (target.Scheme == "http" || target.Scheme == "https") && target.Host != "":
 		transport.Proxy, transport.DialContext = http.ProxyFromEnvironment, dialer.DialContext
 	default:
-		return nil, fmt.Errorf("nomad_address is %q: %s", target.Redacted(), mend)
+		return nil, fmt.Errorf("nomad_address is %q: %s", target.Redacted(), fix)
 	}
 	network := &http.Client{Transport: transport}
 	err = api.ConfigureTLS(network, &api.TLSConfig{

@@ -85,7 +85,7 @@ func variableRule(variable string) string {
 
 var variablePath = regexp.MustCompile(`^[\w~-]+(/[\w~-]+)*$`)
 
-// CheckVariableFolder returns the mend if Nomad would refuse the variables under this path.
+// CheckVariableFolder returns the fix if Nomad would refuse the variables under this path.
 func CheckVariableFolder(folder string) error {
 	if !variablePath.MatchString(folder) {
 		return errors.New(`use only letters, digits, - _ and ~, with single slashes between, such as "nomad-autoscaler/pools"`)

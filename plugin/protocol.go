@@ -55,7 +55,7 @@ func wantedBy(action sdk.ScalingAction) (wanted int, dryRun bool, err error) {
 		}
 	}
 	if count < 0 || count > config.MaxCount || math.IsNaN(count) {
-		return 0, dryRun, fmt.Errorf("the wanted count is %.0f, and must be from 0 to %d; mend the policy's min and max", count, config.MaxCount)
+		return 0, dryRun, fmt.Errorf("the wanted count is %.0f, and must be from 0 to %d; fix the policy's min and max", count, config.MaxCount)
 	}
 	return int(count), dryRun, nil
 }

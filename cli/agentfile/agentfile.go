@@ -44,7 +44,7 @@ type Policy struct {
 	Evaluation      Evaluation
 }
 
-// Problem is something wrong with a file, and its mend.
+// Problem is something wrong with a file, and its fix.
 type Problem struct {
 	Place   string // a path, with the line if it is known
 	Message string
@@ -123,7 +123,7 @@ func (f *Files) unreadable(path string, err error) {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}
-	f.errorf(path, "%q cannot be read (%s); mend the path, which starts at the working directory if it is relative", path, err)
+	f.errorf(path, "%q cannot be read (%s); fix the path, which starts at the working directory if it is relative", path, err)
 }
 
 func (f *Files) errorf(place, format string, args ...any) {

@@ -97,7 +97,7 @@ func endsInAComment(src []byte) bool {
 var structural = regexp.MustCompile(`^(Unsupported (argument|block type)|Missing (required argument|\w+ (block|for \w+))|` +
 	`Extraneous (JSON object property|label for \w+)|Duplicate \w+( block)?|Attribute redefined|Unsuitable value type)$`)
 
-var mends = map[string]string{
+var fixes = map[string]string{
 	"Variables not allowed":      "Put text in double quotes, and write $${ for a literal ${.",
 	"Function calls not allowed": "The agent has no functions; write the value itself.",
 	"Invalid escape sequence":    `Write \\ for a backslash.`,
@@ -112,7 +112,7 @@ var mends = map[string]string{
 func (f *Files) report(path string, diagnostics hcl.Diagnostics) bool {
 	reported := map[string]bool{}
 	for _, d := range diagnostics {
-		place, mend := path, mends[d.Summary]
+		place, fix := path, fixes[d.Summary]
 		if d.Subject != nil {
 			place = fmt.Sprintf("%s:%d", path, d.Subject.Start.Line)
 		}
@@ -121,15 +121,15 @@ func (f *Files) report(path string, diagnostics hcl.Diagnostics) bool {
 		}
 		reported[place] = true
 		if structural.MatchString(d.Summary) {
-			mend = strings.Replace(strings.TrimSuffix(d.Detail, ".")+".", "?.", "?", 1)
+			fix = strings.Replace(strings.TrimSuffix(d.Detail, ".")+".", "?.", "?", 1)
 		}
-		if strings.Contains(mend, "string required") {
-			mend += ` Write a list as one string, such as "a,b".`
+		if strings.Contains(fix, "string required") {
+			fix += ` Write a list as one string, such as "a,b".`
 		}
-		if mend == "" {
-			mend = "Mend the syntax there."
+		if fix == "" {
+			fix = "Fix the syntax there."
 		}
-		f.errorf(place, refused+"%s. %s", d.Summary, mend)
+		f.errorf(place, refused+"%s. %s", d.Summary, fix)
 	}
 	return diagnostics.HasErrors()
 }

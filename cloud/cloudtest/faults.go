@@ -16,7 +16,7 @@ import (
 // morePagesThanOne is a number of machines above Nova's largest page.
 const morePagesThanOne = 1001
 
-// failEvery breaks each request of one operation, and mends the others.
+// failEvery breaks each request of one operation, and lets the others through.
 func (t *simTrial) failEvery(op sim.Op, fault sim.Fault) {
 	t.failSome(op, fault, func(int64) bool { return true })
 }

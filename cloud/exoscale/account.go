@@ -59,12 +59,12 @@ func (a *account) Connect(options cloud.Options) (cloud.Session, setting.Problem
 		keys = a.keysFromFile(getenv, given != "", &problems)
 	} else {
 		keys = keyPair{key: cmp.Or(a.key, getenv("EXOSCALE_API_KEY")), secret: cmp.Or(a.secret, getenv("EXOSCALE_API_SECRET"))}
-		const mend = "it is missing; set it, or %s in the agent's environment, or name an account of exoscale.toml in account"
+		const fix = "it is missing; set it, or %s in the agent's environment, or name an account of exoscale.toml in account"
 		if keys.key == "" {
-			problems.Errorf(keyAPIKey, "", mend, "EXOSCALE_API_KEY")
+			problems.Errorf(keyAPIKey, "", fix, "EXOSCALE_API_KEY")
 		}
 		if keys.secret == "" {
-			problems.Errorf(keyAPISecret, "", mend, "EXOSCALE_API_SECRET")
+			problems.Errorf(keyAPISecret, "", fix, "EXOSCALE_API_SECRET")
 		}
 	}
 	// The key travels in a header whose fields are split at commas.

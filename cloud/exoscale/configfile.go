@@ -110,7 +110,7 @@ func parseConfigFile(text []byte) (configFile, error) {
 		line, _ := located.Position()
 		where = fmt.Sprintf("line %d", line)
 	}
-	return configFile{}, fmt.Errorf("%s is not TOML as the exo command writes it; mend it, and save it as UTF-8", where)
+	return configFile{}, fmt.Errorf("%s is not TOML as the exo command writes it; fix it, and save it as UTF-8", where)
 }
 
 func (f configFile) account(name string) (fileAccount, error) {

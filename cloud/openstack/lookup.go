@@ -25,9 +25,9 @@ func byName(name string) setting.Named { return setting.Named{Name: name} }
 type nameable interface{ named() setting.Named }
 
 // problem is an error that is a fault of the policy, not of the cloud.
-func problem(key, value, mend string, args ...any) error {
+func problem(key, value, fix string, args ...any) error {
 	var problems setting.Problems
-	problems.Errorf(key, value, mend, args...)
+	problems.Errorf(key, value, fix, args...)
 	return problems
 }
 

@@ -126,7 +126,7 @@ func (r *retrier) wordsOf(response *http.Response) string {
 type failure struct {
 	cause        error
 	mayHaveActed bool
-	lasting      bool // only a person can mend it
+	lasting      bool // only a person can fix it
 	throttled    bool
 	wait         time.Duration
 }

@@ -23,7 +23,7 @@ var linePattern = regexp.MustCompile(`^template: ` + templateName + `:(\d+)`)
 // rewordings covers the errors of text/template, which quote values and the template's text and so are never
 // passed on. Only names are taken from them. The first that matches wins.
 var rewordings = []struct {
-	pattern, mend string
+	pattern, fix string
 }{
 	{`range can't iterate over|to iterate over`, "range takes .Vars or a whole number"},
 	{`error calling (eq|ne|lt|le|gt|ge|len|slice|call):`, "$1 cannot take those arguments"},
@@ -50,7 +50,7 @@ var rewordings = []struct {
 	{`U\+201[89CD]`, "it has a typographic quote; use a straight one"},
 }
 
-// explain turns an error of parsing or execution into a mend that gives the line and quotes no data.
+// explain turns an error of parsing or execution into a fix that gives the line and quotes no data.
 func explain(err error) string {
 	text, where := err.Error(), ""
 	if line := linePattern.FindStringSubmatch(text); line != nil {
@@ -63,8 +63,8 @@ func explain(err error) string {
 		// It is compiled only now, since a running plugin seldom comes here.
 		pattern := regexp.MustCompile(r.pattern)
 		if match := pattern.FindStringSubmatchIndex(text); match != nil {
-			return where + string(pattern.ExpandString(nil, r.mend, text, match))
+			return where + string(pattern.ExpandString(nil, r.fix, text, match))
 		}
 	}
-	return where + "what stands between {{ and }} is not valid in a Go template; mend it, or, " + literalBrace
+	return where + "what stands between {{ and }} is not valid in a Go template; fix it, or, " + literalBrace
 }

@@ -36,8 +36,8 @@ func (t *Template) Inspect(rendered []byte) (Report, setting.Problems) {
 		problems.Warnf(templateKey, t.source.Path, "cloud-init would ignore it; begin it with #cloud-config or #!, unless the image uses another tool")
 	case header == cloudConfigHeader && !bytes.HasPrefix(plain[len(header):], []byte("-")): // -archive and -jsonp are other formats
 		report.CloudConfig = true
-		if mend := checkYAML(plain); mend != "" {
-			problems.Errorf(templateKey, t.source.Path, "%s", mend)
+		if fix := checkYAML(plain); fix != "" {
+			problems.Errorf(templateKey, t.source.Path, "%s", fix)
 		}
 	}
 	return report, problems
@@ -55,7 +55,7 @@ func decompress(data []byte) ([]byte, error) {
 }
 
 // checkYAML decodes into nodes, which expands no alias and, like cloud-init, lets a key repeat.
-func checkYAML(text []byte) (mend string) {
+func checkYAML(text []byte) (fix string) {
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	for documents := 0; ; documents++ {
 		var document yaml.Node

@@ -50,11 +50,11 @@ func TestOnlyRegularFilesOfBoundedSizeAreRead(t *testing.T) {
 		t.Fatal(err)
 	}
 	huge := write(t, filepath.Join(dir, "huge"), strings.Repeat("x", maxValueBytes+1))
-	for path, mend := range map[string]string{fifo: "regular file", os.DevNull: "regular file", dir: "regular file", huge: "larger than"} {
+	for path, fix := range map[string]string{fifo: "regular file", os.DevNull: "regular file", dir: "regular file", huge: "larger than"} {
 		_, err := renderOnce(Source{Path: path})
-		wantRefusal(t, err, mend)
+		wantRefusal(t, err, fix)
 		_, err = renderOnce(Source{Path: write(t, filepath.Join(dir, "includer"), `{{file "`+path+`"}}`)})
-		wantRefusal(t, err, mend)
+		wantRefusal(t, err, fix)
 	}
 	_, err := renderOnce(Source{Dir: fifo, Path: "t"})
 	wantRefusal(t, err, "cannot be opened")

@@ -94,13 +94,13 @@ func (t *Template) Render(fields Fields) ([]byte, error) {
 		return nil, nil
 	}
 	t.noteLines(data, fields)
-	size, mend := "", "set user_data_gzip = true, or shorten it"
+	size, fix := "", "set user_data_gzip = true, or shorten it"
 	if t.source.Gzip && !isGzip(data) {
 		data = compress(data)
-		size, mend = " after gzip", "shorten it, or have the server fetch the rest when it boots"
+		size, fix = " after gzip", "shorten it, or have the server fetch the rest when it boots"
 	}
 	if limit := t.source.Limit; limit > 0 && len(data) > limit {
-		return nil, t.problem(fmt.Sprintf("it renders to %d bytes%s, and the cloud takes %d; %s", len(data), size, limit, mend))
+		return nil, t.problem(fmt.Sprintf("it renders to %d bytes%s, and the cloud takes %d; %s", len(data), size, limit, fix))
 	}
 	return data, nil
 }
@@ -134,6 +134,6 @@ func compress(data []byte) []byte {
 	return packed.Bytes()
 }
 
-func (t *Template) problem(mend string) error {
-	return setting.Problems{{Key: templateKey, Value: t.source.Path, Mend: mend}}
+func (t *Template) problem(fix string) error {
+	return setting.Problems{{Key: templateKey, Value: t.source.Path, Mend: fix}}
 }

@@ -49,11 +49,11 @@ func renderOnce(source Source) (string, error) {
 	return string(data), err
 }
 
-func wantRefusal(t *testing.T, err error, mend string) {
+func wantRefusal(t *testing.T, err error, fix string) {
 	t.Helper()
 	problems, ok := errors.AsType[setting.Problems](err)
-	if !ok || problems[0].Key != templateKey || !strings.Contains(err.Error(), mend) || strings.Contains(err.Error(), secret) {
-		t.Errorf("got %v; want a problem with %q and no secret", err, mend)
+	if !ok || problems[0].Key != templateKey || !strings.Contains(err.Error(), fix) || strings.Contains(err.Error(), secret) {
+		t.Errorf("got %v; want a problem with %q and no secret", err, fix)
 	}
 }
 
@@ -124,7 +124,7 @@ func TestHashTellsTextAndVariablesApart(t *testing.T) {
 }
 
 func TestMistakesNameTheMendAndNoSecret(t *testing.T) {
-	for text, mend := range map[string]string{
+	for text, fix := range map[string]string{
 		"\n{{.Host}}":                            "line 2: there is no field .Host",
 		"#\x00!\x00":                             "save it as UTF-8",
 		"{{.Vars.tokn}}":                         `no key "tokn"`,
@@ -156,7 +156,7 @@ func TestMistakesNameTheMendAndNoSecret(t *testing.T) {
 			if err != nil && strings.Contains(err.Error(), "EOF") {
 				t.Errorf("%v would make the agent reset its policies", err)
 			}
-			wantRefusal(t, err, mend)
+			wantRefusal(t, err, fix)
 		})
 	}
 }
@@ -164,7 +164,7 @@ func TestMistakesNameTheMendAndNoSecret(t *testing.T) {
 // Each of these would run for hours or take gigabytes. Render uses no goroutine, so its return is the proof.
 func TestRunawayTemplatesAreRefused(t *testing.T) {
 	const big = `{{$a := printf "%1000s" ""}}{{range 9}}{{$a = print $a $a}}{{end}}`
-	for name, c := range map[string]struct{ text, mend string }{
+	for name, c := range map[string]struct{ text, fix string }{
 		"silent loop":      {`{{range 1000000000000}}{{end}}`, "loops for too long"},
 		"nested loops":     {`{{range 999}}{{range 999}}{{range 999}}{{end}}{{end}}{{end}}`, "loops for too long"},
 		"loop in else":     {`{{with ""}}{{else}}{{range 0}}{{else}}{{range 1000000000000}}{{continue}}{{end}}{{end}}{{end}}`, "loops"},
@@ -191,7 +191,7 @@ func TestRunawayTemplatesAreRefused(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := renderOnce(sourceOf(t, c.text))
-			wantRefusal(t, err, c.mend)
+			wantRefusal(t, err, c.fix)
 		})
 	}
 }
@@ -229,7 +229,7 @@ func TestCloudLimitAndGzip(t *testing.T) {
 }
 
 func TestInspect(t *testing.T) {
-	for text, mend := range map[string]string{
+	for text, fix := range map[string]string{
 		"#cloud-config\n":                                "",
 		"#cloud-config\n---\na: 1\na: 2\n":               "",
 		"#cloud-config-archive\n- type: x\n":             "",
@@ -246,8 +246,8 @@ func TestInspect(t *testing.T) {
 			source.Gzip = gzipped
 			template, _ := Load(source, getenv)
 			data, _ := template.Render(fields)
-			if _, problems := template.Inspect(data); mend != "" {
-				wantRefusal(t, problems, mend)
+			if _, problems := template.Inspect(data); fix != "" {
+				wantRefusal(t, problems, fix)
 			} else if len(problems) > 0 {
 				t.Errorf("%q gave %v", text, problems)
 			}
@@ -285,8 +285,8 @@ func FuzzTemplate(f *testing.F) {
 		if len(data) > source.Limit {
 			t.Errorf("%d bytes passed the limit", len(data))
 		}
-		if mend := checkYAML([]byte(data)); strings.Contains(mend, secret) {
-			t.Errorf("%q holds the secret", mend)
+		if fix := checkYAML([]byte(data)); strings.Contains(fix, secret) {
+			t.Errorf("%q holds the secret", fix)
 		}
 	})
 }

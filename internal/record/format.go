@@ -38,7 +38,7 @@ func (r *Record) Add(events ...event.Event) {
 	}
 }
 
-// decode takes a damaged item for an absent one, which the next write mends. A damaged hold is an error instead:
+// decode takes a damaged item for an absent one, which the next write fixes. A damaged hold is an error instead:
 // to drop it would undo a pause.
 func decode(v drain.Variable) (r Record, err error) {
 	if v.Index == 0 {
@@ -50,7 +50,7 @@ func decode(v drain.Variable) (r Record, err error) {
 	}
 	if text, held := v.Items[itemHold]; held {
 		if json.Unmarshal([]byte(text), &r.Hold) != nil || r.Hold == nil || r.Hold.Kind == "" {
-			return Record{}, fmt.Errorf("the item %q of the Nomad variable %s is damaged; mend it, or run: nomad var purge %[2]s", itemHold, v.Path)
+			return Record{}, fmt.Errorf("the item %q of the Nomad variable %s is damaged; fix it, or run: nomad var purge %[2]s", itemHold, v.Path)
 		}
 	}
 	r.Running = fromJSON[*Running](v.Items[itemRunning])

@@ -24,10 +24,10 @@ type health struct {
 	ready                     bool
 	began, answered, lastLook time.Time
 	interval                  time.Duration
-	// sight is nil until the pool has been seen, and blind is true while it cannot be.
-	sight *sight
-	blind bool
-	wish  *wish
+	// latest is nil until the pool has been seen, and blind is true while it cannot be.
+	latest *look
+	blind  bool
+	wish   *wish
 	// told is the count that the work last needed, or 0 for a pool that is not sized by demand.
 	told int
 	// purchase is what Buying was told, until it is emitted.
@@ -35,15 +35,15 @@ type health struct {
 	troubles
 }
 
-// sight is what matters here of one look.
-type sight struct {
+// look is what matters here of one survey.
+type look struct {
 	count, floor, serving, requested int
 	launching, leaving               bool
 	hold                             plan.Hold
 }
 
-func sightOf(pool *plan.Pool) sight {
-	seen := sight{count: pool.Count, floor: pool.Floor(0), hold: pool.Hold()}
+func lookOf(pool *plan.Pool) look {
+	seen := look{count: pool.Count, floor: pool.Floor(0), hold: pool.Hold()}
 	for _, m := range pool.Members {
 		if m.Phase == plan.Serving {
 			seen.serving++
@@ -58,7 +58,7 @@ func sightOf(pool *plan.Pool) sight {
 }
 
 // unhindered returns what the look shows to be no longer held up. A try that is under way has yet to show that.
-func (s sight) unhindered(wanted int) []Activity {
+func (s look) unhindered(wanted int) []Activity {
 	free := []Activity{Look}
 	if s.count >= wanted && !s.launching || s.hold.On() {
 		free = append(free, ScaleOut)
@@ -89,7 +89,7 @@ func (r *Reporter) Asked(count int, why string) (done func()) {
 				text += ": " + why
 			}
 			// Or work that comes and goes would push all else out of the history of a pool that cannot grow.
-			if r.stuck[ScaleOut] == nil || r.sight == nil || count <= r.sight.count {
+			if r.stuck[ScaleOut] == nil || r.latest == nil || count <= r.latest.count {
 				r.emit(event.Event{Kind: event.Scaling, Why: text})
 			}
 		}
@@ -151,10 +151,10 @@ func (r *Reporter) Looked(pool *plan.Pool, err error) {
 		})
 		return
 	}
-	seen := sightOf(pool)
+	seen := lookOf(pool)
 	halt, known := pool.Halt()
 	r.change(func() {
-		r.sight, r.blind, r.lastLook = &seen, false, time.Now()
+		r.latest, r.blind, r.lastLook = &seen, false, time.Now()
 		for _, what := range seen.unhindered(*r.wanted()) {
 			r.clear(what)
 		}
@@ -169,16 +169,16 @@ func (r *Reporter) Looked(pool *plan.Pool, err error) {
 // wanted is nil while nothing is known. An agent that asks for nothing is content with the count.
 func (h *health) wanted() *int {
 	switch {
-	case h.sight == nil && h.wish == nil:
+	case h.latest == nil && h.wish == nil:
 		return nil
-	case h.sight == nil:
+	case h.latest == nil:
 		return new(h.wish.count)
-	case h.sight.hold.Kind == plan.HeldEmpty:
+	case h.latest.hold.Kind == plan.HeldEmpty:
 		return new(0)
 	case h.wish != nil:
-		return new(max(h.wish.count, h.sight.floor))
+		return new(max(h.wish.count, h.latest.floor))
 	}
-	return new(max(h.sight.count, h.sight.floor))
+	return new(max(h.latest.count, h.latest.floor))
 }
 
 func (h *health) life() time.Duration { return min(max(3*h.interval, shortestLife), longestLife) }
@@ -194,7 +194,7 @@ func (r *Reporter) forMetrics() metrics.Health {
 			h.Stuck = append(h.Stuck, metrics.Obstacle{What: o.What, Cause: o.Cause, Until: o.Until})
 		}
 	}
-	if s := r.sight; s != nil && !r.blind {
+	if s := r.latest; s != nil && !r.blind {
 		h.Figures = &metrics.Figures{
 			Wanted: *r.wanted(), Counted: s.count, Serving: s.serving, Requested: s.requested,
 			Paused: s.hold.On() && s.hold.Kind != plan.HoldUnknown, RollHalted: r.stuck[Roll] != nil,

@@ -83,7 +83,7 @@ func (r *Reporter) Replacing(chosen plan.Plan, err error) {
 	r.countQuota(chosen)
 	r.change(func() {
 		// A try that is under way has yet to show that the cause has passed.
-		trying := len(chosen.Launch) > 0 || r.sight != nil && r.sight.launching
+		trying := len(chosen.Launch) > 0 || r.latest != nil && r.latest.launching
 		switch {
 		case chosen.NoRoom != nil && err == nil:
 			r.hinder(Replace, causeOf(chosen.NoRoom), "no successor can be launched: "+chosen.NoRoom.Why, time.Time{})

@@ -19,7 +19,7 @@ type Field struct {
 	verbatim bool
 }
 
-// Custom is a field with its own parser, whose error is the mend.
+// Custom is a field with its own parser, whose error is the fix.
 func Custom(typeName string, parse func(text string) error) Field {
 	return Field{Type: typeName, set: func(text, _ string) error { return parse(text) }}
 }

@@ -64,12 +64,12 @@ func unreadable(err error, dir, path string) error {
 	var errno syscall.Errno
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && dir != "":
-		return fmt.Errorf("there is no such file in template_dir %q; mend the path", dir)
+		return fmt.Errorf("there is no such file in template_dir %q; fix the path", dir)
 	case errors.Is(err, fs.ErrNotExist) && !filepath.IsAbs(path):
 		here, _ := os.Getwd()
 		return fmt.Errorf("there is no such file in the working directory, %q; write an absolute path, or set template_dir", here)
 	case errors.Is(err, fs.ErrNotExist):
-		return errors.New("there is no such file; mend the path")
+		return errors.New("there is no such file; fix the path")
 	case dir != "" && !errors.As(err, &errno): // os does not export its error for a path that escapes
 		return fmt.Errorf("it is outside template_dir %q, or behind a link that is absolute or leads out; move it inside", dir)
 	}

@@ -20,7 +20,7 @@ const (
 type Named struct{ ID, Name string }
 
 // Find picks the one item that text names: by ID, by its exact name, or by its name in another case.
-// Its error is a mend that lists the rivals or the nearest names. what is a noun such as "image".
+// Its error is a fix that lists the rivals or the nearest names. what is a noun such as "image".
 func Find[T any](what, text string, items []T, named func(T) Named) (T, error) {
 	var none T
 	for _, matches := range []func(Named) bool{
@@ -46,11 +46,11 @@ func Find[T any](what, text string, items []T, named func(T) Named) (T, error) {
 	for i, item := range items {
 		names[i] = named(item).Name
 	}
-	mend := "this account sees none at all"
+	fix := "this account sees none at all"
 	if len(names) > 0 {
-		mend = "the nearest are " + strings.Join(Nearest(text, names), ", ")
+		fix = "the nearest are " + strings.Join(Nearest(text, names), ", ")
 	}
-	return none, errors.New("there is no " + what + " " + fmt.Sprintf("%q; ", text) + mend)
+	return none, errors.New("there is no " + what + " " + fmt.Sprintf("%q; ", text) + fix)
 }
 
 // Nearest returns the few names that are most like text, best first.

@@ -8,7 +8,7 @@ import (
 
 const maxQuotedRunes = 80
 
-// Problem is one thing wrong with one key, and how to mend it.
+// Problem is one thing wrong with one key, and how to fix it.
 type Problem struct {
 	Key     string
 	Value   string
@@ -31,13 +31,13 @@ func (p Problem) Error() string {
 type Problems []Problem
 
 // Errorf adds a problem that stops the work.
-func (ps *Problems) Errorf(key, value, mend string, args ...any) {
-	*ps = append(*ps, Problem{Key: key, Value: value, Mend: fmt.Sprintf(mend, args...)})
+func (ps *Problems) Errorf(key, value, fix string, args ...any) {
+	*ps = append(*ps, Problem{Key: key, Value: value, Mend: fmt.Sprintf(fix, args...)})
 }
 
 // Warnf adds a problem that does not stop the work.
-func (ps *Problems) Warnf(key, value, mend string, args ...any) {
-	*ps = append(*ps, Problem{Key: key, Value: value, Mend: fmt.Sprintf(mend, args...), Warning: true})
+func (ps *Problems) Warnf(key, value, fix string, args ...any) {
+	*ps = append(*ps, Problem{Key: key, Value: value, Mend: fmt.Sprintf(fix, args...), Warning: true})
 }
 
 // Err returns the problems that are not warnings, or nil if there are none.

@@ -73,7 +73,7 @@ func TestFaultsAreAlikeOnBothNetworks(t *testing.T) {
 				}
 				wire.Intercept(nil)
 				if reply, err := send(t.Context(), client, "POST", url); reply != served {
-					t.Errorf("%T: a mended wire gave %q and the error %v", network, reply, err)
+					t.Errorf("%T: a wire without faults gave %q and the error %v", network, reply, err)
 				}
 			}
 		}

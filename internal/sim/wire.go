@@ -89,7 +89,7 @@ func (w *Wire) SetLatency(latency time.Duration) {
 	w.latency = latency
 }
 
-// Intercept has f judge each request as it arrives, concurrently. nil mends the wire.
+// Intercept has f judge each request as it arrives, concurrently. nil ends the faults.
 func (w *Wire) Intercept(f func(Request) Fault) {
 	w.mu.Lock()
 	defer w.mu.Unlock()

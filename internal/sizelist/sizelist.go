@@ -100,7 +100,7 @@ func matching(what, pattern string, all []Size) ([]Size, error) {
 	})
 	largest := matches[len(matches)-1]
 	if matches = slices.DeleteFunc(matches, func(s Size) bool { return s.Unusable != "" }); len(matches) == 0 {
-		return nil, fmt.Errorf("no %s that the pattern matches can be used: the largest, %s, %s; mend that, or the pattern", what, largest.Name, largest.Unusable)
+		return nil, fmt.Errorf("no %s that the pattern matches can be used: the largest, %s, %s; fix that, or the pattern", what, largest.Name, largest.Unusable)
 	}
 	return matches, nil
 }

@@ -32,7 +32,7 @@ func TestExpand(t *testing.T) {
 		"a.gpu*,a.gpu1":   "a.gpu2 a.gpu1",
 		"a.off,a.[o2]*":   "a.off a.2 a.2m",
 		"x*":              `sizes = "x*": the pattern matches no flavor; it must match a whole name, and the nearest are b*, c[, a.2, b/1, a.10`,
-		"a.o*":            `sizes = "a.o*": no flavor that the pattern matches can be used: the largest, a.off, is disabled; mend that, or the pattern`,
+		"a.o*":            `sizes = "a.o*": no flavor that the pattern matches can be used: the largest, a.off, is disabled; fix that, or the pattern`,
 		"a.[":             `sizes = "a.[": it is neither a name nor a pattern; close each "[", or write "\[" for the character`,
 	} {
 		entries, problems := Expand("sizes", "flavor", strings.Split(list, ","), catalog)

@@ -48,7 +48,7 @@ func TestReplacingThatKeepsFailingIsStuckUntilItIsMended(t *testing.T) {
 				r.tickUntil(30*time.Minute, "it is replaced", func() bool { return !r.exists(old) })
 				r.wantStuck()
 				if events := r.stored().Events(); len(ofKind(events, event.Stuck)) != 1 || len(ofKind(events, event.Unstuck)) != 1 {
-					t.Errorf("it did not stay stuck until it was mended: %+v", events)
+					t.Errorf("it did not stay stuck until it was fixed: %+v", events)
 				}
 			})
 		})

@@ -279,7 +279,7 @@ func TestEachLastingFaultIsStuckForItsOwnCauseUntilItIsMended(t *testing.T) {
 				r.drive(fault(r, false), 10*time.Minute)
 				r.wantStuck()
 				if events := r.stored().Events(); len(ofKind(events, event.Unstuck)) != 1 {
-					t.Errorf("it did not stay stuck until it was mended: %+v", events)
+					t.Errorf("it did not stay stuck until it was fixed: %+v", events)
 				}
 			})
 		})

@@ -99,8 +99,8 @@ func TestBadWebhookURLOrStatePathIsOneClearError(t *testing.T) {
 				t.Errorf("the URL shows in %v", err)
 			}
 		}
-		for path, mend := range map[string]string{"a.b": "letters", "/": "letters", "a//b": "single", "nomad/x": "keeps", strings.Repeat("x", 97): "at most 96"} {
-			r.wantError(r.plugin().SetConfig(with(r.config, keys{"state_path": path})), "state_path", mend)
+		for path, fix := range map[string]string{"a.b": "letters", "/": "letters", "a//b": "single", "nomad/x": "keeps", strings.Repeat("x", 97): "at most 96"} {
+			r.wantError(r.plugin().SetConfig(with(r.config, keys{"state_path": path})), "state_path", fix)
 		}
 	})
 }

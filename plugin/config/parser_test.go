@@ -166,9 +166,9 @@ func TestAllMistakesComeAtOnce(t *testing.T) {
 		if policy != nil || len(problems) != 4 {
 			t.Fatalf("got %v and %v", policy, problems)
 		}
-		for _, mend := range []string{`"dry-run"`, `"user_data_template"`, `"least_busy"`, `"1h"`} {
-			if !strings.Contains(problems.Err().Error(), mend) {
-				t.Errorf("%v lacks %s", problems, mend)
+		for _, fix := range []string{`"dry-run"`, `"user_data_template"`, `"least_busy"`, `"1h"`} {
+			if !strings.Contains(problems.Err().Error(), fix) {
+				t.Errorf("%v lacks %s", problems, fix)
 			}
 		}
 	}
@@ -177,9 +177,9 @@ func TestAllMistakesComeAtOnce(t *testing.T) {
 // wantOne checks for one problem, which reads like want after "error: " or "warning: ".
 func wantOne(t *testing.T, raw keys, parsed bool, problems setting.Problems, want string) {
 	t.Helper()
-	level, mend, _ := strings.Cut(want, ": ")
+	level, fix, _ := strings.Cut(want, ": ")
 	if len(problems) != 1 || problems[0].Warning != (level == "warning") || parsed != problems[0].Warning ||
-		!strings.Contains(problems.Error(), mend) || strings.Contains(problems.Error(), secret) {
+		!strings.Contains(problems.Error(), fix) || strings.Contains(problems.Error(), secret) {
 		t.Errorf("%v gave %#v; want one %s", raw, problems, want)
 	}
 }

@@ -33,13 +33,13 @@ func TestWindow(t *testing.T) {
 }
 
 func TestBadWindows(t *testing.T) {
-	for text, mend := range map[string]string{
+	for text, fix := range map[string]string{
 		"nights": "HH:MM", "10pm-4am": "HH:MM", "25:00-04:00": "23:59", "01:60-04:00": "23:59", "24:00-04:00": "23:59",
 		"04:00-04:00": "same time", "Mo 01:00-02:00": "not a day", "Mon- 01:00-02:00": "not a day",
 		"01:00-02:00 Mars/Olympus": "not a time zone", "01:00-02:00 Local": "not a time zone", "01:00-02:00 ../x": "not a time zone",
 	} {
-		if _, err := parseWindow(text); err == nil || !strings.Contains(err.Error(), mend) {
-			t.Errorf("%q gave %v; want %q", text, err, mend)
+		if _, err := parseWindow(text); err == nil || !strings.Contains(err.Error(), fix) {
+			t.Errorf("%q gave %v; want %q", text, err, fix)
 		}
 	}
 }

@@ -195,7 +195,7 @@ func (s *Sim) PublishImage() {
 }
 
 // FailOperations makes writes with this operationId end in failure, after they were accepted.
-// An empty reason mends them.
+// An empty reason ends that.
 func (s *Sim) FailOperations(operationID, reason, message string) {
 	s.locked(func() { s.failures[operationID] = failure{reason: reason, message: message} })
 }
