@@ -322,6 +322,22 @@ func TestPauseAndResume(t *testing.T) {
 	})
 }
 
+func TestCheckJudgesAHeldPoolAsItWillBeOnceResumed(t *testing.T) {
+	for command, said := range map[string]string{"pause": "No launch or removal begins", "empty": "No server is launched"} {
+		t.Run(command, func(t *testing.T) {
+			onBothClouds(t, func(t *testing.T, w *world) {
+				w.keepRecords()
+				w.act("y\n", command, "-pool", "workers").want(t, exitOK)
+				w.act("", "status").want(t, exitOK, said)
+				w.cloud.SetQuota(w.cloud.Quotas()[0], w.max)
+				w.act("", "check", "-strict").want(t, exitOK, "ok quota", "by ann@", "as it will be after resume")
+				w.cloud.SetQuota(w.cloud.Quotas()[0], 1)
+				w.act("", "check", "-strict").want(t, exitFailed, "the pool can reach 1", "quota of")
+			})
+		})
+	}
+}
+
 func TestPlanFromAPolicyThatIsNotRunningSaysSoBeforeTheQuestion(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, w *world) {
 		w.keepRecords()

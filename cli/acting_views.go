@@ -43,8 +43,12 @@ func newHoldView(hold plan.Hold) *holdView {
 }
 
 func (v *holdView) write(out printer) {
-	if v != nil {
+	switch {
+	case v == nil:
+	case plan.Hold(*v).MayRemove():
 		out.line(yellow, "No server is launched, as %s.", plan.Hold(*v))
+	default:
+		out.line(yellow, "No launch or removal begins, as %s.", plan.Hold(*v))
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
 )
 
 func (in *invocation) check() int {
@@ -105,7 +106,12 @@ func (c *connection) checkNomad(t *target) (nodes []*drain.Node, listed bool) {
 }
 
 func (in *invocation) checkPool(c *connection, p *policy, seesNomad bool) {
-	seen, err := c.inspect(p)
+	// A pool that is held launches nothing, which would read as a lack of room.
+	var hold plan.Hold
+	seen, err := c.inspect(p, func(s *plan.Snapshot) { hold, s.Memory.Hold = s.Memory.Hold, plan.Hold{} })
+	if hold.On() && hold.Kind != plan.HoldUnknown {
+		p.add(levelNote, topicRecord, "%s; it is checked as it will be after resume", hold)
+	}
 	zones := p.listedZones()
 	if seen.Recipe != nil {
 		zones = nil

@@ -71,11 +71,11 @@ func (t *target) bounded() (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.Background(), t.agent.StatusTimeout)
 }
 
-func (c *connection) inspect(p *policy) (pool.Inspection, error) {
+func (c *connection) inspect(p *policy, suppose func(*plan.Snapshot)) (pool.Inspection, error) {
 	ctx, cancel := p.target.bounded()
 	defer cancel()
 	defer c.reportLog(p.reporter)
-	return c.Bind(p.settings).Inspect(ctx)
+	return c.Bind(p.settings).InspectIf(ctx, suppose)
 }
 
 // poolLook is a pool as one look found it.
@@ -88,7 +88,7 @@ type poolLook struct {
 
 // look reports what keeps the pool from being seen, in whole or in part.
 func (c *connection) look(p *policy) (s poolLook, ok bool) {
-	return p.lookOf(c.inspect(p))
+	return p.lookOf(c.inspect(p, asItIs))
 }
 
 func (p *policy) lookOf(seen pool.Inspection, err error) (s poolLook, ok bool) {

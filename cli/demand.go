@@ -99,7 +99,7 @@ func (c *connection) hearSiblings(t *target) {
 
 func (c *connection) sizePeers(t *target, to reporter) {
 	for _, peer := range t.peers {
-		seen, err := c.inspect(peer)
+		seen, err := c.inspect(peer, asItIs)
 		if err == nil {
 			_, err = c.sizeOne(peer, seen.Pool)
 		}
