@@ -43,6 +43,7 @@ func (s *Sim) wired(op sim.Op, handle func(*http.Request) reply) http.Handler {
 		for _, chunk := range body {
 			length += len(chunk)
 		}
+		// Nova gives the length of each reply, which net/http would do only for a short one.
 		w.Header().Set("Content-Length", strconv.Itoa(length))
 		w.WriteHeader(answer.status)
 		for _, chunk := range body {
