@@ -201,10 +201,21 @@ func (s *scenario) completeDrains() {
 	s.awaitWork("logs")
 	s.act("drain -disable -keep-ineligible", complete)
 	s.act("eligibility -disable", complete)
-	s.act("drain -disable", "ready eligible complete ours overridden")
+	s.vetoCompleteDrain("ready")
 	s.act("eligibility -disable", complete+" overridden")
 	s.undo(complete + " overridden")
 	s.act("eligibility -enable", "ready eligible complete ours overridden")
+}
+
+// vetoCompleteDrain wants the veto dated, though it leaves no event, since its hour runs from then.
+func (s *scenario) vetoCompleteDrain(status string) {
+	s.t.Helper()
+	time.Sleep(time.Second) // Nomad keeps whole seconds
+	began := time.Now().Truncate(time.Second)
+	s.act("drain -disable", status+" eligible complete ours overridden")
+	if dated := s.node().LastDrain.Overridden; dated.Before(began) {
+		s.t.Errorf("a veto at %v is dated %v", began, dated)
+	}
 }
 
 func (s *scenario) deadline() {
@@ -230,6 +241,7 @@ func (s *scenario) purging() {
 	if since := s.node().StatusSince; since.IsZero() || !since.Equal(wentDown) {
 		s.t.Errorf("a drain moved StatusSince from %v to %v", wentDown, since)
 	}
+	s.vetoCompleteDrain("down")
 
 	s.must(s.client.Purge(ctx, s.nodeID))
 	s.must(s.client.Purge(ctx, s.nodeID))
