@@ -83,10 +83,11 @@ func (j *jobs) forget(which func(jobState) bool) {
 }
 
 // startJob runs f in the background if the job is due. f returns how long it pauses after a success.
-func (r *Runner) startJob(key job, subject string, f func() (time.Duration, error)) {
-	if r.jobs.begin(key) {
+func (r *Runner) startJob(key job, subject string, f func() (time.Duration, error)) (started bool) {
+	if started = r.jobs.begin(key); started {
 		r.shared.Background.Go(func() { r.runJob(key, subject, f) })
 	}
+	return started
 }
 
 // runJob runs a job that has begun. A failure is logged once, and again if it turns into a lasting one.

@@ -50,14 +50,14 @@ func (r *Runner) Reconcile(pool *plan.Pool, topUp func() error) {
 			removal.CallOff(&keptError{why: spared.Why})
 		}
 	}
-	r.forEach(chores.Undo, r.undoStale)
+	givenBack := r.forEach(chores.Undo, r.undoStale)
 	r.forEach(chores.Discard, r.resumeLaunch)
 	r.forEach(chores.Attach, r.resumeLaunch)
 	for _, m := range chores.Linger {
 		r.startJob(job{"delete the server again", m.ID}, m.Name, func() (time.Duration, error) { return plan.LingerTime, r.deleteAgain(r.ctx, m) })
 	}
 	if len(chores.Marks)+len(chores.Meta)+len(chores.Orphans) > 0 {
-		r.startJob(tidyJob, "", func() (time.Duration, error) { return 0, r.tidy(r.ctx, chores) })
+		r.startJob(tidyJob, "", func() (time.Duration, error) { return 0, r.tidy(r.ctx, chores, givenBack) })
 	}
 	if !r.jobs.state(sweepJob).running && r.memory.SetSweepDue(false) {
 		r.jobs.ended(sweepJob, 0, nil)
@@ -78,12 +78,15 @@ func (r *Runner) free(m *plan.Member) bool {
 	return !r.shared.servers.Taken(m.ID) && !r.shared.launches.Taken(m.Marks.Launch)
 }
 
-func (r *Runner) forEach(members []*plan.Member, chore func(context.Context, *plan.Member) error) {
+// forEach starts the chore for each server that is free and due, and returns their IDs.
+func (r *Runner) forEach(members []*plan.Member, chore func(context.Context, *plan.Member) error) map[string]bool {
+	started := map[string]bool{}
 	for _, m := range members {
-		if r.free(m) {
-			r.startJob(serverJob(m.ID), m.Name, func() (time.Duration, error) { return 0, chore(r.ctx, m) })
+		if r.free(m) && r.startJob(serverJob(m.ID), m.Name, func() (time.Duration, error) { return 0, chore(r.ctx, m) }) {
+			started[m.ID] = true
 		}
 	}
+	return started
 }
 
 // undoStale clears up after a removal that no longer holds.

@@ -24,10 +24,20 @@ const (
 )
 
 // tidy does the small writes. Each is a job of its own, so one that keeps failing holds up no other.
-func (r *Runner) tidy(ctx context.Context, chores plan.Chores) error {
-	var writes []func()
+//
+// One server's writes go in turn, and a server that this look gives back gets none. Otherwise: a write takes the
+// server's lock, the other write or the give-back finds it taken, and that one is lost until the next look.
+func (r *Runner) tidy(ctx context.Context, chores plan.Chores, givenBack map[string]bool) error {
+	var ids []string
+	writes := map[string][]func(){}
 	add := func(key job, subject string, write func() (time.Duration, error)) {
-		writes = append(writes, func() {
+		if givenBack[key.id] {
+			return
+		}
+		if writes[key.id] == nil {
+			ids = append(ids, key.id)
+		}
+		writes[key.id] = append(writes[key.id], func() {
 			if ctx.Err() == nil && r.jobs.begin(key) {
 				r.runJob(key, subject, write)
 			}
@@ -48,7 +58,12 @@ func (r *Runner) tidy(ctx context.Context, chores plan.Chores) error {
 	for _, node := range chores.Orphans {
 		add(job{"clear up the node", node.ID}, node.Name, func() (time.Duration, error) { return orphanDelay, r.clearOrphan(ctx, node) })
 	}
-	return guard.Each(writes, tidiers, func(_ int, write func()) error { write(); return nil })
+	return guard.Each(ids, tidiers, func(_ int, id string) error {
+		for _, write := range writes[id] {
+			write()
+		}
+		return nil
+	})
 }
 
 // ifFree makes a job that leaves the server alone if it is being launched or removed.
