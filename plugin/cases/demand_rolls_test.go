@@ -36,8 +36,10 @@ func TestRollGoesOnAfterOtherWorkHasTakenTheSuccessorsRoom(t *testing.T) {
 			g.Capacity, g.never = drain.Resources{CPU: 4000, MemoryMB: 7600}, duds > 0
 			duds--
 		})
-		r.follow(time.Hour, noMax)
+		// A Scale at the same instant could buy the room before the roll has found that there is none.
+		r.tick(time.Second)
 		r.wantLogged(old.Name + " waits")
+		r.follow(time.Hour, noMax)
 		r.wantAllPlacedOn(2)
 		if _, exists := r.machine(old.ID); exists {
 			t.Errorf("%s has not been replaced", old.Name)
