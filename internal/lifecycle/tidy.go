@@ -23,31 +23,24 @@ const (
 	orphanDelay = 10 * time.Second
 )
 
-// tidy does the small writes. Each is a job of its own, so one that keeps failing holds up no other.
+// tidy does the small writes. Each is a job of its own, with its own backoff.
 //
-// One server's writes go in turn, and a server that this look gives back gets none. Otherwise: a write takes the
-// server's lock, the other write or the give-back finds it taken, and that one is lost until the next look.
+// The marks go in a pass of their own, and a server that this look gives back gets no write. Otherwise: a write takes
+// the server's lock, its other write or its give-back finds that taken, and is lost until the next look.
 func (r *Runner) tidy(ctx context.Context, chores plan.Chores, givenBack map[string]bool) error {
-	var ids []string
-	writes := map[string][]func(){}
-	add := func(key job, subject string, write func() (time.Duration, error)) {
-		if givenBack[key.id] {
-			return
-		}
-		if writes[key.id] == nil {
-			ids = append(ids, key.id)
-		}
-		writes[key.id] = append(writes[key.id], func() {
-			if ctx.Err() == nil && r.jobs.begin(key) {
+	var marks, rest []func()
+	add := func(pass *[]func(), key job, subject string, write func() (time.Duration, error)) {
+		*pass = append(*pass, func() {
+			if ctx.Err() == nil && !givenBack[key.id] && r.jobs.begin(key) {
 				r.runJob(key, subject, write)
 			}
 		})
 	}
 	for _, chore := range chores.Marks {
-		add(job{"mark the server", chore.ID}, chore.Name, r.ifFree(chore.Member, 0, func() error { return r.updateMarks(ctx, chore) }))
+		add(&marks, job{"mark the server", chore.ID}, chore.Name, r.ifFree(chore.Member, 0, func() error { return r.updateMarks(ctx, chore) }))
 	}
 	for _, chore := range chores.Meta {
-		add(job{"set the node's metadata", chore.ID}, chore.Name, r.ifFree(chore.Member, metaDelay, func() error {
+		add(&rest, job{"set the node's metadata", chore.ID}, chore.Name, r.ifFree(chore.Member, metaDelay, func() error {
 			err := r.nomad.SetMeta(ctx, chore.Node.ID, chore.Changes)
 			if err == nil {
 				r.log.Info("updated node metadata", "name", chore.Name, "keys", fmt.Sprint(slices.Sorted(maps.Keys(chore.Changes))))
@@ -56,14 +49,10 @@ func (r *Runner) tidy(ctx context.Context, chores plan.Chores, givenBack map[str
 		}))
 	}
 	for _, node := range chores.Orphans {
-		add(job{"clear up the node", node.ID}, node.Name, func() (time.Duration, error) { return orphanDelay, r.clearOrphan(ctx, node) })
+		add(&rest, job{"clear up the node", node.ID}, node.Name, func() (time.Duration, error) { return orphanDelay, r.clearOrphan(ctx, node) })
 	}
-	return guard.Each(ids, tidiers, func(_ int, id string) error {
-		for _, write := range writes[id] {
-			write()
-		}
-		return nil
-	})
+	run := func(_ int, write func()) error { write(); return nil }
+	return errors.Join(guard.Each(marks, tidiers, run), guard.Each(rest, tidiers, run))
 }
 
 // ifFree makes a job that leaves the server alone if it is being launched or removed.

@@ -7,6 +7,13 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sim"
 )
 
+func (r *rig) wantNodeMeta(s server, key, value string) {
+	r.t.Helper()
+	if got := r.node(s).Meta[key]; got != value {
+		r.t.Errorf("the node of %s has %s=%q, want %q", s.Name, key, got, value)
+	}
+}
+
 func TestOneLookMarksAJoinedServerAndSetsItsNodeMeta(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, r *rig) {
 		r.set(keys{"node_meta": "team=blue"})
@@ -16,8 +23,19 @@ func TestOneLookMarksAJoinedServerAndSetsItsNodeMeta(t *testing.T) {
 		r.status()
 		pass(time.Minute)
 		r.wantLoggedOnce("server has joined", s.Name)
-		if got := r.node(s).Meta["team"]; got != "blue" {
-			t.Errorf("the node has team=%q, want blue", got)
+		r.wantNodeMeta(s, "team", "blue")
+	})
+}
+
+func TestMarksDoNotWaitForClientsThatAreSlowToTakeMetadata(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		r.set(keys{"node_meta": "team=blue"})
+		servers := r.seed(12)
+		r.nomad.Wire().Intercept(always(sim.Fault{Delay: time.Minute}, sim.OpSetMeta))
+		r.status()
+		pass(2 * time.Second)
+		for _, s := range servers {
+			r.wantLoggedOnce("server has joined", s.ID)
 		}
 	})
 }
@@ -34,11 +52,22 @@ func TestOneLookGivesBackEveryVetoedServerThoughItsTagsAreDueToo(t *testing.T) {
 		for _, s := range servers {
 			r.nomad.CancelDrain(s.node, false)
 		}
+		r.set(keys{"node_meta": "team=blue"})
 		r.forgetRequests()
 
 		r.status()
 		pass(time.Minute)
 		r.wantServing(servers...)
 		r.wantRequests(len(servers), sim.OpSetMeta)
+		for _, s := range r.servers() {
+			if s.Labels["na_spared_until"] == "" {
+				t.Errorf("%s has no mark of its veto: %v", s.Name, s.Labels)
+			}
+		}
+
+		r.tick(r.interval)
+		for _, s := range servers {
+			r.wantNodeMeta(s, "team", "blue")
+		}
 	})
 }
