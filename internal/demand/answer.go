@@ -44,8 +44,10 @@ func AnswerFor(pool Pool, purchase Purchase, swaps map[string]Swap, unmet, now t
 	}
 	for id, swap := range swaps {
 		// A release saves more. The swap's time runs on meanwhile, or a server that is unneeded now and then would get neither.
-		_, unneeded := pool.Unneeded[id]
-		released := unneeded && mayShrink
+		// It yields only at the second answer. Otherwise: the server is needed for one query, its swap falls due, and the
+		// next query withdraws that before the replacement has read it.
+		since, unneeded := pool.Unneeded[id]
+		released := unneeded && mayShrink && (since.Before(now) || answer.Due[id])
 		if !released && now.Sub(swap.Since) >= settings.ScaleInAfter && !paidFor(pool.Survey.Member(id), settings.BillingPeriod, swapLead, now) {
 			answer.Swaps[id] = swap.Size
 		}

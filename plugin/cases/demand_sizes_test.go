@@ -197,6 +197,29 @@ func TestServerIsSwappedThoughItIsUnneededIfMinSizeKeepsIt(t *testing.T) {
 	})
 }
 
+func TestServerIsSwappedThoughItIsNeededOnlyNowAndThen(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		small, large := r.twoSizes(keys{"swap_min_saving": "1"})
+		sizes := r.policy[r.sizeKey]
+		r.set(keys{r.sizeKey: large})
+		servers := r.growFirst(2)
+		r.set(keys{r.sizeKey: sizes})
+		r.run(servers[0], needing(500))
+		r.run(servers[1], needing(7000))
+		r.nomad.Wire().SetLatency(requestTime)
+		r.cloud.Wire().SetLatency(requestTime)
+
+		// The small service fits beside the large one, except at the one query in nine that sees this batch job.
+		batch := r.nomad.AddJob(batchOf(400))
+		for range 10 {
+			r.nomad.AddAllocation(nomadsim.AllocationSpec{Job: batch, NodeID: servers[1].node, RunsFor: r.interval / 2})
+			r.follow(9*r.interval, noMax)
+		}
+		r.wantLoggedOnce("created server", "size="+small)
+		r.wantLoggedOnce("deleted server", servers[0].Name, "reason=cheaper")
+	})
+}
+
 func TestSwapGoesOnAfterARestart(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, r *rig) {
 		small, _ := r.twoSizes(keys{"swap_min_saving": "1"})
