@@ -159,7 +159,8 @@ func (d *demandAgent) checkPurchase(bought *machine) {
 		onItsWay := m.node == nil && m.doomed == nil && (m.State == cloud.Building || m.running()) && m.Marks.Replaces == ""
 		unseen := p.ranBeside(m.maker) || p.missed[m].After(looked.Add(-slowListing))
 		tooSmall := d.queue.sizeOf(m).cores < d.queue.sizeOf(bought).cores
-		return m != bought && (!onItsWay || tooSmall || unseen || time.Since(m.Created) > joinTimeout)
+		failed := m.Marks.Retiring == "launch-failed"
+		return m != bought && (!onItsWay || failed || tooSmall || unseen || time.Since(m.Created) > joinTimeout)
 	})
 	d.seen["purchase"]++
 	d.seen["purchase of "+bought.Traits.Size]++
