@@ -37,6 +37,8 @@ type Hold struct {
 	By   string    `json:"by"`
 	At   time.Time `json:"at"`
 	Why  string    `json:"why,omitempty"`
+	// Force is true if the person gave -force.
+	Force bool `json:"force,omitempty"`
 }
 
 // Running is what the plugin knew when that last changed. A dry run writes nothing, so its policy is never one.
