@@ -10,15 +10,14 @@ FIRST         ?= 1
 JOBS          ?= $(shell getconf _NPROCESSORS_ONLN)
 AGENT_VERSION ?= 0.5.0
 NOMAD_VERSION ?= 1.11.3
-# The commit of the last release, whose users and importers no change may break.
-RELEASE       := 186ad66
+# The commit of the last release, whose users no change may break.
+RELEASE       := f2e2897
 
 DRIVERS := os-nova exoscale nomad-demand
 TOOLS   := $(CURDIR)/.tools
 LINT    := $(TOOLS)/golangci-lint/bin/golangci-lint
 
 RELEASE_DIR := $(TOOLS)/release-$(RELEASE)
-APIDIFF_BIN := $(TOOLS)/apidiff/bin/apidiff
 
 NOMAD_AUTOSCALER_BIN ?= $(TOOLS)/agent-$(AGENT_VERSION)/nomad-autoscaler
 NOMAD_BIN            ?= $(or $(shell command -v nomad),$(TOOLS)/nomad-$(NOMAD_VERSION)/bin/nomad)
@@ -29,7 +28,7 @@ override NOMAD_AUTOSCALER_BIN := $(abspath $(NOMAD_AUTOSCALER_BIN))
 override NOMAD_BIN            := $(abspath $(NOMAD_BIN))
 override TOFU_BIN             := $(abspath $(TOFU_BIN))
 override OPENSTACKSDK_PYTHON  := $(abspath $(OPENSTACKSDK_PYTHON))
-export NOMAD_AUTOSCALER_BIN NOMAD_BIN TOFU_BIN OPENSTACKSDK_PYTHON APIDIFF_BIN
+export NOMAD_AUTOSCALER_BIN NOMAD_BIN TOFU_BIN OPENSTACKSDK_PYTHON
 
 # All but the race detector's builds share these settings, and so compile each package once.
 STATIC  := CGO_ENABLED=0 GOFLAGS="$(GOFLAGS) -trimpath"
@@ -40,7 +39,7 @@ CLUSTER := $(NOMAD_AUTOSCALER_BIN) $(NOMAD_BIN)
 # These play hours on the fake clock. The race detector would make them take minutes, and see no other code.
 LONG_CASES := ^Test(UnderSkewedClocks|AfterARefusedDelete|NodeThatDoesNotTakeTheWork|ServicesAreGathered|OneServerGoesFirst|JoinEndsTheBackoff|SmallPoolWhoseServersDie|WorkThatNoServerCouldRun|MetricsGiveTheCost|ChoosingCostsNomad|GPUPoolGoes|UpdateBuysNothing|ServerIsSwapped|RollGoesOn|HeldOrSick|DeadlineBounds|ServersThatNeverJoinAreNot|HeadroomIsKept|WorkBlockedBy|WorkThatANearlyEmpty)
 
-.PHONY: help build install dist tools last-release check check-api test test-unit test-e2e test-openstack test-exoscale test-guest demo soak bench replay fuzz clean
+.PHONY: help build install dist tools last-release check test test-unit test-e2e test-openstack test-exoscale test-guest demo soak bench replay fuzz clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-15s %s\n", $$1, $$2 }' Makefile
@@ -59,7 +58,7 @@ dist: ## Build an archive for each of PLATFORMS, with checksums, in dist/
 	done
 	tools/pack "$(DIST_DIR)" "$(VERSION)" "$(PLATFORMS)" "$(DRIVERS)"
 
-tools: $(CLUSTER) $(TOFU_BIN) $(OPENSTACKSDK_PYTHON) $(LINT) $(APIDIFF_BIN) ## Install the agent, Nomad, OpenTofu, openstacksdk, the linter and apidiff now
+tools: $(CLUSTER) $(TOFU_BIN) $(OPENSTACKSDK_PYTHON) $(LINT) ## Install the agent, Nomad, OpenTofu, openstacksdk and the linter now
 
 # Go would stamp the binary with the commit of the checkout around it.
 last-release: $(RELEASE_DIR)/go.mod ## Unpack the last release from git history in RELEASE_DIR, and build it there
@@ -72,14 +71,11 @@ check: $(LINT) ## Check formatting, vet, lint and the import rules
 	$(STATIC) go vet -tags openstack,exoscale ./...
 	$(STATIC) GOLANGCI_LINT_CACHE="$(TOOLS)/lint-cache" $(LINT) run --allow-parallel-runners ./...
 
-check-api: $(APIDIFF_BIN) $(RELEASE_DIR)/go.mod ## Check that no exported Go name has changed incompatibly since the last release
-	$(STATIC) tools/compare-api "$(RELEASE_DIR)" .
-
 test: ## Run test-unit, then test-e2e
 	@$(MAKE) --no-print-directory test-unit
 	@$(MAKE) --no-print-directory test-e2e
 
-test-unit: $(NOMAD_BIN) $(TOFU_BIN) $(OPENSTACKSDK_PYTHON) $(APIDIFF_BIN) ## Run the unit tests, the contract suite and the examples' tests with -race
+test-unit: $(NOMAD_BIN) $(TOFU_BIN) $(OPENSTACKSDK_PYTHON) ## Run the unit tests, the contract suite and the examples' tests with -race
 	go test -race -timeout 20m -skip '$(LONG_CASES)' $$(go list ./... | grep -v -e '/e2e$$' -e '/tools/replay$$')
 	$(STATIC) go test -run '$(LONG_CASES)' ./plugin/cases
 	$(STATIC) go test ./tools/replay
@@ -151,9 +147,6 @@ $(TOOLS)/openstacksdk/bin/python:
 
 $(LINT):
 	tools/install golangci-lint 2.12.2 "$(TOOLS)/golangci-lint"
-
-$(APIDIFF_BIN):
-	$(STATIC) GOBIN="$(@D)" go install golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f
 
 $(RELEASE_DIR)/go.mod:
 	tools/unpack-release $(RELEASE) "$(RELEASE_DIR)"

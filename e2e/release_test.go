@@ -17,25 +17,40 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/e2e/harness"
 )
 
-// build is one version of the product: the last release, or this checkout.
+// build is one version of the product: a release, or this checkout.
 type build struct {
 	name               string
 	sourceDir, plugins string
 }
 
-var buildRelease = sync.OnceValues(func() (build, error) {
-	release := build{name: "the release", sourceDir: filepath.Join(scratch, "release"), plugins: filepath.Join(scratch, "release-plugins")}
-	if err := runMake("last-release", "RELEASE_DIR="+release.sourceDir); err != nil {
-		return release, err
-	}
-	return release, harness.PluginDir(release.plugins, filepath.Join(release.sourceDir, "bin/nomad-cloud-target"))
-})
+var (
+	lastRelease = releaseOnce("last")
+	// Some people upgrade straight from the first release.
+	firstRelease = releaseOnce("first", "RELEASE=186ad66")
+)
 
-// bothBuilds skips the test in a copy of the source that lacks the release's commit. In CI that fails.
+// releaseOnce returns a function that builds a release when it is first called.
+func releaseOnce(which string, makeArgs ...string) func() (build, error) {
+	return sync.OnceValues(func() (build, error) {
+		dir := filepath.Join(scratch, which+"-release")
+		release := build{name: "the " + which + " release", sourceDir: dir, plugins: dir + "-plugins"}
+		if err := runMake(append([]string{"last-release", "RELEASE_DIR=" + dir}, makeArgs...)...); err != nil {
+			return release, err
+		}
+		return release, harness.PluginDir(release.plugins, filepath.Join(dir, "bin/nomad-cloud-target"))
+	})
+}
+
 func bothBuilds(t *testing.T) (release, current build) {
 	t.Helper()
+	return builds(t, lastRelease)
+}
+
+// builds skips the test in a copy of the source that lacks the release's commit. In CI that fails.
+func builds(t *testing.T, buildRelease func() (build, error)) (release, current build) {
+	t.Helper()
 	if testing.Short() {
-		t.Skip("builds the last release")
+		t.Skip("builds a release")
 	}
 	release, err := buildRelease()
 	if err != nil && strings.Contains(err.Error(), "tools/unpack-release: ") && os.Getenv("CI") == "" {

@@ -25,18 +25,21 @@ import (
 // TestUpgradeInMidDrain has the release grow a pool and die while it drains a node. Our binary takes over, with the
 // release's example files and no more rights than those gave.
 func TestUpgradeInMidDrain(t *testing.T) {
-	onEachHandover(t, func(h *handover) {
+	t.Parallel()
+	upgrade := func(h *handover) {
 		h.growAndDieInMidDrain(h.release)
 		h.finish(h.current)
 		h.removeAll()
 		h.wantNothingRefused()
-	})
+	}
+	t.Run("from the last release", func(t *testing.T) { onEachHandover(t, lastRelease, upgrade) })
+	t.Run("from the first release", func(t *testing.T) { onEachHandover(t, firstRelease, upgrade) })
 }
 
 // TestRollbackInMidDrain goes the other way, with the marks that the release does not know on every server.
 func TestRollbackInMidDrain(t *testing.T) {
 	added := cloud.Marks{WasIneligible: true, Down: time.Now().Add(-24 * time.Hour), DownProtected: true, Request: "retire"}
-	onEachHandover(t, func(h *handover) {
+	onEachHandover(t, lastRelease, func(h *handover) {
 		h.growAndDieInMidDrain(h.current)
 		for _, machine := range h.cloud.Machines() {
 			setMarks(h.cloud, machine.ID, added)
@@ -74,9 +77,9 @@ type handover struct {
 	finishWork func()
 }
 
-func onEachHandover(t *testing.T, test func(*handover)) {
+func onEachHandover(t *testing.T, buildRelease func() (build, error), test func(*handover)) {
 	t.Parallel()
-	release, current := bothBuilds(t)
+	release, current := builds(t, buildRelease)
 	for _, name := range []string{harness.OpenStack, harness.Exoscale} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
