@@ -1,7 +1,7 @@
 # What agents need, besides acl-policy.hcl, to elect a leader.
 namespace "default" {
   # Nomad applies only the closest namespace rule, so this one hides the rule for "*".
-  capabilities = ["read-job"]
+  policy = "read"
 
   variables {
     path "nomad-autoscaler/lock" {

@@ -1,20 +1,23 @@
-# The least that the agent and the plugin need to scale a pool.
+# What the agent and the plugin need to scale a pool.
 
 # To list, drain, tag and purge nodes.
 node {
   policy = "write"
 }
 
-# To see what runs on a node. Without it Nomad answers as if every node were empty, and the plugin refuses to
-# scale in.
+# Of what "read" grants, the plugin needs:
+#   read-job          to see what runs on a node. Without it every node looks empty, and the plugin refuses to scale in.
+#   list-jobs         to find stopped services that have data on a host volume.
+#   host-volume-read  to tell whether a dynamic host volume is a home for work.
+# From Nomad 1.10 you can give just these three as capabilities. An older one rejects the last.
 namespace "*" {
-  capabilities = ["read-job"]
+  policy = "read"
 }
 
 # To keep each pool's record under state_path.
 namespace "default" {
   # Nomad applies only the closest namespace rule, so this one hides the rule for "*".
-  capabilities = ["read-job"]
+  policy = "read"
 
   variables {
     path "nomad-autoscaler/pools/*" {
