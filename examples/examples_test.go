@@ -3,9 +3,11 @@ package examples
 import (
 	"encoding/json"
 	"errors"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -74,6 +76,26 @@ func TestCheckOffline(t *testing.T) {
 		if report := run(t, check); !strings.Contains(report, "valid cloud-config") {
 			t.Errorf("%s, %s: the user data was not checked:\n%s", test.dir, test.policy, report)
 		}
+	}
+}
+
+func TestNoExampleChangesASafeDefault(t *testing.T) {
+	// A line that is commented out counts too, as it invites the change.
+	setting := regexp.MustCompile(`\b(node_drain_deadline|require_fit|auto_repair|may_interrupt|disposable_volumes)"?\s*[=:]`)
+	policies := 0
+	err := filepath.WalkDir(".", func(path string, _ fs.DirEntry, err error) error {
+		if extension := filepath.Ext(path); err != nil || extension != ".hcl" && extension != ".tf" {
+			return err
+		}
+		content, err := os.ReadFile(path)
+		policies += strings.Count(string(content), "scaling \"")
+		for _, match := range setting.FindAllSubmatch(content, -1) {
+			t.Errorf("%s sets %s", path, match[1])
+		}
+		return err
+	})
+	if err != nil || policies == 0 {
+		t.Fatalf("read %d policies: %v", policies, err)
 	}
 }
 

@@ -1,4 +1,5 @@
 # Keeps about 70% of the workers' memory allocated. It cannot see work that waits, and cannot start an empty pool.
+# A node whose work would have nowhere to go is kept, even below 70%.
 # Use it and agent.hcl in place of ../openstack/policies/workers.hcl and ../openstack/agent.hcl.
 scaling "workers" {
   enabled = true
@@ -24,7 +25,6 @@ scaling "workers" {
       min_size      = 1
       wait_for_join = true
 
-      require_fit              = true # remove no node whose work would have nowhere to go
       node_filter_ignore_drain = true # the pool can grow while a node drains
 
       image_name       = "nomad-client"
@@ -37,9 +37,8 @@ scaling "workers" {
       user_data_vars     = "nomad_server=nomad.example.internal,datacenter=dc1,node_class=worker"
       intro_token        = true # needs Nomad 1.11
 
-      node_class          = "worker"
-      node_drain_deadline = "15m"
-      node_purge          = true
+      node_class = "worker"
+      node_purge = true
     }
   }
 }

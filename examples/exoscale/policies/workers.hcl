@@ -35,10 +35,9 @@ scaling "workers" {
       user_data_vars     = "nomad_server=nomad.example.internal,datacenter=dc1,node_class=worker"
       intro_token        = true # needs Nomad 1.11
 
-      datacenter          = "dc1" # with this, the first burst need not wait for a node to show where it is
-      node_class          = "worker"
-      node_drain_deadline = "15m"
-      node_purge          = true
+      datacenter = "dc1" # with this, the first burst need not wait for a node to show where it is
+      node_class = "worker"
+      node_purge = true
     }
   }
 }
