@@ -112,7 +112,8 @@ type allocationReply struct {
 	ID, Name, NodeID                     string
 	Namespace, JobID, JobType, TaskGroup string
 	DesiredStatus, ClientStatus          string
-	CreateIndex                          uint64
+	CreateIndex, JobVersion              uint64
+	DeploymentStatus                     struct{ Healthy *bool }
 	Job                                  *jobReply
 	AllocatedResources                   struct {
 		Shared struct {
@@ -138,9 +139,9 @@ func (r *allocationReply) stopped() bool {
 }
 
 func (r *allocationReply) allocation() Allocation {
-	jobType := r.JobType
+	jobType, version := r.JobType, r.JobVersion
 	if r.Job != nil {
-		jobType = r.Job.Type
+		jobType, version = r.Job.Type, r.Job.Version
 	}
 	a := Allocation{
 		ID: r.ID, Name: r.Name, Job: JobKey{shared(r.Namespace), shared(r.JobID)}, Group: shared(r.TaskGroup),
@@ -149,6 +150,10 @@ func (r *allocationReply) allocation() Allocation {
 		Pinned:    jobType == api.JobTypeSystem || jobType == api.JobTypeSysbatch,
 		Stopping:  r.stopped() || r.DesiredStatus == api.AllocDesiredStatusStop || r.DesiredStatus == api.AllocDesiredStatusEvict,
 		Protected: r.Job != nil && r.Job.protected(),
+		Version:   version, Health: r.health(),
+	}
+	if group := r.group(); a.Service() {
+		a.StickyDisk = group.stickyDisk()
 	}
 	held := &r.AllocatedResources
 	a.Ports = appendPorts(nil, held.Shared.Ports)

@@ -15,6 +15,9 @@ const (
 	claimReason        = "autoscaler.reason"
 	claimUndone        = "autoscaler.undone"
 	claimWasIneligible = "autoscaler.was_ineligible"
+	claimSaving        = "autoscaler.saving"
+	claimForced        = "autoscaler.forced"
+	claimCordoned      = "autoscaler.cordoned"
 	// claimMessage is for people. Ours is never read back.
 	claimMessage = "message"
 )
@@ -29,6 +32,12 @@ func (c Claim) Meta() map[string]string {
 	if c.WasIneligible {
 		meta[claimWasIneligible] = "true"
 	}
+	if c.Saving {
+		meta[claimSaving] = "true"
+	}
+	if c.Forced {
+		meta[claimForced] = "true"
+	}
 	meta[claimMessage] = fmt.Sprintf("Nomad Autoscaler %s server %s of pool %s (%s)", verb, c.ServerID, c.Pool, c.Reason)
 	return meta
 }
@@ -40,6 +49,7 @@ func claimIn(meta map[string]string) *Claim {
 	return &Claim{
 		Pool: meta[claimPool], ServerID: meta[claimServer], Reason: meta[claimReason],
 		WasIneligible: meta[claimWasIneligible] != "", Undone: meta[claimUndone] != "",
+		Saving: meta[claimSaving] != "", Forced: meta[claimForced] != "",
 	}
 }
 
@@ -52,6 +62,14 @@ func (c *Client) Drain(ctx context.Context, nodeID string, claim Claim, spec Spe
 		DrainSpec: &api.DrainSpec{Deadline: spec.Deadline, IgnoreSystemJobs: spec.IgnoreSystemJobs},
 		Meta:      claim.Meta(),
 	})
+}
+
+// Cordon implements Cluster. If the drain has just ended, or a person has cancelled it, Nomad changes nothing.
+func (c *Client) Cordon(ctx context.Context, nodeID string, claim Claim) error {
+	meta := claim.Meta()
+	meta[claimCordoned] = "true"
+	meta[claimMessage] += ", and waits for its batch work to end"
+	return c.updateDrain(ctx, "cordon the node "+nodeID, nodeID, api.DrainOptions{Meta: meta})
 }
 
 // Undo implements Cluster. It changes nothing unless the claim's drain is what keeps the node out of service: not

@@ -73,6 +73,8 @@ type Claim struct {
 	// WasIneligible is true if a person had made the node ineligible before, so that Undo leaves it so.
 	WasIneligible bool
 	Undone        bool
+	// Saving is true if the removal only saves money, and Forced if a person accepts whatever it costs the work.
+	Saving, Forced bool
 }
 
 // Keys of node and job metadata. They are a stored format: docs/safety.md.
@@ -82,4 +84,6 @@ const (
 	MetaPool      = "unique.autoscaler.pool"
 	MetaOwnedKeys = "unique.autoscaler.keys"
 	MetaProtected = "autoscaler.protected"
+	// MetaMayInterrupt, on a job or a group, lets it be down for a moment to save money.
+	MetaMayInterrupt = "autoscaler.may_interrupt"
 )

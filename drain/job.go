@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/nomad/api"
 )
@@ -32,13 +33,14 @@ func (c *Client) Job(ctx context.Context, key JobKey) (*Job, error) {
 
 // jobReply is what we use of a job.
 type jobReply struct {
-	ID, Type, NodePool string
-	Version            uint64
-	Datacenters        []string
-	Meta               protection
-	Constraints        []constraintReply
-	TaskGroups         []groupReply
-	Spreads            []spreadReply
+	ID, Type, NodePool   string
+	Version, CreateIndex uint64
+	Stop                 bool
+	Datacenters          []string
+	Meta                 protection
+	Constraints          []constraintReply
+	TaskGroups           []groupReply
+	Spreads              []spreadReply
 }
 
 type spreadReply struct{ Attribute string }
@@ -51,8 +53,12 @@ type groupReply struct {
 	Meta          protection
 	Constraints   []constraintReply
 	EphemeralDisk struct {
-		SizeMB  int64
-		Migrate bool
+		SizeMB          int64
+		Migrate, Sticky bool
+	}
+	Migrate *struct {
+		MaxParallel     int
+		HealthyDeadline time.Duration
 	}
 	Networks []networkReply
 	Volumes  map[string]volumeReply
@@ -102,11 +108,13 @@ func (r *jobReply) protected() bool {
 
 func (r *jobReply) job() *Job {
 	job := &Job{
-		Version: r.Version, Protected: r.protected(), Batch: r.Type == api.JobTypeBatch, Datacenters: r.Datacenters, NodePool: cmp.Or(r.NodePool, defaultPool),
+		Version: r.Version, CreateIndex: r.CreateIndex, Stopped: r.Stop,
+		Protected: r.protected(), Batch: r.Type == api.JobTypeBatch, Datacenters: r.Datacenters, NodePool: cmp.Or(r.NodePool, defaultPool),
 		Constraints: appendConstraints(nil, r.Constraints), Groups: make(map[string]Group, len(r.TaskGroups)),
 	}
 	for _, group := range r.TaskGroups {
 		g := group.group()
+		g.MayInterrupt = mayInterrupt(group.Meta, r.Meta)
 		for _, spread := range slices.Concat(r.Spreads, group.Spreads) {
 			g.Spreads = append(g.Spreads, spread.Attribute)
 		}
@@ -117,6 +125,10 @@ func (r *jobReply) job() *Job {
 
 func (r *groupReply) group() Group {
 	g := Group{Count: r.Count, Canaries: r.Update.Canary, Constraints: appendConstraints(nil, r.Constraints)}
+	g.StickyDisk = r.stickyDisk()
+	if r.Migrate != nil {
+		g.Migrate = Migrate{Forbidden: r.Migrate.MaxParallel == 0, MaxParallel: r.Migrate.MaxParallel}
+	}
 	g.addNetworks(r.Networks)
 	for _, name := range slices.Sorted(maps.Keys(r.Volumes)) {
 		g.addVolume(r.Volumes[name])
@@ -132,6 +144,8 @@ func (r *groupReply) group() Group {
 	slices.SortStableFunc(g.HostVolumes, byVolumeName)
 	return g
 }
+
+func (r *groupReply) stickyDisk() bool { return r.EphemeralDisk.Sticky && !r.EphemeralDisk.Migrate }
 
 // unjudgedIf keeps the first need that a Group cannot express.
 func (g *Group) unjudgedIf(present bool, need string) {
@@ -175,7 +189,7 @@ func (g *Group) addVolume(volume volumeReply) {
 	g.unjudgedIf(volume.Sticky, "a sticky volume")
 	g.unjudgedIf(volume.AccessMode == "single-node-single-writer", "a volume with a single writer")
 	g.unjudgedIf(strings.Contains(volume.Source, "${"), "a volume with an interpolated source")
-	g.HostVolumes = append(g.HostVolumes, HostVolume{volume.Source, volume.ReadOnly})
+	g.HostVolumes = append(g.HostVolumes, HostVolume{Name: volume.Source, ReadOnly: volume.ReadOnly})
 }
 
 func appendConstraints(to []Constraint, replies []constraintReply) []Constraint {

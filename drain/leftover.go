@@ -47,7 +47,7 @@ func (s *leftoverSearch) leftover(ctx context.Context, a *nodeAllocationReply) (
 	return "", nil
 }
 
-func (r *nodeAllocationReply) group() groupReply {
+func (r *allocationReply) group() groupReply {
 	if r.Job != nil {
 		for _, group := range r.Job.TaskGroups {
 			if group.Name == r.TaskGroup {

@@ -70,6 +70,8 @@ type Drain struct {
 	Overridden time.Time
 	// OnShutdown is true if the client drained itself, by drain_on_shutdown. That replaces any earlier drain's claim.
 	OnShutdown bool
+	// Cordoned is true while Cluster.Cordon has suspended the drain. Its Status is then DrainRunning, though Nomad's is not.
+	Cordoned bool
 }
 
 // Resources is an amount of what the scheduler packs.
@@ -82,6 +84,8 @@ type PortRange struct{ First, Last int }
 type HostVolume struct {
 	Name     string
 	ReadOnly bool
+	// ID is set on a node's dynamic volume, and empty on a static one.
+	ID string
 }
 
 // Device is a number of like devices: healthy ones on a node, or those that an allocation holds.

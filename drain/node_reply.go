@@ -27,7 +27,10 @@ type nodeReply struct {
 
 	NodeMaxAllocs int
 	Drivers       map[string]struct{ Detected, Healthy bool }
-	HostVolumes   map[string]struct{ ReadOnly bool }
+	HostVolumes   map[string]struct {
+		ID       string
+		ReadOnly bool
+	}
 	NodeResources struct {
 		amounts
 		Networks     []struct{ IP string }
@@ -84,7 +87,7 @@ func (r *nodeReply) node() *Node {
 	}
 	slices.Sort(n.Drivers)
 	for name, volume := range r.HostVolumes {
-		n.HostVolumes = append(n.HostVolumes, HostVolume{name, volume.ReadOnly})
+		n.HostVolumes = append(n.HostVolumes, HostVolume{Name: name, ReadOnly: volume.ReadOnly, ID: volume.ID})
 	}
 	slices.SortFunc(n.HostVolumes, byVolumeName)
 	return n
@@ -124,20 +127,33 @@ func (r *nodeReply) lastDrain() *Drain {
 	}
 	d := &Drain{Status: last.Status, Started: last.StartedAt, Updated: last.UpdatedAt, Claim: claimIn(last.Meta)}
 	d.OnShutdown = len(last.Meta) == 1 && last.Meta[claimMessage] == "shutting down"
+	cordoned := d.Status == DrainCanceled && d.Claim != nil && last.Meta[claimCordoned] != ""
+	if cordoned {
+		// As after a complete drain, Nomad does nothing more, and only a change of eligibility shows a veto.
+		d.Status = DrainComplete
+	}
+	d.Overridden = r.overridden(d)
+	if cordoned && d.Overridden.IsZero() {
+		d.Status, d.Cordoned = DrainRunning, true
+	}
+	return d
+}
+
+// overridden returns Drain.Overridden.
+func (r *nodeReply) overridden(d *Drain) time.Time {
 	for _, event := range slices.Backward(r.Events) {
 		if strings.HasPrefix(event.Message, "Node drain strategy") {
 			break
 		}
 		if strings.Contains(event.Message, "marked as eligible") || strings.Contains(event.Message, "marked as ineligible") {
-			d.Overridden = event.Timestamp
-			return d
+			return event.Timestamp
 		}
 	}
 	// `nomad node drain -disable` after a drain is complete leaves no event. It only moves StatusUpdatedAt.
 	if d.Status == DrainComplete && r.eligible() && (d.Claim == nil || !d.Claim.Undone) {
-		d.Overridden = r.touched()
+		return r.touched()
 	}
-	return d
+	return time.Time{}
 }
 
 func (r *nodeReply) addresses() []netip.Addr {

@@ -1,5 +1,7 @@
 package drain
 
+import "time"
+
 // JobKey names a job.
 type JobKey struct{ Namespace, ID string }
 
@@ -21,18 +23,34 @@ type Allocation struct {
 	// Leftover is set once none of its tasks runs, and says what still needs its node, such as
 	// "its successor is still copying its disk". It is then Stopping too. Only Cluster.NodeAllocations returns such.
 	Leftover string
+	// Move says how far it has come on its way to another node. It is set only beside a Leftover.
+	Move Move
+	// VerdictDue is when Nomad will call its replacement unhealthy. It is set only for a Move that is Starting.
+	VerdictDue time.Time
+	// Version is that of the job which it runs.
+	Version uint64
+	// Health means something only for a service.
+	Health Health
+	// StickyDisk is that of its Group. Cluster.Allocations does not fill it.
+	StickyDisk bool
 
 	Resources Resources
 	Ports     []int // host ports that it holds, static or dynamic
 	Devices   []Device
 }
 
+// Service is true for an allocation that a drain moves to another node.
+func (a *Allocation) Service() bool { return !a.Batch && !a.Pinned && !a.System }
+
 // Job is what a job asks of the nodes that run it.
 type Job struct {
 	// Protected is MetaProtected, on the job or on any of its groups or tasks.
-	Protected   bool
-	Batch       bool
-	Version     uint64
+	Protected bool
+	Batch     bool
+	Stopped   bool
+	Version   uint64
+	// CreateIndex tells it from an earlier job of the same name.
+	CreateIndex uint64
 	Datacenters []string // may hold * wildcards
 	NodePool    string
 	Constraints []Constraint
@@ -44,6 +62,11 @@ type Group struct {
 	Count int
 	// Canaries is how many allocations an update starts beside the old ones.
 	Canaries int
+	Migrate  Migrate
+	// MayInterrupt is MetaMayInterrupt, on the group or else on its job.
+	MayInterrupt bool
+	// StickyDisk is true if its ephemeral disk is to be kept, and is not copied when it moves.
+	StickyDisk bool
 	// Spreads holds the attributes that it or its job is spread over.
 	Spreads     []string
 	Resources   Resources
@@ -54,6 +77,13 @@ type Group struct {
 	Devices     []DeviceRequest
 	// Unjudged names a need that the fields above cannot express, such as "a CSI volume". It is empty if none.
 	Unjudged string
+}
+
+// Migrate is how a drain moves a service's group.
+type Migrate struct {
+	// Forbidden is true for max_parallel = 0. Nothing then moves before a drain's deadline.
+	Forbidden   bool
+	MaxParallel int
 }
 
 // Constraint is as in a job file.
