@@ -13,7 +13,7 @@ import (
 // shapeLife is how long a node that has gone is taken for proof of what a new one will lack.
 const shapeLife = 12 * time.Hour
 
-// Shape is a node that a pool has had. It is a stored format: docs/record.md.
+// Shape is a node that a pool has had.
 type Shape struct {
 	// Revision is that of the policy, image and template that it was seen under.
 	Revision   string
@@ -23,7 +23,7 @@ type Shape struct {
 	Overhead []drain.Allocation
 	// Recalled is true if it was seen long ago, or by an earlier process. What it seems to lack is then tried once more,
 	// or a node that was seen at a bad moment would keep a pool at zero for good.
-	Recalled bool `json:",omitempty"`
+	Recalled bool
 	seen     time.Time
 }
 

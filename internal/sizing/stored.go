@@ -2,7 +2,6 @@ package sizing
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/demand"
@@ -19,26 +18,14 @@ func (p *sizedPool) loadShapes(ctx context.Context, o *observe.Observer) {
 	}
 	raw, err := o.Report.Shapes(ctx)
 	p.loaded = err == nil
-	var stored []demand.Shape
-	if json.Unmarshal(raw, &stored) != nil {
-		return
-	}
-	for _, shape := range stored {
-		shape.Recalled = true
-		if shape.Node != nil {
-			p.Shapes = append(p.Shapes, shape)
-		}
-	}
+	p.Shapes = append(p.Shapes, demand.DecodeShapes(raw)...)
 }
 
 // saveShapes keeps one shape of each size, for as many sizes as there is room for.
 func (p *sizedPool) saveShapes(o *observe.Observer) {
 	shapes := slices.CompactFunc(slices.Clone(p.Shapes), func(a, b demand.Shape) bool { return a.Size == b.Size })
-	for i := range shapes {
-		shapes[i].Recalled = false
-	}
 	for ; p.loaded && len(shapes) > 0; shapes = shapes[:len(shapes)-1] {
-		if raw, err := json.Marshal(shapes); err == nil && len(raw) < maxStored {
+		if raw := demand.EncodeShapes(shapes); len(raw) < maxStored {
 			o.Report.SaveShapes(raw)
 			return
 		}
