@@ -36,30 +36,26 @@ const (
 		`"ReservedResources":{"Cpu":{"CpuShares":0,"ReservedCpuCores":null},"Disk":{"DiskMB":0},"Memory":{"MemoryMB":0},` +
 		`"Networks":{"ReservedHostPorts":""}},"SecretID":"","TLSEnabled":false`
 
-	jobBallast = `"Affinities":null,"AllAtOnce":false,"ConsulNamespace":"","CreateIndex":1,"DispatchIdempotencyToken":"",` +
-		`"Dispatched":false,"JobModifyIndex":1,"ModifyIndex":1,"Multiregion":null,"ParameterizedJob":null,"ParentID":"",` +
-		`"Payload":null,"Periodic":null,"Priority":50,"Region":"global","Stable":false,"Status":"running",` +
-		`"StatusDescription":"","Stop":false,"SubmitTime":946684800000000000,"Update":{"AutoPromote":false,"AutoRevert":false,` +
+	jobBallast = `"Affinities":null,"AllAtOnce":false,"ConsulNamespace":"","DispatchIdempotencyToken":"",` +
+		`"Dispatched":false,"Multiregion":null,"ParameterizedJob":null,"ParentID":"",` +
+		`"Payload":null,"Periodic":null,"Priority":50,"Region":"global","Stable":false,` +
+		`"StatusDescription":"","SubmitTime":946684800000000000,"Update":{"AutoPromote":false,"AutoRevert":false,` +
 		`"Canary":0,"HealthCheck":"","HealthyDeadline":0,"MaxParallel":1,"MinHealthyTime":0,"ProgressDeadline":0,` +
-		`"Stagger":30000000000},"VaultNamespace":"","Version":0`
+		`"Stagger":30000000000},"VaultNamespace":""`
 	taskBallast = `"Affinities":null,"Artifacts":null,"CSIPluginConfig":null,"Config":{"command":"/bin/sleep","args":["600"]},` +
 		`"Constraints":null,"DispatchPayload":null,"Env":null,"KillSignal":"","KillTimeout":5000000000,"Kind":"","Leader":false,` +
 		`"Lifecycle":null,"LogConfig":{"Disabled":false,"MaxFileSizeMB":10,"MaxFiles":10},"Meta":null,"RestartPolicy":{"Attempts":2,` +
 		`"Delay":15000000000,"Interval":1800000000000,"Mode":"fail"},"ScalingPolicies":null,"Services":null,"ShutdownDelay":0,` +
 		`"Templates":null,"User":"","Vault":null,"VolumeMounts":null`
 
-	allocationTimes = `"ClientDescription":"Tasks are running","CreateTime":946684800000000000,"ModifyIndex":1,` +
-		`"ModifyTime":946684800000000000,"EvalID":"f0f05a2f-c536-de4d-f538-9c6074387b59"`
-	allocationStubBallast = allocationTimes + `,"DeploymentStatus":null,"DesiredDescription":"","DesiredTransition":{"ForceReschedule":null,` +
-		`"Migrate":null,"NoShutdownDelay":null,"Reschedule":null},"FollowupEvalID":"","JobVersion":0,"NextAllocation":"",` +
-		`"PreemptedAllocations":null,"PreemptedByAllocation":"","RescheduleTracker":null,"TaskStates":null`
-	taskEvent = `{"Details":{},"DiskLimit":0,"DisplayMessage":"Task started by client","DownloadError":"","DriverError":"",` +
+	allocationOrigin      = `"ClientDescription":"Tasks are running","EvalID":"f0f05a2f-c536-de4d-f538-9c6074387b59"`
+	allocationStubBallast = allocationOrigin + `,"DesiredDescription":"",` +
+		`"PreemptedAllocations":null,"PreemptedByAllocation":"","RescheduleTracker":null`
+	taskEventBallast = `"Details":{},"DiskLimit":0,"DisplayMessage":"Task started by client","DownloadError":"","DriverError":"",` +
 		`"DriverMessage":"","ExitCode":0,"FailedSibling":"","FailsTask":false,"GenericSource":"","KillError":"","KillReason":"",` +
 		`"KillTimeout":0,"Message":"","RestartReason":"","SetupError":"","Signal":0,"StartDelay":0,"TaskSignal":"",` +
-		`"TaskSignalReason":"","Time":946684800000000000,"Type":"Started","ValidationError":"","VaultError":""}`
-	allocationBallast = allocationTimes + `,"Metrics":{"AllocationTime":393872,"ClassExhausted":null,"ClassFiltered":null,` +
+		`"TaskSignalReason":"","ValidationError":"","VaultError":""`
+	allocationBallast = allocationOrigin + `,"Metrics":{"AllocationTime":393872,"ClassExhausted":null,"ClassFiltered":null,` +
 		`"CoalescedFailures":0,"ConstraintFiltered":null,"DimensionExhausted":null,"NodesEvaluated":1,"NodesExhausted":0,` +
 		`"NodesFiltered":0,"QuotaExhausted":null,"ResourcesExhausted":null,"Scores":null}`
-	taskStateBallast = `"Events":[` + taskEvent + `,` + taskEvent + `,` + taskEvent + `],"Failed":false,"Restarts":0,` +
-		`"StartedAt":"2000-01-01T00:00:00.000000001Z"`
 )

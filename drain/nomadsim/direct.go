@@ -11,24 +11,29 @@ import (
 )
 
 // Direct is a client of the simulator that answers the reads of each tick without JSON, which would take nearly all the
-// time of a run that plays weeks. It suits only jobs that never change, ask for nothing but CPU, memory and disk, and
-// end cleanly. The wire and the token do not bind those reads.
+// time of a run that plays weeks. It suits only jobs that ask for nothing but CPU, memory and disk, and end cleanly.
+// The wire and the token do not bind those reads.
 type Direct struct {
 	*drain.Client
 	sim *Sim
 
 	mu          sync.Mutex
-	jobs        map[drain.JobKey]*drain.Job
+	jobs        map[drain.JobKey]readJob
 	nodes       []*drain.Node
 	allocations map[string][]drain.Allocation
 	// These are the simulator's counts of changes when the two above were read.
 	nodesAt, allocationsAt uint64
 }
 
+type readJob struct {
+	job         *drain.Job
+	modifyIndex uint64
+}
+
 // Direct returns such a client.
 func (s *Sim) Direct() (*Direct, error) {
 	client, err := drain.New(s.Config())
-	return &Direct{Client: client, sim: s, jobs: map[drain.JobKey]*drain.Job{}}, err
+	return &Direct{Client: client, sim: s, jobs: map[drain.JobKey]readJob{}}, err
 }
 
 // Changes moves on whenever a node, an allocation or the queue does.
@@ -38,7 +43,7 @@ func (s *Sim) Changes() uint64 {
 	return s.changes()
 }
 
-func (s *Sim) changes() uint64 { return s.index + s.evaluated + s.ended }
+func (s *Sim) changes() uint64 { return s.index + s.evaluated }
 
 // Nodes implements drain.Cluster.
 func (d *Direct) Nodes(ctx context.Context, _ time.Time) ([]*drain.Node, error) {
@@ -72,16 +77,18 @@ func (d *Direct) Node(ctx context.Context, nodeID string) (*drain.Node, error) {
 
 // Job implements drain.Cluster.
 func (d *Direct) Job(ctx context.Context, key drain.JobKey) (*drain.Job, error) {
+	var modifyIndex uint64
+	d.sim.withJob(key, func(j *job) { modifyIndex = j.modifyIndex })
 	d.mu.Lock()
-	job := d.jobs[key]
+	known := d.jobs[key]
 	d.mu.Unlock()
-	if job != nil {
-		return job, nil
+	if known.job != nil && known.modifyIndex == modifyIndex {
+		return known.job, nil
 	}
 	job, err := d.Client.Job(ctx, key)
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.jobs[key] = job
+	d.jobs[key] = readJob{job, modifyIndex}
 	return job, err
 }
 

@@ -55,7 +55,7 @@ func (s *Sim) setEligible(n *node, eligible bool) bool {
 
 func (s *Sim) updateDrain(n *node, strategy *drain.Spec, markEligible bool, meta map[string]string) {
 	running := n.strategy != nil
-	n.strategy = strategy
+	n.strategy, n.migrating = strategy, false
 	s.touch(n)
 	switch {
 	case strategy != nil && running:
@@ -81,7 +81,7 @@ func (s *Sim) updateDrain(n *node, strategy *drain.Spec, markEligible bool, meta
 	}
 	n.eligible = false
 	// The drainer watches only jobs that still want to run here. Without one, nothing wakes it before the deadline.
-	n.drainWatched = slices.ContainsFunc(n.allocations, func(a *allocation) bool { return a.job.Type != System && a.wanted() })
+	n.drainWatched = slices.ContainsFunc(n.allocations, func(a *allocation) bool { return !a.job.onEveryNode() && a.wanted() })
 	s.duringDrain(n, drainerDelay, s.completeIfEmpty)
 	s.duringDrain(n, migrationDelay, s.migrate)
 	if strategy.Deadline != 0 {
@@ -102,17 +102,48 @@ func (s *Sim) duringDrain(n *node, delay time.Duration, step func(*node)) {
 	})
 }
 
-// migrate stops services even if they have nowhere to go, but no more of a job that already lacks one.
+// migrate stops as many of each service as its migrate block allows, even if they have nowhere to go.
 func (s *Sim) migrate(n *node) {
-	if s.shuffle != nil {
-		s.migrateInTurn(n)
-		return
-	}
+	n.migrating = true
 	for _, a := range n.allocations {
-		if a.job.Type == Service && a.wanted() && a.job.unplaced == 0 {
+		if a.job.Type == Service && a.wanted() && a.job.newest.movable() > 0 {
 			s.evict(a)
 		}
 	}
+}
+
+// movable is how many the drainer may stop now. It counts a bad verdict as it does a good one.
+func (j *job) movable() int {
+	judged := 0
+	for _, a := range j.allocations {
+		if a.wanted() && a.verdict != nil {
+			judged++
+		}
+	}
+	return judged - (j.count - j.migrateBlock().MaxParallel)
+}
+
+// wakeDrainer follows a change that may let more of a job move.
+func (s *Sim) wakeDrainer(j *job) {
+	if j.Type != Service {
+		return
+	}
+	for _, n := range s.nodeOrder {
+		if n.migrating && n.strategy != nil && n.allocationOf(j) != nil {
+			s.duringDrain(n, drainerDelay, s.migrate)
+		}
+	}
+}
+
+// evict tells an allocation to stop, and places its replacement without waiting. Batch work gets none.
+func (s *Sim) evict(a *allocation) {
+	a.migrating = true
+	s.stop(a)
+	if a.job.Type != Service || a.canary && a.job.deployment.halted() {
+		return
+	}
+	s.replace(a)
+	a.passedOver = a.next == nil
 }
 
 func (s *Sim) completeIfEmpty(n *node) {

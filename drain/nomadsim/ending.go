@@ -1,10 +1,6 @@
 package nomadsim
 
-import (
-	"time"
-
-	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
-)
+import "time"
 
 // This file is what follows the end of an allocation's main task: its poststop task, the copying of its disk, and the
 // release of its volume.
@@ -15,8 +11,7 @@ const poststopTask = "cleanup"
 func (s *Sim) FailAllocation(id string) {
 	s.withAllocation(id, func(a *allocation) {
 		if a.outcome == "" && a.node.reachable() {
-			s.report(a, "failed")
-			s.endMainTask(a)
+			s.fail(a)
 		}
 	})
 }
@@ -24,17 +19,6 @@ func (s *Sim) FailAllocation(id string) {
 // ReleaseVolume ends an allocation's claim on its CSI volume now.
 func (s *Sim) ReleaseVolume(allocationID string) {
 	s.withAllocation(allocationID, func(a *allocation) { a.claimsVolume = false })
-}
-
-// CollectGarbage is `nomad system gc`, or the passing of a day: Nomad forgets the nodes that are down.
-func (s *Sim) CollectGarbage() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, n := range s.nodeOrder {
-		if !n.purged && n.status == drain.Down {
-			s.purge(n)
-		}
-	}
 }
 
 func (s *Sim) withAllocation(id string, f func(*allocation)) {
@@ -68,16 +52,17 @@ func (s *Sim) unmount(a *allocation) {
 	}
 }
 
-// copyDisk has a successor begin to copy, if its predecessor has ended and its own client runs.
+// copyDisk has a successor copy from a predecessor that has ended, and then go on.
 func (s *Sim) copyDisk(next *allocation) {
-	if next == nil || next.diskFrom == nil || next.diskFrom.outcome == "" || next.node.client != clientRunning {
-		return
+	done := func() {
+		next.diskFrom = nil
+		s.prepare(next)
 	}
 	if next.diskFrom.node.client == clientOff {
-		next.diskFrom = nil // it starts with an empty disk
+		done() // it starts with an empty disk
 		return
 	}
-	s.afterUnlessNever(next.job.DiskCopyTakes, func() { next.diskFrom = nil })
+	s.afterUnlessNever(next.job.DiskCopyTakes, done)
 }
 
 // leftovers says what would be lost with the machine, besides the tasks that run.
@@ -92,28 +77,4 @@ func (n *node) leftovers() []string {
 		}
 	}
 	return all
-}
-
-// taskStates is what the servers last heard.
-func (a *allocation) taskStates() object {
-	main, poststop := "running", "pending"
-	switch {
-	case a.reportedEnd:
-		main, poststop = "dead", "dead"
-	case a.inPoststop:
-		main, poststop = "dead", "running"
-	case a.diskFrom != nil:
-		main = "pending"
-	}
-	state := func(state string) any {
-		if state == "pending" {
-			return object{"State": state}
-		}
-		return encode(object{"State": state}, taskStateBallast)
-	}
-	states := object{Group: state(main)}
-	if a.job.PoststopTakes != 0 {
-		states[poststopTask] = state(poststop)
-	}
-	return states
 }

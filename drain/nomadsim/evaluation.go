@@ -3,17 +3,13 @@ package nomadsim
 import (
 	"math/rand/v2"
 	"slices"
-	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 )
 
-// minHealthyTime is the default of a job's migrate block, whose max_parallel is 1.
-const minHealthyTime = 10 * time.Second
-
 // PlaceAsNomad replaces placement in turn with Nomad's own: each evaluation shuffles the nodes, and each allocation goes to
-// the best of a few, by bin-packing and the job's anti-affinity. A drain then moves one allocation of a job at a time,
-// as the default migrate block does. Call it before any job is added.
+// the best of a few, by bin-packing and the job's anti-affinity. A service then also needs the default min_healthy_time
+// to be healthy. Call it before any job is added.
 func (s *Sim) PlaceAsNomad(seed uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -27,22 +23,19 @@ func (s *Sim) PlaceAsNomad(seed uint64) {
 func (s *Sim) evaluate(only *job) {
 	rankings, failed := map[*job]*ranking{}, map[*job]bool{}
 	s.unplaced = slices.DeleteFunc(s.unplaced, func(old *allocation) bool {
-		j := old.job
-		if only != nil && j != only || failed[j] {
+		j := old.nextVersion()
+		if only != nil && !j.is(only) || failed[j] || old.heldBack() {
 			return false
 		}
 		if rankings[j] == nil {
 			rankings[j] = s.rankingFor(j)
 		}
-		n := rankings[j].pick()
+		n := rankings[j].pick(old.penalized())
 		if n == nil {
 			failed[j] = true
 			return false
 		}
 		s.succeed(old, n)
-		if old.outcome != "" {
-			s.copyDisk(old.next)
-		}
 		j.unplaced--
 		return true
 	})
@@ -58,25 +51,4 @@ func (s *Sim) rankingFor(j *job) *ranking {
 	}
 	s.shuffle(r.nodes)
 	return r
-}
-
-// migrateInTurn stops an allocation of each service whose others are all healthy, and looks again when the next may be.
-func (s *Sim) migrateInTurn(n *node) {
-	var next time.Duration
-	for _, a := range n.allocations {
-		if a.job.Type != Service || !a.wanted() {
-			continue
-		}
-		left := minHealthyTime - time.Since(a.job.placed)
-		switch {
-		case a.job.unplaced > 0:
-		case left <= 0:
-			s.evict(a)
-		case next == 0 || left < next:
-			next = left
-		}
-	}
-	if next > 0 {
-		s.duringDrain(n, next, s.migrate)
-	}
 }

@@ -23,31 +23,27 @@ func (s *Sim) ScaleDown(key drain.JobKey, name string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	j, waiting := s.jobs[key], len(s.unplaced)
-	s.unplaced = slices.DeleteFunc(s.unplaced, func(a *allocation) bool { return a.job == j && a.name == name })
-	j.count, j.unplaced = j.count-1, j.unplaced-(waiting-len(s.unplaced))
+	s.unplaced = slices.DeleteFunc(s.unplaced, func(a *allocation) bool { return a.job.is(j) && a.name == name })
+	j.unplaced -= waiting - len(s.unplaced)
+	s.scale(j, -1)
 	s.evaluated++
-	for _, a := range s.allocations {
-		if a.job == j && a.name == name && a.wanted() {
-			a.stopping = true
-			s.stopTask(a)
+	for _, a := range j.allocations {
+		if a.name == name {
+			a.awaitsReschedule = false
+			s.stop(a)
 		}
 	}
-	if len(s.unplaced) < waiting {
-		s.resumeDrains()
-	}
+	s.reviewDeployment(j)
 }
 
-// Forget drops the ended allocations that were placed over this long ago, and the purged nodes that are off. Nomad collects
-// them too, and they would slow each step.
+// Forget drops the ended allocations that were placed over this long ago, the deployments that went well, and the purged
+// nodes that are off. Nomad collects them too, and they would slow each step.
 func (s *Sim) Forget(age time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	over := func(a *allocation) bool { return a.outcome != "" && !a.alive && time.Since(a.placed) > age }
+	s.forgetAllocations(func(a *allocation) bool { return a.over() && time.Since(a.placed) > age })
+	s.deployments = slices.DeleteFunc(s.deployments, func(d *deployment) bool { return d.status == DeploymentSuccessful })
 	gone := func(n *node) bool { return n.purged && n.client == clientOff }
-	s.allocations, s.nodeOrder = slices.DeleteFunc(s.allocations, over), slices.DeleteFunc(s.nodeOrder, gone)
-	maps.DeleteFunc(s.allocationByID, func(_ string, a *allocation) bool { return over(a) })
+	s.nodeOrder = slices.DeleteFunc(s.nodeOrder, gone)
 	maps.DeleteFunc(s.nodes, func(_ string, n *node) bool { return gone(n) })
-	for _, n := range s.nodeOrder {
-		n.allocations = slices.DeleteFunc(n.allocations, over)
-	}
 }

@@ -19,9 +19,12 @@ type NodeSpec struct {
 	Address          string
 	Attributes, Meta map[string]string
 	// Capacity defaults to 4000 MHz, 8 GB of memory and 100 GB of disk.
-	Capacity    drain.Resources
+	Capacity drain.Resources
+	// HostVolumes are the static ones. See AddHostVolume.
 	HostVolumes []drain.HostVolume
 	Devices     []drain.Device
+	// Startup is that of the services and batch work that are placed on it, as with a bad image.
+	Startup Startup
 	// Initializing keeps it so until SetStatus.
 	Initializing bool
 	// DrainOnShutdown is the client's drain_on_shutdown, with leave_on_terminate. See ShutDown.
@@ -55,7 +58,9 @@ type node struct {
 	eligible                 bool
 	meta                     map[string]string
 	events                   []event
-	strategy                 *drain.Spec // nil unless it is draining
+	strategy                 *drain.Spec       // nil unless it is draining
+	migrating                bool              // the drainer has begun on this strategy
+	dynamicVolumes           map[string]string // their IDs, by name
 	drainWatched             bool
 	lastDrain                *lastDrain
 }
@@ -160,7 +165,7 @@ func (s *Sim) powerOff(n *node) (cutShort []Allocation) {
 	s.fallSilent(n, clientOff)
 	for _, a := range n.allocations {
 		a.alive = false
-		s.copyDisk(a.next)
+		s.prepare(a.next)
 	}
 	return cutShort
 }

@@ -117,7 +117,8 @@ func (s *scenario) poststop() {
 }
 
 func (s *scenario) migratingDisk() {
-	s.run(nomadsim.JobSpec{ID: "db", Type: nomadsim.Service, DiskCopyTakes: time.Second})
+	nomadsDefault := &nomadsim.Migrate{MaxParallel: 1, MinHealthyTime: 10 * time.Second}
+	s.run(nomadsim.JobSpec{ID: "db", Type: nomadsim.Service, DiskCopyTakes: time.Second, Migrate: nomadsDefault})
 	thaw := s.addFrozenPeer()
 	s.must(s.client.Drain(s.t.Context(), s.nodeID, claim, drain.Spec{Deadline: -1}))
 	s.release(s.awaitWork("db(stopping)")[0])

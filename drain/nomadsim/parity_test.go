@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain/nomadsim"
@@ -42,7 +43,7 @@ func holdParity(t *testing.T, options nomadtest.Options, play func(*scenario)) {
 	t.Run("real", func(t *testing.T) {
 		actual := newScenario(t, newRealWorld(t, options))
 		play(actual)
-		if diff := cmp.Diff(actual.values, simulated.values); diff != "" {
+		if diff := cmp.Diff(actual.values, simulated.values, cmpopts.IgnoreFields(drain.Job{}, "CreateIndex")); diff != "" {
 			t.Errorf("values differ (-real +simulated):\n%s", diff)
 		}
 		if invented := simulated.shapes.notIn(actual.shapes); len(invented) > 0 {
@@ -366,6 +367,9 @@ func comparableWork(work []drain.Allocation) []drain.Allocation {
 	work = slices.SortedFunc(slices.Values(work), byName)
 	for i := range work {
 		work[i].ID = ""
+		if !work[i].Service() {
+			work[i].Health = 0 // it means nothing, and shows only how soon the task has started
+		}
 	}
 	return work
 }

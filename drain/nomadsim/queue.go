@@ -3,7 +3,6 @@ package nomadsim
 import (
 	"fmt"
 	"net/http"
-	"slices"
 	"strconv"
 	"time"
 
@@ -11,13 +10,16 @@ import (
 )
 
 // Submit registers a service or batch job, and places so many allocations of it. Those that no node takes wait for one.
-// Each runs this long once it is placed, or with 0 until it is stopped.
+// Each runs this long once it is placed, or with 0 until it is stopped. A service's deployment runs until all are healthy.
 func (s *Sim) Submit(spec JobSpec, count int, runsFor time.Duration) drain.JobKey {
 	key := s.AddJob(spec)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	j := s.jobs[key]
-	j.count += count
+	s.scale(j, count)
+	if d := j.deployment; j.Type == Service && (d == nil || !d.active()) {
+		s.beginDeployment(j)
+	}
 	place := s.replace
 	if s.shuffle != nil {
 		// One evaluation places them all.
@@ -31,32 +33,16 @@ func (s *Sim) Submit(spec JobSpec, count int, runsFor time.Duration) drain.JobKe
 	return key
 }
 
-// StopJob stops its allocations, and ends its wait.
-func (s *Sim) StopJob(key drain.JobKey) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	j := s.jobs[key]
-	s.unplaced = slices.DeleteFunc(s.unplaced, func(a *allocation) bool { return a.job == j })
-	j.count, j.unplaced = 0, 0
-	s.evaluated++
-	for _, a := range s.allocations {
-		if a.job == j && a.wanted() {
-			a.stopping = true
-			s.stopTask(a)
-		}
-	}
-}
-
 // listEvaluations shows one blocked evaluation for each job that waits. Its index does not move when work ends well.
 func (s *Sim) listEvaluations(in *http.Request, header http.Header) any {
 	if s.token.NoReadJob {
 		return denied
 	}
 	header.Set("X-Nomad-Index", strconv.FormatUint(s.evaluated+1, 10))
-	evaluations, seen := []object{}, map[*job]bool{}
+	evaluations, seen := []object{}, map[*registration]bool{}
 	for _, a := range s.unplaced {
-		if j := a.job; !seen[j] && s.canRead(j.Namespace) && in.URL.Query().Get("status") == "blocked" {
-			seen[j] = true
+		if j := a.job; !seen[j.registration] && s.canRead(j.Namespace) && in.URL.Query().Get("status") == "blocked" {
+			seen[j.registration] = true
 			evaluations = append(evaluations, object{
 				"ID": fmt.Sprint(j.ID, "-", j.blocked.UnixNano()), "Namespace": j.Namespace, "JobID": j.ID, "Type": j.Type,
 				"Status": "blocked", "CreateTime": j.blocked.UnixNano(),
@@ -74,5 +60,12 @@ func (s *Sim) readSummary(in *http.Request, _ http.Header) any {
 	if j == nil {
 		return refusal{http.StatusNotFound, "job not found"}
 	}
-	return object{"JobID": j.ID, "Namespace": j.Namespace, "Summary": object{Group: object{"Queued": j.unplaced}}}
+	tally := map[string]int{}
+	for _, a := range j.allocations {
+		tally[a.clientStatus()]++
+	}
+	return object{"JobID": j.ID, "Namespace": j.Namespace, "Summary": object{Group: object{
+		"Queued": j.unplaced, "Starting": tally["pending"], "Running": tally["running"], "Complete": tally["complete"],
+		"Failed": tally["failed"], "Lost": tally["lost"],
+	}}}
 }

@@ -1,7 +1,6 @@
 package nomadsim
 
 import (
-	"cmp"
 	"encoding/json"
 	"maps"
 	"net"
@@ -65,8 +64,9 @@ func (n *node) summary() nodeSummary {
 func (n *node) stubReply() json.RawMessage {
 	return encode(struct {
 		nodeSummary
-		Address string
-	}{n.summary(), n.Address}, nodeStubBallast)
+		Address     string
+		HostVolumes object
+	}{n.summary(), n.Address, n.volumesReply()}, nodeStubBallast)
 }
 
 func (n *node) attributes() map[string]string {
@@ -81,10 +81,6 @@ func (n *node) attributes() map[string]string {
 }
 
 func (n *node) reply() json.RawMessage {
-	volumes := object{}
-	for _, volume := range n.HostVolumes {
-		volumes[volume.Name] = object{"Name": volume.Name, "Path": "/srv/" + volume.Name, "ReadOnly": volume.ReadOnly}
-	}
 	resources := object{
 		"Cpu":      object{"CpuShares": n.Capacity.CPU, "TotalCpuCores": 2},
 		"Memory":   object{"MemoryMB": n.Capacity.MemoryMB},
@@ -103,7 +99,7 @@ func (n *node) reply() json.RawMessage {
 		StatusUpdatedAt            int64
 		Events                     []event
 		HostVolumes, NodeResources object
-	}{n.summary(), net.JoinHostPort(n.Address, "4646"), n.attributes(), n.meta, n.statusUpdated.Unix(), n.events, volumes, resources}, nodeBallast)
+	}{n.summary(), net.JoinHostPort(n.Address, "4646"), n.attributes(), n.meta, n.statusUpdated.Unix(), n.events, n.volumesReply(), resources}, nodeBallast)
 }
 
 type port struct {
@@ -119,7 +115,7 @@ func (j *job) ports() []port {
 	return ports
 }
 
-func (j *job) reply() json.RawMessage {
+func (j *job) reply(status string) json.RawMessage {
 	var constraints, networks, spreads []object
 	if j.Spread != "" {
 		spreads = []object{{"Attribute": j.Spread}}
@@ -137,11 +133,15 @@ func (j *job) reply() json.RawMessage {
 	if j.PoststopTakes != 0 {
 		tasks = append(tasks, object{"Name": poststopTask, "Driver": "raw_exec", "Lifecycle": object{"Hook": "poststop"}})
 	}
-	var volumes object
-	if j.UnmountTakes != 0 {
-		volumes = object{"data": object{"Type": "csi", "Source": j.ID}}
+	disk := object{"SizeMB": j.Resources.DiskMB, "Sticky": j.StickyDisk, "Migrate": j.DiskCopyTakes != 0}
+	var migrate any // only a service has one
+	if j.Type == Service {
+		migrate = j.migrateBlock()
 	}
-	disk := object{"SizeMB": j.Resources.DiskMB, "Migrate": j.DiskCopyTakes != 0}
+	count := j.count
+	if j.named == 0 {
+		count = 1 // the default
+	}
 	var update any // a group with no update block has null
 	if j.Canaries > 0 {
 		update = object{"Canary": j.Canaries}
@@ -149,71 +149,11 @@ func (j *job) reply() json.RawMessage {
 	return encode(object{
 		"ID": j.ID, "Name": j.ID, "Namespace": j.Namespace, "Type": j.Type, "Meta": j.Meta,
 		"Datacenters": j.Datacenters, "NodePool": j.NodePool, "Constraints": constraints,
-		"Spreads": spreads, "TaskGroups": []object{{"Name": Group, "Count": max(j.count, 1), "Update": update, "EphemeralDisk": disk, "Networks": networks, "Volumes": volumes, "Tasks": tasks}},
+		"Stop": j.stopped && j == j.newest, "Status": status, "Version": j.version,
+		"CreateIndex": j.createIndex, "ModifyIndex": j.modifyIndex, "JobModifyIndex": j.modifyIndex,
+		"Spreads": spreads, "TaskGroups": []object{{
+			"Name": Group, "Count": count, "Meta": j.GroupMeta, "Update": update, "Migrate": migrate, "EphemeralDisk": disk,
+			"Networks": networks, "Volumes": j.volumesReply(), "Tasks": tasks,
+		}},
 	}, jobBallast)
-}
-
-type allocationSummary struct {
-	ID, Name, Namespace, JobID, TaskGroup, NodeID, NodeName, DesiredStatus, ClientStatus string
-	CreateIndex                                                                          uint64
-	AllocatedResources                                                                   *allocatedResources `json:",omitempty"`
-}
-
-type allocatedResources struct {
-	Shared struct {
-		DiskMB int64
-		Ports  []port
-	}
-	Tasks struct {
-		Main struct {
-			CPU struct {
-				Shares int64 `json:"CpuShares"`
-			} `json:"Cpu"`
-			Memory  struct{ MemoryMB, MemoryMaxMB int64 }
-			Devices []heldDevices
-		} `json:"main"`
-	}
-}
-
-func (a *allocation) summary(withResources bool) allocationSummary {
-	desired, status := "run", "running"
-	if a.stopping {
-		desired = "stop"
-	}
-	if a.diskFrom != nil {
-		status = "pending"
-	}
-	if a.node.status == drain.Disconnected {
-		status = "unknown"
-	}
-	var held *allocatedResources
-	if withResources {
-		held = new(allocatedResources)
-		held.Tasks.Main.Devices = a.devices
-		held.Shared.DiskMB, held.Shared.Ports = a.job.Resources.DiskMB, a.job.ports()
-		held.Tasks.Main.CPU.Shares, held.Tasks.Main.Memory.MemoryMB = a.job.Resources.CPU, a.job.Resources.MemoryMB
-	}
-	return allocationSummary{
-		a.id, a.name, a.job.Namespace, a.job.ID, Group, a.node.id, a.node.Name, desired, cmp.Or(a.outcome, status), a.createIndex, held,
-	}
-}
-
-func (a *allocation) stubReply(withResources bool) json.RawMessage {
-	return encode(struct {
-		allocationSummary
-		JobType JobType
-	}{a.summary(withResources), a.job.Type}, allocationStubBallast)
-}
-
-func (a *allocation) reply() json.RawMessage {
-	var next string
-	if a.next != nil {
-		next = a.next.id
-	}
-	return encode(struct {
-		allocationSummary
-		Job            json.RawMessage
-		TaskStates     object
-		NextAllocation string `json:",omitempty"`
-	}{a.summary(true), a.job.reply(), a.taskStates(), next}, allocationBallast)
 }

@@ -44,6 +44,10 @@ func (s *Sim) routes() http.Handler {
 	handle("GET /v1/allocations", sim.OpAllocs, s.listAllocations)
 	handle("GET /v1/allocation/{id}", sim.OpAllocs, s.readAllocation)
 	handle("GET /v1/job/{id}", sim.OpJob, s.readJob)
+	handle("GET /v1/job/{id}/allocations", sim.OpJobAllocs, s.listJobAllocations)
+	handle("GET /v1/jobs", sim.OpJobs, s.listJobs)
+	handle("GET /v1/deployments", sim.OpDeployments, s.listDeployments)
+	handle("GET /v1/agent/members", sim.OpMembers, s.listMembers)
 	handle("GET /v1/job/{id}/summary", sim.OpQueue, s.readSummary)
 	handle("GET /v1/evaluations", sim.OpQueue, s.listEvaluations)
 	handle("GET /v1/volume/csi/{id}", sim.OpVolume, s.readVolume)
@@ -236,7 +240,7 @@ func (s *Sim) listAllocations(in *http.Request, header http.Header) any {
 			header.Set("X-Nomad-NextToken", fmt.Sprintf("%d.%s", a.createIndex, a.id))
 			break
 		}
-		page.add(a.stubReply(query.Get("resources") == "true"))
+		page.add(a.stubReply(query.Get("resources") == "true", query.Get("task_states") != "false"))
 	}
 	return page.finish()
 }
@@ -259,7 +263,7 @@ func (s *Sim) readJob(in *http.Request, _ http.Header) any {
 		return denied
 	}
 	if j := s.jobs[drain.JobKey{Namespace: namespaceOf(in), ID: in.PathValue("id")}]; j != nil {
-		return j.reply()
+		return j.reply(j.status())
 	}
 	return refusal{http.StatusNotFound, "job not found"}
 }
@@ -286,7 +290,11 @@ func (s *Sim) listPolicies(*http.Request, http.Header) any { return []object{{"N
 func (s *Sim) readPolicy(in *http.Request, _ http.Header) any {
 	var rules []object
 	if !s.token.NoReadJob {
-		rules = append(rules, object{"Name": "*", "Capabilities": []string{"read-job"}})
+		capabilities := []string{"read-job"}
+		if !s.token.NoListJobs {
+			capabilities = append(capabilities, "list-jobs")
+		}
+		rules = append(rules, object{"Name": "*", "Capabilities": capabilities})
 	}
 	if s.token.DeniedNamespace != "" {
 		rules = append(rules, object{"Name": s.token.DeniedNamespace, "Capabilities": []string{"deny"}})

@@ -11,7 +11,7 @@ import (
 
 // replace places a like allocation on the next node in turn that takes it, or as PlaceAsNomad says, or leaves it to wait.
 func (s *Sim) replace(old *allocation) {
-	if old.job.Type == System || old.job.Type == SysBatch {
+	if old.job.onEveryNode() {
 		return
 	}
 	s.evaluated++
@@ -20,21 +20,48 @@ func (s *Sim) replace(old *allocation) {
 		s.evaluate(old.job)
 		return
 	}
-	for range s.nodeOrder {
-		s.nextPlacement = (s.nextPlacement + 1) % len(s.nodeOrder)
-		if n := s.nodeOrder[s.nextPlacement]; n.takes(old.job) {
-			s.succeed(old, n)
-			return
-		}
+	if n := s.nextInTurn(old); n != nil {
+		s.succeed(old, n)
+		return
 	}
 	s.block(old)
 }
 
-func (s *Sim) succeed(old *allocation, n *node) {
-	old.next = s.run(*old, n)
-	if old.job.DiskCopyTakes != 0 && old.node != nil {
-		old.next.diskFrom = old
+// nextInTurn returns a node on which the work has failed only if no other takes it.
+func (s *Sim) nextInTurn(old *allocation) (penalized *node) {
+	for range s.nodeOrder {
+		s.nextPlacement = (s.nextPlacement + 1) % len(s.nodeOrder)
+		n := s.nodeOrder[s.nextPlacement]
+		if !n.takes(old.nextVersion()) {
+			continue
+		}
+		if !slices.Contains(old.penalized(), n) {
+			return n
+		}
+		penalized = n
 	}
+	return penalized
+}
+
+// succeed places what waits in old's name. old has no node if it stands for one that was never placed.
+func (s *Sim) succeed(old *allocation, n *node) {
+	like, previous := *old, old.updates
+	like.job = old.nextVersion()
+	if old.node != nil {
+		previous = old
+	}
+	next := s.place(like, n)
+	next.failedOn = old.penalized()
+	if previous != nil {
+		// Nomad puts the stop and the placement in one plan.
+		s.stop(previous)
+		previous.next, next.previous = next, previous
+		previous.stopping, previous.awaitsReschedule = true, false
+		if next.job.DiskCopyTakes != 0 {
+			next.diskFrom = previous
+		}
+	}
+	s.prepare(next)
 }
 
 func (s *Sim) block(old *allocation) {
@@ -58,39 +85,29 @@ func (s *Sim) offer(n *node) {
 
 func (s *Sim) runSystemJob(j *job, n *node) {
 	if n.allocationOf(j) == nil && n.takes(j) {
-		s.run(allocation{job: j, name: j.nextName(), stopTakes: j.StopTakes}, n)
+		s.prepare(s.place(allocation{job: j, name: j.nextName(), stopTakes: j.StopTakes}, n))
 	}
 }
 
-// placeOn gives a node the waiting allocations that it takes, and so lets stalled drains go on.
+// placeOn gives a node the waiting allocations that it takes.
 func (s *Sim) placeOn(n *node) {
-	waiting := len(s.unplaced)
 	if s.shuffle != nil {
 		s.evaluate(nil)
-	} else {
-		s.unplaced = slices.DeleteFunc(s.unplaced, func(old *allocation) bool {
-			if !n.takes(old.job) {
-				return false
-			}
-			s.run(*old, n)
-			old.job.unplaced--
-			return true
-		})
+		return
 	}
-	if len(s.unplaced) < waiting {
-		s.resumeDrains()
-	}
-}
-
-func (s *Sim) resumeDrains() {
-	for _, n := range s.nodeOrder {
-		s.duringDrain(n, migrationDelay, s.migrate)
-	}
+	s.unplaced = slices.DeleteFunc(s.unplaced, func(old *allocation) bool {
+		if old.heldBack() || !n.takes(old.nextVersion()) {
+			return false
+		}
+		s.succeed(old, n)
+		old.job.unplaced--
+		return true
+	})
 }
 
 func (n *node) allocationOf(j *job) *allocation {
 	for _, a := range n.allocations {
-		if a.job == j && a.wanted() {
+		if a.job.is(j) && a.wanted() {
 			return a
 		}
 	}
@@ -102,7 +119,7 @@ func (n *node) takes(j *job) bool {
 		(j.NodePool == "all" || j.NodePool == n.NodePool) &&
 		slices.ContainsFunc(j.Datacenters, n.inDatacenter) &&
 		!slices.ContainsFunc(j.Constraints, func(c drain.Constraint) bool { return n.breaks(c, j) }) &&
-		n.hasRoomFor(j) && n.hasDevicesFor(j)
+		n.hasVolumesFor(j) && n.hasRoomFor(j) && n.hasDevicesFor(j)
 }
 
 func (n *node) inDatacenter(pattern string) bool {

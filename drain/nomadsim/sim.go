@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sim"
 )
@@ -33,6 +35,8 @@ type Token struct {
 	NoNodeWrite bool
 	// NoReadJob leaves out the rule for namespaces, so that every node looks empty.
 	NoReadJob bool
+	// NoListJobs leaves out list-jobs alone.
+	NoListJobs bool
 	// DeniedNamespace has a rule of its own, which hides it.
 	DeniedNamespace string
 	NoVariables     bool
@@ -55,10 +59,12 @@ type Sim struct {
 	nextPlacement  int
 	shuffle        func([]*node) // nil unless PlaceAsNomad was called
 	evaluated      uint64        // counts what the scheduler has done
-	ended          uint64        // counts the allocations that have ended
 	nodeChanges    uint64
 	onPlacement    func(drain.JobKey, string)
 	jobs           map[drain.JobKey]*job
+	registered     int           // counts the jobs, purged ones too
+	deployments    []*deployment // oldest first
+	serverID       string
 	variables      map[string]drain.Variable
 	systemJobs     []*job
 	allocations    []*allocation // oldest first
@@ -69,7 +75,7 @@ type Sim struct {
 // New starts an empty cluster.
 func New(network sim.Network) *Sim {
 	s := &Sim{
-		closed: make(chan struct{}), timers: map[*time.Timer]bool{}, heartbeatDelay: HeartbeatDelay,
+		closed: make(chan struct{}), timers: map[*time.Timer]bool{}, heartbeatDelay: HeartbeatDelay, serverID: uuid.NewString(),
 		nodes: map[string]*node{}, jobs: map[drain.JobKey]*job{}, allocationByID: map[string]*allocation{},
 	}
 	s.config.Address = network.Serve(s.routes())

@@ -24,12 +24,15 @@ type Node struct {
 	Leftovers []string
 }
 
-// Allocation is one whose task runs.
+// Allocation is one whose task runs, or is about to.
 type Allocation struct {
 	ID, Name string
 	Job      drain.JobKey
 	Type     JobType
 	Stopping bool
+	Version  uint64
+	// Healthy is true of a service that has had a good verdict.
+	Healthy bool
 }
 
 // Nodes returns those that Nomad knows, in the order in which they were added.
@@ -73,7 +76,7 @@ func (n *node) running() []Allocation {
 	var running []Allocation
 	for _, a := range n.allocations {
 		if a.alive {
-			running = append(running, Allocation{a.id, a.name, a.job.key(), a.job.Type, a.stopping})
+			running = append(running, Allocation{a.id, a.name, a.job.key(), a.job.Type, a.stopping, a.job.version, a.healthy()})
 		}
 	}
 	return running

@@ -8,59 +8,66 @@ import (
 )
 
 // Update registers a new version of a service, which cannot be applied in place. With Canaries it places those beside
-// the old allocations, and is never promoted. Otherwise it replaces maxParallel at a time. The old allocations count
-// as another job's for distinct_hosts and StopJob.
+// the old allocations, and is never promoted. Otherwise it replaces maxParallel at a time, while its deployment runs.
 func (s *Sim) Update(key drain.JobKey, maxParallel int, change func(*JobSpec)) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	old := s.jobs[key]
-	next := &job{JobSpec: old.JobSpec, count: old.count}
-	change(&next.JobSpec)
-	s.jobs[key] = next
-	s.evaluated++
-	for range next.Canaries {
-		s.replace(&allocation{job: next, name: next.nextName(), stopTakes: next.StopTakes})
-	}
-	if next.Canaries == 0 {
-		s.roll(&rollout{old, next, maxParallel, map[*allocation]time.Time{}})
-	}
+	s.withJob(key, func(old *job) {
+		if d := s.deploy(old, DeploymentRunning, change); d.canaries == 0 {
+			s.roll(d, maxParallel)
+		}
+	})
 }
 
-type rollout struct {
-	old, next   *job
-	maxParallel int
-	placed      map[*allocation]time.Time
+// Deploy is an Update that is caught at its start: its deployment has this status, and the old allocations stay.
+// With Canaries it places those.
+func (s *Sim) Deploy(key drain.JobKey, status DeploymentStatus, change func(*JobSpec)) {
+	s.withJob(key, func(old *job) { s.deploy(old, status, change) })
+}
+
+func (s *Sim) deploy(old *job, status DeploymentStatus, change func(*JobSpec)) *deployment {
+	spec := old.JobSpec
+	if change != nil {
+		change(&spec)
+	}
+	next := s.addVersion(old, spec)
+	d := s.beginDeployment(next)
+	d.canaries = next.Canaries
+	if d.canaries == 0 {
+		next.promoted = next
+	}
+	s.evaluated++
+	for i := range d.canaries {
+		s.replace(&allocation{job: next, name: next.nameAt(i), stopTakes: next.StopTakes, canary: true})
+	}
+	s.setDeployment(d, status)
+	s.wakeDrainer(next)
+	return d
 }
 
 // roll looks each second at what may be replaced next. What was blocked is tried anew, as by a new evaluation.
-func (s *Sim) roll(r *rollout) {
-	waitedSince, waited := r.next.blocked, r.next.unplaced > 0
-	s.unplaced = slices.DeleteFunc(s.unplaced, func(a *allocation) bool { return a.job == r.next })
-	r.next.unplaced = 0
-	slots := r.maxParallel
-	for _, a := range s.allocations {
-		if a.job != r.next {
-			continue
-		}
-		if r.placed[a].IsZero() {
-			r.placed[a] = time.Now()
-		}
-		if time.Since(r.placed[a]) < minHealthyTime {
+func (s *Sim) roll(d *deployment, maxParallel int) {
+	j, waiting, waitedSince := d.job, len(s.unplaced), d.job.blocked
+	waited := j.unplaced > 0
+	s.unplaced = slices.DeleteFunc(s.unplaced, func(a *allocation) bool { return a.job == j && a.updates != nil })
+	j.unplaced -= waiting - len(s.unplaced)
+	outdated := slices.DeleteFunc(slices.Clone(j.allocations), func(a *allocation) bool { return a.job == j || !a.wanted() })
+	if !d.active() || len(outdated) == 0 {
+		return
+	}
+	slots := maxParallel
+	for _, a := range j.allocations {
+		if a.job == j && !a.stopping && (!a.healthy() || time.Since(a.placed) < minHealthyTime) {
 			slots--
 		}
 	}
-	outdated := slices.DeleteFunc(slices.Clone(s.allocations), func(a *allocation) bool { return a.job != r.old || !a.wanted() })
-	for _, a := range outdated {
-		if slots--; slots >= 0 {
-			s.placeOver(a, r.next)
+	if d.status == DeploymentRunning {
+		for _, a := range outdated[:min(max(slots, 0), len(outdated))] {
+			s.placeOver(a, j)
 		}
 	}
 	if waited {
-		r.next.blocked = waitedSince
+		j.blocked = waitedSince
 	}
-	if len(outdated) > 0 {
-		s.after(time.Second, func() { s.roll(r) })
-	}
+	s.after(time.Second, func() { s.roll(d, maxParallel) })
 }
 
 // placeOver follows Nomad's computePlacements: a successor may use its predecessor's room. If it finds no node, the
@@ -74,13 +81,5 @@ func (s *Sim) placeOver(old *allocation, next *job) {
 		s.block(successor)
 		return
 	}
-	s.run(*successor, s.nodeOrder[i])
-}
-
-// stopUpdated runs as a successor is placed, since Nomad puts both in one plan. old is nil for any other placement.
-func (s *Sim) stopUpdated(old *allocation) {
-	if old != nil && old.wanted() {
-		old.stopping = true
-		s.stopTask(old)
-	}
+	s.succeed(successor, s.nodeOrder[i])
 }

@@ -168,6 +168,9 @@ func (w realWorld) run(job nomadsim.JobSpec) {
 	if job.PoststopTakes != 0 {
 		fmt.Fprintf(&group, poststopTask, fmt.Sprintf("until [ -e %s ]; do sleep 0.2; done", file))
 	}
+	if job.Type == nomadsim.Service {
+		group.WriteString("update { min_healthy_time = \"0s\" }\n")
+	}
 	if job.DiskCopyTakes != 0 {
 		group.WriteString("ephemeral_disk { migrate = true }\n")
 	}
@@ -189,7 +192,7 @@ func (w realWorld) run(job nomadsim.JobSpec) {
 }`, job.ID, job.Type, &settings, &group, script))
 	nomadtest.Eventually(w.t, job.ID+" ignores its kill signal", func() bool {
 		allocs, _, _ := w.cluster.API().Jobs().Allocations(job.ID, false, nil)
-		if len(allocs) == 0 || allocs[0].ClientStatus != "running" {
+		if len(allocs) == 0 || allocs[0].ClientStatus != "running" || job.Type == nomadsim.Service && allocs[0].DeploymentStatus == nil {
 			return false
 		}
 		_, err := w.cluster.API().Raw().Query("/v1/client/fs/stat/"+allocs[0].ID+"?path=alloc/started", new(any), nil)

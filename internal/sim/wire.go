@@ -42,6 +42,11 @@ const (
 	OpIntro      Op = "introduction"
 	OpPurge      Op = "purge"
 
+	OpJobs        Op = "jobs"
+	OpJobAllocs   Op = "job allocations"
+	OpDeployments Op = "deployments"
+	OpMembers     Op = "members"
+
 	OpReadVariable Op = "read variable"
 	OpPutVariable  Op = "put variable"
 )
