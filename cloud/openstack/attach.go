@@ -123,29 +123,24 @@ func (p *provider) Attach(ctx context.Context, instance cloud.Instance) error {
 // Detach implements cloud.Attacher.
 func (p *provider) Detach(ctx context.Context, instance cloud.Instance) (bool, error) {
 	hasVolume, volumeErr := p.markAbandonedVolume(ctx, instance)
-	owns, err := p.leaveNetworks(ctx, instance)
-	return owns || hasVolume, cmp.Or(err, volumeErr)
+	// A failure of one service must not keep the others' marks from being written, as the removal goes on without.
+	hasAddress, addressErr := p.markFloatingIPs(ctx, instance)
+	balancerErr := withKind(p.leaveBalancer(ctx, instance))
+	return p.attaches() || hasAddress || hasVolume, cmp.Or(balancerErr, addressErr, volumeErr)
 }
 
-// leaveNetworks lets a floating IP stay until the server is gone, as the node may need it.
-func (p *provider) leaveNetworks(ctx context.Context, instance cloud.Instance) (bool, error) {
-	owns := p.attaches()
-	if p.options.lbPool != "" {
-		if err := p.leaveBalancer(ctx, instance); err != nil {
-			return owns, withKind(err)
-		}
-	}
+// markFloatingIPs lets a floating IP stay until the server is gone, as the node may need it.
+func (p *provider) markFloatingIPs(ctx context.Context, instance cloud.Instance) (marked bool, err error) {
 	if p.shape.externalNetwork == "" && !mayShowFloatingIP(instance) {
-		return owns, nil
+		return false, nil
 	}
-	if owns || *p.options.releaseUnmarked {
-		marked, err := p.settleFloatingIPs(ctx, instance)
-		return owns || marked, err
+	if all := p.options.releaseUnmarked; p.attaches() || all != nil && *all {
+		return p.settleFloatingIPs(ctx, instance)
 	}
 	// This look only serves a warning, and the sweep finds any address of ours that it misses.
 	brief, cancel := context.WithTimeout(ctx, unusedPatience)
 	defer cancel()
-	marked, _ := p.settleFloatingIPs(brief, instance)
+	marked, _ = p.settleFloatingIPs(brief, instance)
 	return marked, ctx.Err()
 }
 

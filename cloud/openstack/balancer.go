@@ -176,6 +176,9 @@ func (p *provider) clearPlace(ctx context.Context, poolID string, wanted member)
 }
 
 func (p *provider) leaveBalancer(ctx context.Context, instance cloud.Instance) error {
+	if p.options.lbPool == "" {
+		return nil
+	}
 	pool, err := p.balancer.Get(ctx, time.Now().Add(-lookupAge))
 	if _, wrongName := errors.AsType[setting.Problems](err); wrongName || errors.Is(err, errNoService) {
 		// A wrong name fails scale-out only. A member of ours elsewhere is released once its server is gone.

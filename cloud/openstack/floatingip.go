@@ -23,6 +23,7 @@ type floatingIP struct {
 	Network     string `json:"floating_network_id"`
 	Port        string `json:"port_id"`
 	Description string `json:"description"`
+	Created     string `json:"created_at"`
 	PortDetails *struct {
 		Device string `json:"device_id"`
 	} `json:"port_details"`
@@ -126,24 +127,35 @@ func (p *provider) settleFloatingIPs(ctx context.Context, instance cloud.Instanc
 		return false, err
 	}
 	for _, ip := range present {
-		owner, ours := p.floatingIPOwner(ip.Description)
-		switch {
-		case ours && owner == instance.ID:
-			marked = true
-		case *p.options.releaseUnmarked:
-			marked, err = true, p.updateFloatingIP(ctx, ip, map[string]string{"description": p.ownerMark(instance.ID)})
-		default:
-			p.log.Warn("a floating IP without our mark will stay allocated; release it by hand, or set release_unmarked_floating_ips",
-				"pool", p.pool.Name, "server", instance.Name, "floating_ip", ip.Address, "floating_ip_id", ip.ID)
-			if ours { // a person moved it here, and once loose it would pass for its first server's orphan
-				err = p.updateFloatingIP(ctx, ip, map[string]string{"description": ""})
-			}
-		}
+		goes, err := p.settleFloatingIP(ctx, ip, instance)
+		marked = marked || goes
 		if err := unlessGone(err); err != nil {
 			return marked, err
 		}
 	}
 	return marked, nil
+}
+
+// settleFloatingIP marks one that goes with the server, so that any process can release it once the server is gone.
+func (p *provider) settleFloatingIP(ctx context.Context, ip floatingIP, instance cloud.Instance) (goes bool, err error) {
+	owner, ours := p.floatingIPOwner(ip.Description)
+	if ours && owner == instance.ID {
+		return true, nil
+	}
+	if chosen := p.options.releaseUnmarked; chosen != nil {
+		goes = *chosen
+	} else if goes, err = p.madeByOSNova(ctx, ip, instance); err != nil {
+		return false, err
+	}
+	if goes {
+		return true, p.updateFloatingIP(ctx, ip, map[string]string{"description": p.ownerMark(instance.ID)})
+	}
+	p.log.Warn("a floating IP without our mark will stay allocated; release it by hand, or set release_unmarked_floating_ips",
+		"pool", p.pool.Name, "server", instance.Name, "floating_ip", ip.Address, "floating_ip_id", ip.ID)
+	if ours { // a person moved it here, and once loose it would pass for its first server's orphan
+		return false, p.updateFloatingIP(ctx, ip, map[string]string{"description": ""})
+	}
+	return false, nil
 }
 
 func (p *provider) markedFloatingIPs(ctx context.Context, projectID, ownerID string) ([]cloud.Attachment, error) {

@@ -10,7 +10,7 @@ import (
 // overridable holds the keys that the agent config sets for every pool, and that a policy may set again.
 type overridable struct {
 	forceDelete     *bool
-	releaseUnmarked *bool
+	releaseUnmarked *bool // nil leaves it to the evidence
 	lbPool          string
 	lbSubnet        string
 	lbPort          int
@@ -22,7 +22,8 @@ func (o *overridable) keys() []setting.Key {
 		{Name: "force_delete", Field: optional(&o.forceDelete, setting.Flag),
 			Doc: "Use Nova's force delete, which skips a cloud's soft-delete period. Off unless set." + wins},
 		{Name: "release_unmarked_floating_ips", Field: optional(&o.releaseUnmarked, setting.Bool),
-			Doc: "Also release a retired server's floating IPs that lack our mark, such as those that os-nova made. Off unless set." + wins},
+			Doc: "True releases every floating IP of a removed server, and false only those with our mark. " +
+				"Unless set, [one that os-nova made for the server](openstack.md#which-floating-ips-are-released) goes too." + wins},
 		{Name: "lb_pool_id", Field: setting.Text(&o.lbPool),
 			Doc: "The Octavia pool, by ID or name, that each server joins as a member named by the server's ID." + wins},
 		{Name: "lb_member_port", Field: setting.Int(&o.lbPort, 1, 65535),
@@ -36,7 +37,7 @@ func (o *overridable) keys() []setting.Key {
 func (o overridable) over(base overridable) overridable {
 	return overridable{
 		forceDelete:     cmp.Or(o.forceDelete, base.forceDelete, new(false)),
-		releaseUnmarked: cmp.Or(o.releaseUnmarked, base.releaseUnmarked, new(false)),
+		releaseUnmarked: cmp.Or(o.releaseUnmarked, base.releaseUnmarked),
 		lbPool:          cmp.Or(o.lbPool, base.lbPool),
 		lbSubnet:        cmp.Or(o.lbSubnet, base.lbSubnet),
 		lbPort:          cmp.Or(o.lbPort, base.lbPort),

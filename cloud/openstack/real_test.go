@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/http"
 	"os"
 	"strings"
 	"testing"
@@ -149,6 +150,49 @@ func TestRealConcurrentAttachments(t *testing.T) {
 	wantAttachments("with one mark lost", 3)
 	must(t, guard.Each(instances, 2, func(_ int, i cloud.Instance) error { _, err := p.Detach(ctx, i); return err }))
 	wantAttachments("after Detach", 2)
+}
+
+// TestRealFloatingIPOfOSNova gives one server an address with os-nova's own request, and another one that is older.
+func TestRealFloatingIPOfOSNova(t *testing.T) {
+	ctx, subject := context.WithoutCancel(t.Context()), realCloud(t)
+	external := subject.AttachmentPolicy["floatingip_pool_name"]
+	if external == "" {
+		t.Skip("it needs NCT_TEST_EXTERNAL_NETWORK")
+	}
+	p := realProvider(t, subject.With(keys{"floatingip_pool_name": external}))
+	targets, err := p.findAttachTargets(ctx)
+	must(t, err)
+	allocate := func(body keys) floatingIP {
+		var reply struct{ FloatingIP floatingIP }
+		must(t, p.do(ctx, request{service: neutron, method: http.MethodPost, path: "floatingips", body: map[string]any{"floatingip": body}}, &reply))
+		t.Cleanup(func() {
+			must(t, unlessGone(p.do(ctx, request{service: neutron, method: http.MethodDelete, path: pathOf("floatingips", reply.FloatingIP.ID)}, nil)))
+		})
+		return reply.FloatingIP
+	}
+	portOf := func(instance cloud.Instance) string {
+		ports, err := p.ports(ctx, instance.ID)
+		must(t, err)
+		return ports[0].ID
+	}
+	exists := func(ip floatingIP) bool {
+		err := p.do(ctx, request{service: neutron, path: pathOf("floatingips", ip.ID)}, nil)
+		must(t, unlessGone(err))
+		return err == nil
+	}
+
+	brought := allocate(keys{"floating_network_id": targets.externalNetwork})
+	time.Sleep(2 * time.Second) // both services give their times in whole seconds
+	instances := bootReal(t, p, 2)
+	made := allocate(keys{"floating_network_id": targets.externalNetwork, "port_id": portOf(instances[0])})
+	must(t, p.updateFloatingIP(ctx, brought, keys{"port_id": portOf(instances[1])}))
+	for _, instance := range instances {
+		_, err := p.Detach(ctx, instance)
+		must(t, err)
+	}
+	emptyPool(t, p)
+	same(t, "os-nova's address exists", exists(made), false)
+	same(t, "the person's address exists", exists(brought), true)
 }
 
 // TestRealLogins writes the login of the environment in the other ways that people do.

@@ -92,6 +92,13 @@ func (s *server) neverRan() bool {
 	return (s.Status == "BUILD" || s.Status == "ERROR") && string(s.LaunchedAt) == "null"
 }
 
+// launched is zero for a server that never ran.
+func (s *server) launched() time.Time {
+	var text string
+	_ = json.Unmarshal(s.LaunchedAt, &text)
+	return parseTime(text)
+}
+
 // instance reads a server as one of this pool's.
 func (p *provider) instance(s *server) cloud.Instance {
 	instance := s.instance(p.pool.Name)
@@ -133,7 +140,11 @@ func (s *server) instance(pool string) cloud.Instance {
 	return instance
 }
 
+// parseTime returns the zero time for one that is not known. OpenStack writes some without their zone, which is UTC.
 func parseTime(text string) time.Time {
-	parsed, _ := time.Parse(time.RFC3339, text) // the zero time says that it is not known
+	parsed, err := time.Parse(time.RFC3339, text)
+	if err != nil {
+		parsed, _ = time.Parse("2006-01-02T15:04:05", text)
+	}
 	return parsed
 }

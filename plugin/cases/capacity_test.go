@@ -184,7 +184,7 @@ func TestAddressThatSomeoneElseMadeStays(t *testing.T) {
 	})
 }
 
-func TestUnmarkedFloatingIPIsReleasedOnlyIfAsked(t *testing.T) {
+func TestUnmarkedFloatingIPIsKeptOrReleasedAsAsked(t *testing.T) {
 	for release, left := range map[string]int{"false": 2, "true": 1} {
 		t.Run(release, func(t *testing.T) {
 			on(t, nova, func(t *testing.T, r *rig) {

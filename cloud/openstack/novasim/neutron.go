@@ -43,6 +43,7 @@ type floatingIP struct {
 	address         netip.Addr
 	port            *port
 	forwards        bool
+	created         time.Time
 }
 
 // FloatingIP is the truth about one. Server is empty if it is unattached.
@@ -169,7 +170,7 @@ func (s *Sim) unplug(p *port) {
 }
 
 func (s *Sim) allocate(description string) *floatingIP {
-	ip := &floatingIP{id: s.newID(), address: s.nextAddress(public), description: description}
+	ip := &floatingIP{id: s.newID(), address: s.nextAddress(public), description: description, created: time.Now()}
 	s.floatingIPs = append(s.floatingIPs, ip)
 	s.used[quotaFloatingIPs]++
 	return ip
@@ -218,7 +219,7 @@ func (s *Sim) listNetworks(r *http.Request) reply {
 		}
 		items = append(items, item)
 	}
-	return s.listing(r, "networks", items)
+	return s.listing(r, "networks", items, "id")
 }
 
 func (s *Sim) listPorts(r *http.Request) reply {
@@ -242,7 +243,8 @@ var publicID = idOf(public.name)
 
 func (ip *floatingIP) view() object {
 	view := object{"id": ip.id, "floating_ip_address": ip.address, "floating_network_id": publicID, "project_id": projectID,
-		"description": ip.description, "status": "DOWN", "port_id": nil, "fixed_ip_address": nil, "port_details": nil}
+		"description": ip.description, "status": "DOWN", "port_id": nil, "fixed_ip_address": nil, "port_details": nil,
+		"created_at": ip.created.UTC().Format(novaTime)}
 	if p := ip.port; p != nil {
 		view["port_id"], view["fixed_ip_address"], view["port_details"] = p.id, p.address, object{"device_id": p.server.id}
 	}
