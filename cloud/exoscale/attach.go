@@ -26,6 +26,9 @@ func (p *provider) Attach(ctx context.Context, instance cloud.Instance) error {
 		return nil
 	}
 	return p.change(ctx, instance.Ref, changingAttachments(instance.ID), func(ctx context.Context, z *zone, full *v3.Instance) error {
+		if err := cloud.CheckNotRetiredSince(instance, cloud.ParseMarks(full.Labels)); err != nil {
+			return err
+		}
 		full, err := p.bootFirst(ctx, z, full)
 		if err != nil {
 			return err
@@ -45,6 +48,15 @@ func (p *provider) Attach(ctx context.Context, instance cloud.Instance) error {
 }
 
 func (p *provider) Detach(ctx context.Context, instance cloud.Instance) (bool, error) {
+	if p.shape.elasticIP {
+		// An address that Attach is still making would come too late to be released with the instance.
+		doing := changingAttachments(instance.ID)
+		unlock, err := p.locks.Lock(ctx, doing)
+		if err != nil {
+			return true, gaveUp(ctx, doing)
+		}
+		unlock()
+	}
 	return p.shape.elasticIP || p.footprint.usedElasticIPs(), p.leaveSharedIPs(ctx, instance)
 }
 

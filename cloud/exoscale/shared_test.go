@@ -88,3 +88,17 @@ func TestSharedAddressesThatCannotServe(t *testing.T) {
 		f.equal("warnings", f.logged("it has no health check"), 1)
 	})
 }
+
+func TestAnInstanceJoinsNoSharedAddressOnceItsRemovalHasBegun(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		web, webIP := f.cloud.AddSharedAddress("ch-gva-2", tcpCheck)
+		p := f.provider(keys{"zones": "ch-gva-2", "shared_elastic_ips": webIP})
+		booted := f.boot(p)
+		f.must(p.Mark(f.Context(), booted.Ref, cloud.Marks{Retiring: "scale-in"}.Labels()))
+		f.fails(p.Attach(f.Context(), booted), booted.Name, cloud.ErrConflict, cloud.ErrRetiring)
+		f.equal("addresses while it leaves", len(f.cloud.Details(booted.ID).ElasticIPs), 0)
+
+		f.must(p.Attach(f.Context(), f.get(p, booted.Ref)))
+		f.equal("addresses once it is given back", f.cloud.Details(booted.ID).ElasticIPs, []string{web})
+	})
+}

@@ -131,8 +131,9 @@ func (p *provider) joinBalancer(ctx context.Context, instance cloud.Instance, po
 			return err
 		}
 		err = p.addMember(ctx, pool.ID, wanted, instance)
-		if !errors.Is(err, cloud.ErrUnknownOutcome) && !errors.Is(err, cloud.ErrConflict) {
-			return notAbsence(err)
+		mayHaveJoined := errors.Is(err, cloud.ErrUnknownOutcome) || errors.Is(err, cloud.ErrConflict)
+		if !mayHaveJoined || errors.Is(err, cloud.ErrRetiring) {
+			return err
 		}
 	}
 }
@@ -140,13 +141,35 @@ func (p *provider) joinBalancer(ctx context.Context, instance cloud.Instance, po
 func (p *provider) addMember(ctx context.Context, poolID string, wanted member, instance cloud.Instance) error {
 	r := request{service: octavia, method: http.MethodPost, path: pathOf("lbaas", "pools", poolID, "members"),
 		body: map[string]any{"member": wanted}, doing: "add server " + instance.Name + " to the load balancer"}
-	err := p.changeBalancer(ctx, poolID, r)
+	send := func() error { return p.sendIfStaying(ctx, instance, r) }
+	err := p.changeBalancer(ctx, poolID, r.doing, send)
 	if !refusedWith(err, http.StatusBadRequest, "tags") {
 		return err
 	}
 	wanted.Name, wanted.Tags = p.ownerMark(instance.ID), nil
 	r.body = map[string]any{"member": wanted}
-	return p.changeBalancer(ctx, poolID, r)
+	return p.changeBalancer(ctx, poolID, r.doing, send)
+}
+
+// sendIfStaying reads the server again, as it may have been removed while it waited for the load balancer.
+// A removal marks the server and then takes the lock, so either it finds the member or this finds the mark.
+func (p *provider) sendIfStaying(ctx context.Context, instance cloud.Instance, join request) error {
+	unlock, err := p.joining.Lock(ctx, instance.ID)
+	if err != nil {
+		return cloud.Errorf(cloud.ErrTransient, "cannot %s: %w", join.doing, err)
+	}
+	defer unlock()
+	now, err := p.Get(ctx, instance.Ref)
+	if err != nil {
+		return err
+	}
+	if now.State == cloud.Deleting {
+		return cloud.Errorf(cloud.ErrNotFound, "cannot %s: it is being deleted", join.doing)
+	}
+	if err := cloud.CheckNotRetiredSince(instance, now.Marks); err != nil {
+		return err
+	}
+	return notAbsence(p.do(ctx, join, nil))
 }
 
 // clearPlace looks at who holds the wanted address and port, and removes an orphan of ours from there.
@@ -188,6 +211,12 @@ func (p *provider) leaveBalancer(ctx context.Context, instance cloud.Instance) e
 	if err != nil {
 		return err
 	}
+	// A join that is on its way would not show in the listing yet.
+	unlock, err := p.joining.Lock(ctx, instance.ID)
+	if err != nil {
+		return cloud.Errorf(cloud.ErrTransient, "cannot take server %s out of the load balancer: %w", instance.Name, err)
+	}
+	unlock()
 	members, err := p.members(ctx, pool.ID, url.Values{"name": {instance.ID}})
 	if err == nil && len(members) == 0 {
 		members, err = p.members(ctx, pool.ID, url.Values{"name": {p.ownerMark(instance.ID)}})
@@ -206,7 +235,7 @@ func (p *provider) leaveBalancer(ctx context.Context, instance cloud.Instance) e
 func (p *provider) removeMember(ctx context.Context, poolID, id, label string) error {
 	r := request{service: octavia, method: http.MethodDelete, path: pathOf("lbaas", "pools", poolID, "members", id),
 		doing: "remove member " + label + " from the load balancer"}
-	if err := p.changeBalancer(ctx, poolID, r); err != nil {
+	if err := p.changeBalancer(ctx, poolID, r.doing, func() error { return p.do(ctx, r, nil) }); err != nil {
 		return unlessGone(err)
 	}
 	r.method = http.MethodGet

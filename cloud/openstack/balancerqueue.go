@@ -21,22 +21,22 @@ type balancerQueue struct {
 	progress time.Time // of the last accepted change; guarded by turn
 }
 
-// changeBalancer sends a change when its turn comes, and again while the load balancer is busy. It gives up
+// changeBalancer calls send when its turn comes, and again while the load balancer is busy. It gives up
 // once no change at all has been accepted for the action timeout, so a long queue alone fails nobody.
-func (s *session) changeBalancer(ctx context.Context, poolID string, r request) error {
+func (s *session) changeBalancer(ctx context.Context, poolID, doing string, send func() error) error {
 	entry, _ := s.queues.LoadOrStore(poolID, &balancerQueue{turn: make(chan struct{}, 1)})
 	queue, since := entry.(*balancerQueue), time.Now()
 	select {
 	case queue.turn <- struct{}{}:
 		defer func() { <-queue.turn }()
 	case <-ctx.Done():
-		return cloud.Errorf(cloud.ErrTransient, "cannot %s: %w", r.doing, context.Cause(ctx))
+		return cloud.Errorf(cloud.ErrTransient, "cannot %s: %w", doing, context.Cause(ctx))
 	}
 	if queue.progress.After(since) {
 		since = queue.progress
 	}
-	return s.whileBusy(ctx, since, r.doing, func() (bool, error) {
-		err := s.do(ctx, r, nil)
+	return s.whileBusy(ctx, since, doing, func() (bool, error) {
+		err := send()
 		if err == nil {
 			queue.progress = time.Now()
 		}

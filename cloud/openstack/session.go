@@ -16,6 +16,7 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/transport"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/fresh"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/wait"
 )
 
 const (
@@ -47,6 +48,8 @@ type session struct {
 	sent   sentSecrets
 	held   atomic.Pointer[token]
 	queues sync.Map // of *balancerQueue, by Octavia pool
+	// joining is held, by server ID, from the last check of a server until Octavia has answered its join.
+	joining wait.Locks
 }
 
 // token is the result of one login.

@@ -197,6 +197,9 @@ func (r *Runner) attach(ctx context.Context, l *launch) error {
 		}
 		return nil
 	}
+	if errors.Is(err, cloud.ErrRetiring) {
+		return errRemovedEarly // it keeps its mark, so it is attached later if the removal is undone
+	}
 	err = fmt.Errorf("cannot attach a new server: %w", err)
 	if l.server.AwaitsAttach || errors.Is(err, cloud.ErrNotFound) {
 		switch server, readErr := r.observer.Server(ctx, l.ref); {

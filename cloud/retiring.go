@@ -1,0 +1,15 @@
+package cloud
+
+import "errors"
+
+// ErrRetiring is why an Attach that has had to wait, or is tried again, leaves an instance out of service.
+var ErrRetiring = errors.New("its removal has begun")
+
+// CheckNotRetiredSince returns an ErrConflict that wraps ErrRetiring, if a removal has marked the instance since it was
+// read. An instance that had the mark already is being given back.
+func CheckNotRetiredSince(read Instance, now Marks) error {
+	if now.Retiring == "" || read.Marks.Retiring != "" {
+		return nil
+	}
+	return Errorf(ErrConflict, "%s is not put in service: %w", read.Name, ErrRetiring)
+}
