@@ -6,6 +6,7 @@ import (
 	"maps"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -22,7 +23,11 @@ func TestReleaseFlags(t *testing.T) {
 	for _, command := range matches(t, `(?m)^  (\w+) `, release.run(t, in, "help").stdout) {
 		for _, flag := range matches(t, `(?m)^  (-\S+)( \w+)?$`, release.run(t, in, command[1]+" -help").stdout) {
 			commandLine := command[1] + " " + flag[1]
-			if flag[2] != "" {
+			switch flag[2] {
+			case "":
+			case " duration":
+				commandLine += " 1h"
+			default:
 				commandLine += " 1"
 			}
 			if got := current.run(t, in, commandLine+" -help"); got.exitCode != 0 || !strings.Contains(got.stdout, "Usage") {
@@ -32,8 +37,8 @@ func TestReleaseFlags(t *testing.T) {
 	}
 }
 
-// freeFields are the JSON fields whose values may change: words for people, and what tells one build from another.
-var freeFields = regexp.MustCompile(`\.(message|text|detail|why|why_short|holds\[]|not_ready\[]|errors|warnings|version|go)$`)
+// freeFields are the JSON fields whose values may change: words for people, and what tells one build or run from another.
+var freeFields = regexp.MustCompile(`\.(message|text|detail|why|why_short|holds\[]|not_ready\[]|errors|warnings|version|go|hold\.at)$`)
 
 // comparison runs command lines with both builds.
 type comparison struct {
@@ -136,6 +141,33 @@ func TestReleaseJSONAndExitCodes(t *testing.T) {
 	c.same(plain, 0, "check"+files)
 	c.same(plain, 0, "status"+files)
 
+	c.same(plain, 0, "history"+files)
+	c.same(s.workspace(with(map[string]string{"pool_name": "other", "name_prefix": "other-", "node_class": "other"})), 0, "status"+files)
+
+	// Sizing by demand: a cheaper size, and then work that no server could run.
+	priced := s.workspace(with(map[string]string{
+		"size_by_demand": "true", "wait_for_join": "false", "flavor_name": "t1.small,t1.large",
+		"prices": "t1.small=0.08,t1.large=0.02", "swap_min_saving": "0.01",
+	}))
+	c.same(priced, 0, "status"+files)
+	giant := work{name: "giant", count: 1, memory: 400_000}
+	s.submit(giant)
+	s.await("the giant waits", func() error {
+		return matchAll(c.release.run(t, priced, "status"+files).stdout, `"giant"`)
+	})
+	c.same(priced, 0, "status"+files)
+	s.stopJob(giant)
+
+	// What people ask for.
+	asked := nova.Machines()[0].Name
+	c.same(plain, 0, "pause -pool workers -why lunch"+files)
+	c.same(plain, 3, "status"+files)
+	c.same(plain, 0, "resume -pool workers"+files)
+	c.same(plain, 0, "replace -yes"+files+" "+asked)
+	c.same(plain, 0, "status"+files)
+	c.same(plain, 0, "protect -yes"+files+" "+asked)
+	c.same(plain, 0, "unprotect -yes"+files+" "+asked)
+
 	// Drift, and servers that are spared or must wait.
 	machines := nova.Machines()
 	nova.PublishImage()
@@ -172,7 +204,7 @@ func (c comparison) sawEveryField() {
 		c.Fatal(err)
 	}
 	var source strings.Builder
-	for _, path := range paths {
+	for _, path := range slices.DeleteFunc(paths, func(path string) bool { return strings.HasSuffix(path, "_test.go") }) {
 		source.WriteString(c.release.read(c.T, filepath.Join("cli", filepath.Base(path))))
 	}
 	for _, tag := range matches(c.T, `json:"(\w+)`, source.String()) {

@@ -99,11 +99,18 @@ var (
 		"interface": {"public", "internal", "admin"}, "ignored_states": {"error,PAUSED"}, "value_separator": {";", " "},
 		"image_id": {sampleID}, "template_id": {sampleID}, "network_id": {sampleID}, "network_ids": {sampleID},
 		"zones": {"ch-gva-2,de-fra-1"}, "instance_type": {"medium,standard.large," + sampleID},
+		"webhook_url": {"https://hooks.invalid/pools"}, "data_volumes": {"100", "100:ssd,500"},
+		"shared_elastic_ips": {"192.0.2.1", sampleID}, "elastic_ip_healthcheck": {"mode=http,port=8080,uri=/health"},
+		"headroom": {"count=2,cpu=500,memory=1024"}, "node_resources": {"cpu=4800,memory=7600", "cpu=4800,memory=7600,disk=20000"},
+		"node_devices": {"nvidia/gpu/A30=2"}, "prices": {"small=0.02,medium=0.08"}, "swap_min_saving": {"0.01"},
 	}
 	// companions holds what else a key needs in its block. A blank value is the same as none.
 	companions = map[string]map[string]string{
 		"name": {"name_prefix": ""}, "template_id": {"template_name": ""}, "boot_volume_type": {"boot_volume_size": "20"},
-		"lb_pool_id": {"lb_member_port": "80"},
+		"lb_pool_id": {"lb_member_port": "80"}, "elastic_ip_healthcheck": {"elastic_ip": "true"},
+		"headroom": {"size_by_demand": "true"}, "node_resources": {"size_by_demand": "true"},
+		"node_devices":    {"size_by_demand": "true", "node_resources": "cpu=4800,memory=7600"},
+		"swap_min_saving": {"size_by_demand": "true", "prices": "small=0.02,medium=0.08"},
 	}
 )
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain/nomadtest"
 	"github.com/nomad-cloud-target/nomad-cloud-target/e2e/harness"
@@ -16,7 +17,7 @@ import (
 
 const metricPrefix = "nomad_cloud_target_"
 
-// TestReleaseMetrics has each build add a server and remove it, and wants every series of the release from ours.
+// TestReleaseMetrics has each build add a server, remove it and fail to buy one, and wants every series of the release from ours.
 func TestReleaseMetrics(t *testing.T) {
 	t.Parallel()
 	release, current := bothBuilds(t)
@@ -24,7 +25,7 @@ func TestReleaseMetrics(t *testing.T) {
 	c := s.startCloud(harness.OpenStack)
 
 	documented := facts{}
-	for _, row := range matches(t, "(?m)^\\| `(\\w+)` \\| (Gauge|Counter|Histogram) \\|", release.read(t, "docs/troubleshooting.md")) {
+	for _, row := range matches(t, "(?m)^\\| `(\\w+)` \\| (Gauge|Counter|Histogram) \\|", release.read(t, "docs/alerts.md")) {
 		documented.add("# TYPE %s%s %s", metricPrefix, row[1], strings.ToLower(row[2]))
 	}
 	old := s.awaitMetrics(c, release, release, documented)
@@ -45,7 +46,7 @@ func (s *stack) awaitMetrics(c *harness.Cloud, release, b build, wanted facts) f
 	options := release.exampleAgent(s.T, c, map[string]string{"availability_zones": c.Zones()[0]})
 	options.PluginDir = b.plugins
 	options.Config.Target(c.Driver, map[string]string{"metrics_address": address})
-	defer s.startAgent(options).Close()
+	agent := s.startAgent(options)
 
 	served := facts{}
 	s.scaleTo(c, 1)
@@ -53,8 +54,23 @@ func (s *stack) awaitMetrics(c *harness.Cloud, release, b build, wanted facts) f
 		return served.scrapeIf(address, `phase="serving"`)
 	})
 	s.scaleTo(c, 0)
+	s.await(b.name+" counts the removal", func() error { return served.scrapeIf(address, "removals_total{") })
+	agent.Close()
+
+	// The rest show only while work waits for a pool that is stuck.
+	c.Wire().Intercept(func(request sim.Request) (fault sim.Fault) {
+		if request.Op == sim.OpCreate {
+			fault.Status = http.StatusBadRequest
+		}
+		return fault
+	})
+	waiting := work{name: "waiting", count: 1}
+	s.submit(waiting)
+	defer s.stopJob(waiting)
+	options.Policies[0].FollowDemand("workers", time.Hour)
+	defer s.startAgent(options).Close()
 	s.await(b.name+" serves the release's metrics", func() error {
-		if err := served.scrapeIf(address, "removals_total{"); err != nil {
+		if err := served.scrapeIf(address, "backing_off{"); err != nil {
 			return err
 		}
 		if lost := wanted.lostIn(served); len(lost) > 0 {

@@ -114,11 +114,12 @@ func (b build) exampleAgent(t *testing.T, c *harness.Cloud, policyKeys map[strin
 		return !found
 	})
 	policy := harness.ParsePolicy(read("policies/workers.hcl")).Unset("security_groups", "template_visibility")
+	config := harness.ParseAgentConfig(read("agent.hcl")).Target(c.Driver, c.AgentConfig())
 	return harness.AgentOptions{
 		PluginDir: b.plugins,
-		Config:    harness.ParseAgentConfig(read("agent.hcl")).Target(c.Driver, c.AgentConfig()),
+		Config:    config,
 		Policies:  []*harness.Policy{policy.Set(simulated).FollowDial().Set(policyKeys)},
-		Files:     map[string]string{templateFile: read(templateFile)},
+		Files:     map[string]string{templateFile: read(filepath.Join(config.TemplateDir(), templateFile))},
 	}
 }
 

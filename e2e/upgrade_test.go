@@ -16,6 +16,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/cloudtest"
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/exoscale/exosim"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain/nomadtest"
 	"github.com/nomad-cloud-target/nomad-cloud-target/e2e/harness"
@@ -38,27 +39,35 @@ func TestUpgradeInMidDrain(t *testing.T) {
 
 // TestRollbackInMidDrain goes the other way, with the marks that the release does not know on every server.
 func TestRollbackInMidDrain(t *testing.T) {
-	added := cloud.Marks{WasIneligible: true, Down: time.Now().Add(-24 * time.Hour), DownProtected: true, Request: "retire"}
-	onEachHandover(t, lastRelease, func(h *handover) {
-		h.growAndDieInMidDrain(h.current)
-		for _, machine := range h.cloud.Machines() {
-			setMarks(h.cloud, machine.ID, added)
-			if machine.Hostname != h.draining.Name {
-				// The release must write this again, and Exoscale replaces all labels at once.
-				h.cloud.SetLabel(machine.ID, "na_node", "v-")
-			}
-		}
-		h.finish(h.release)
-		h.awaitJoinMarks(h.cloud)
-		for _, machine := range h.cloud.Machines() {
-			for name, value := range added.Labels() {
-				if machine.Labels[name] != value {
-					h.Errorf("the release has changed %s of %s from %q to %q", name, machine.Name, value, machine.Labels[name])
-				}
-			}
-		}
-		h.removeAll()
+	t.Parallel()
+	t.Run("to the last release", func(t *testing.T) {
+		onEachHandover(t, lastRelease, func(h *handover) { h.rollBack(cloud.Marks{}) })
 	})
+	t.Run("to the first release", func(t *testing.T) {
+		added := cloud.Marks{WasIneligible: true, Down: time.Now().Add(-24 * time.Hour), DownProtected: true, Request: "retire"}
+		onEachHandover(t, firstRelease, func(h *handover) { h.rollBack(added) })
+	})
+}
+
+func (h *handover) rollBack(added cloud.Marks) {
+	h.growAndDieInMidDrain(h.current)
+	for _, machine := range h.cloud.Machines() {
+		setMarks(h.cloud, machine.ID, added)
+		if !h.drains(machine) {
+			// The release must write this again, and Exoscale replaces all labels at once.
+			h.cloud.SetLabel(machine.ID, "na_node", "v-")
+		}
+	}
+	h.finish(h.release)
+	h.awaitJoinMarks(h.cloud)
+	for _, machine := range h.cloud.Machines() {
+		for name, value := range added.Labels() {
+			if machine.Labels[name] != value {
+				h.Errorf("the release has changed %s of %s from %q to %q", name, machine.Name, value, machine.Labels[name])
+			}
+		}
+	}
+	h.removeAll()
 }
 
 // handoverSize gives each zone a server.
@@ -114,12 +123,17 @@ func (h *handover) growAndDieInMidDrain(b build) {
 	h.agent.Close()
 }
 
+// drains allows for both names, since a release's user data may give the node either.
+func (h *handover) drains(machine cloudtest.Machine) bool {
+	return h.draining.Name == machine.Hostname || h.draining.Name == machine.Name
+}
+
 // finish wants the build to take up the drain where it stands, remove that server, and leave the others alone.
 func (h *handover) finish(b build) {
 	h.Helper()
 	var staying []string
 	for _, machine := range h.cloud.Machines() {
-		if machine.Hostname != h.draining.Name {
+		if !h.drains(machine) {
 			staying = append(staying, machine.ID)
 		}
 	}
