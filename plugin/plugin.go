@@ -3,7 +3,6 @@ package plugin
 
 import (
 	"errors"
-	"fmt"
 	"maps"
 	"net/http"
 	"slices"
@@ -98,12 +97,7 @@ func (p *Plugin) SetConfig(raw map[string]string) error {
 		if err := p.settle(problems); err != nil {
 			return err
 		}
-		if err := p.metrics.Serve(agent.MetricsAddress); err != nil {
-			return setting.Problem{
-				Key: "metrics_address", Value: agent.MetricsAddress,
-				Mend: fmt.Sprintf("%v; choose a free port, and another for each target block", err),
-			}
-		}
+		p.metrics.Serve(agent.MetricsAddress, p.options.Log)
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		if p.target != nil {
@@ -166,7 +160,7 @@ func (p *Plugin) Close() {
 	if target != nil {
 		target.Close()
 	}
-	_ = p.metrics.Serve("")
+	p.metrics.Serve("", p.options.Log)
 }
 
 // track returns the policy's pool. A policy is parsed when it is new or has changed.

@@ -25,7 +25,7 @@ func Serve(driver cloud.Driver, drivers []cloud.Driver) {
 	})
 	if p := target.Load(); p != nil {
 		p.stopListening()
-		_ = p.metrics.Serve("") // the next process needs the port
+		p.metrics.Serve("", p.options.Log) // the next process needs the port
 		p.SignOff()
 	}
 }

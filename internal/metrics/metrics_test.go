@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/hashicorp/go-hclog"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
@@ -86,22 +87,25 @@ func TestZoneThatIsNotTextSpoilsNoScrape(t *testing.T) {
 // serveOnFreePort tries again if another process takes the port between our two uses of it.
 func serveOnFreePort(t *testing.T, m *Metrics) (address string) {
 	t.Helper()
-	var err error
+	var said strings.Builder
 	for range 5 {
 		probe := httptest.NewServer(nil)
 		address = probe.Listener.Addr().String()
 		probe.Close()
-		if err = m.Serve(address); err == nil {
+		said.Reset()
+		m.Serve(address, hclog.New(&hclog.LoggerOptions{Output: &said, Level: hclog.Warn}))
+		if said.Len() == 0 {
 			return address
 		}
 	}
-	t.Fatal(err)
+	t.Fatal(said.String())
 	return ""
 }
 
 func TestServeMovesStaysAndStops(t *testing.T) {
 	m := New()
-	defer m.Serve("")
+	log := hclog.NewNullLogger()
+	defer m.Serve("", log)
 	m.Launch("web", "running")
 	client := &http.Client{Transport: &http.Transport{}}
 	defer client.CloseIdleConnections()
@@ -133,14 +137,7 @@ func TestServeMovesStaysAndStops(t *testing.T) {
 	}
 
 	first := serveOnFreePort(t, m)
-	if err := m.Serve(first); err != nil {
-		t.Errorf("the same address again: %v", err)
-	}
-	occupant := httptest.NewServer(nil)
-	defer occupant.Close()
-	if err := m.Serve(occupant.Listener.Addr().String()); err == nil {
-		t.Error("an address in use was accepted")
-	}
+	m.Serve(first, log)
 	wantFirstClosed := connect(first)
 	wantServed(first)
 
@@ -148,10 +145,29 @@ func TestServeMovesStaysAndStops(t *testing.T) {
 	wantFirstClosed()
 	wantSecondClosed := connect(second)
 	wantServed(second)
-	if err := m.Serve(""); err != nil {
-		t.Error(err)
-	}
+	m.Serve("", log)
 	wantSecondClosed()
+}
+
+func TestAnAddressThatWasGivenUpIsNotTriedAgain(t *testing.T) {
+	occupant, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer occupant.Close()
+	synctest.Test(t, func(t *testing.T) {
+		m, log := New(), hclog.NewNullLogger()
+		m.Serve(occupant.Addr().String(), log)
+		time.Sleep(3 * listenAgainAfter)
+		m.Serve("", log)
+		occupant.Close()
+		time.Sleep(3 * listenAgainAfter)
+		m.endpoint.mu.Lock()
+		defer m.endpoint.mu.Unlock()
+		if m.endpoint.address != "" {
+			t.Errorf("it serves on %s", m.endpoint.address)
+		}
+	})
 }
 
 func TestNoGaugeOutlivesAnOutageOrTheAgentsCalls(t *testing.T) {

@@ -47,12 +47,16 @@ func (r *rig) serveMetrics() (scrape func() string) {
 		address = free.Addr().String()
 		free.Close()
 		// Another process can take the port in between.
-		if err := r.plugin().SetConfig(with(r.config, keys{"metrics_address": address})); err == nil {
-			break
+		r.reload(keys{"metrics_address": address})
+		if warnings := r.log.with("cannot serve the metrics"); len(warnings) == tries {
+			return r.scraperOf(address)
 		} else if tries == 5 {
-			r.t.Fatal(err)
+			r.t.Fatal(warnings)
 		}
 	}
+}
+
+func (r *rig) scraperOf(address string) (scrape func() string) {
 	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 	return func() string {
 		r.t.Helper()
@@ -105,13 +109,22 @@ func TestMetricsTellWhatHappenedToThePool(t *testing.T) {
 	}
 }
 
-func TestMetricsAddressInUseIsABadConfigAndTheOldOneServesOn(t *testing.T) {
+func TestPoolScalesWhileTheMetricsPortIsTakenAndServesOnceItIsFree(t *testing.T) {
 	onRealClock(t, nova, func(t *testing.T, r *rig) {
-		scrape := r.serveMetrics()
-		taken := listen(t).Addr().String()
-		r.wantError(r.plugin().SetConfig(with(r.config, keys{"metrics_address": taken})), "metrics_address", taken)
-		if !strings.Contains(scrape(), "go_goroutines") {
-			t.Error("the old address serves no metrics")
+		occupant := listen(t)
+		address := occupant.Addr().String()
+		r.config["metrics_address"] = address
+		if err := r.plugin().Scale(sdk.ScalingAction{Count: 1}, r.policy); err != nil || len(r.servers()) != 1 {
+			t.Fatalf("Scale gave %v, and %d servers", err, len(r.servers()))
+		}
+		r.wantLoggedOnce("cannot serve the metrics", address)
+
+		occupant.Close()
+		for deadline := time.Now().Add(time.Minute); len(r.log.with("the metrics are served now")) == 0 && time.Now().Before(deadline); {
+			time.Sleep(20 * time.Millisecond)
+		}
+		if !strings.Contains(r.scraperOf(address)(), `launches_total{outcome="running",pool="workers"} 1`) {
+			t.Error("the metrics lack the launch that came before they were served")
 		}
 	})
 }
