@@ -33,7 +33,7 @@ func (a *account) Keys() []setting.Key {
 		keys = append(keys, setting.Key{Name: option.key, Field: field, Secret: option.secret, Idea: option.idea,
 			Doc: option.doc + " Falls back to " + variable(option.names[0]) + "."})
 	}
-	keys = append(keys, setting.Key{Name: "insecure_skip_verify", Field: optional(&a.config.insecure, setting.Flag),
+	keys = append(keys, setting.Key{Name: "insecure_skip_verify", Field: optional(&a.config.insecure, setting.Bool),
 		Doc: "Do not check the cloud's TLS certificates. Falls back to OS_INSECURE."})
 	return append(keys, a.defaults.keys()...)
 }

@@ -292,7 +292,7 @@ func TestTLS(t *testing.T) {
 	for _, config := range []keys{nil, {"insecure_skip_verify": ""}, {"insecure_skip_verify": "false", "cloud": "lax"}} {
 		wantError(t, login(config), cloud.ErrInvalid, "certificate")
 	}
-	for _, config := range []keys{{"cacert_file": certFile}, {"insecure_skip_verify": "sure"}, {"cloud": "lax"}, {"cloud": "strict"}} {
+	for _, config := range []keys{{"cacert_file": certFile}, {"insecure_skip_verify": "yes"}, {"cloud": "lax"}, {"cloud": "strict"}} {
 		must(t, login(config))
 	}
 	same(t, "requests to the internal endpoint with a client certificate", internalWithCertificate.Load(), 1)

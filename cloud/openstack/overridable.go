@@ -19,7 +19,7 @@ type overridable struct {
 func (o *overridable) keys() []setting.Key {
 	const wins = " A policy's value wins over the agent config's."
 	return []setting.Key{
-		{Name: "force_delete", Field: optional(&o.forceDelete, setting.Flag),
+		{Name: "force_delete", Field: optional(&o.forceDelete, setting.Bool),
 			Doc: "Use Nova's force delete, which skips a cloud's soft-delete period. Off unless set." + wins},
 		{Name: "release_unmarked_floating_ips", Field: optional(&o.releaseUnmarked, setting.Bool),
 			Doc: "True releases every floating IP of a removed server, and false only those with our mark. " +

@@ -41,8 +41,8 @@ func TestCheck(t *testing.T) {
 		"no image or flavor": {policy: keys{"image_name": "", "flavor_name": ""}, errors: []string{"image_name", "flavor_name"}},
 		"a type, no volume":  {policy: keys{"boot_volume_type": "ssd"}, errors: []string{"boot_volume_type"}},
 		"a misspelt flag":    {policy: keys{"release_unmarked_floating_ips": "nope"}, errors: []string{"release_unmarked_floating_ips"}},
-		"as os-nova took it": {policy: keys{"metadata": "stray,a=1,a=2", "force_delete": "please", "image_id": "x", "availavility_zones": "az1"},
-			warnings: []string{"metadata", "force_delete"}},
+		"as os-nova took it": {policy: keys{"metadata": "stray,a=1,a=2", "image_id": "x", "availavility_zones": "az1"},
+			warnings: []string{"metadata"}},
 		"up to the cloud": {policy: keys{"tags": "🚀", "metadata": numbered("k%d=v", 129)}, warnings: []string{"tags", "metadata"}},
 	} {
 		_, problems := checked(test.pool, merged(keys{"image_name": "i", "flavor_name": "f"}, test.policy))

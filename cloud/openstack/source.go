@@ -23,7 +23,9 @@ type source struct {
 	region, endpointInterface string
 	caFile, certFile, keyFile string
 	insecure                  *bool
-	routes                    map[*service]route
+	// unclearTLS is a verify or insecure that is neither true nor false.
+	unclearTLS option
+	routes     map[*service]route
 }
 
 // loginOption is one value of a source, under each name that it goes by.
@@ -121,7 +123,7 @@ func readSource(lookup func(name string) string, home string) source {
 }
 
 func (s *source) readTLS(lookup func(name string) string, home string) {
-	if verify := setting.Clean(lookup("verify")); s.caFile == "" && strings.ContainsAny(verify, "./") {
+	if verify := setting.Clean(lookup("verify")); s.caFile == "" && isPath(verify) {
 		s.caFile = verify
 	}
 	for _, path := range []*string{&s.caFile, &s.certFile, &s.keyFile} {
@@ -129,14 +131,20 @@ func (s *source) readTLS(lookup func(name string) string, home string) {
 			*path = filepath.Join(home, rest)
 		}
 	}
-	// Only a clear word turns the checks off.
-	for name, meansInsecure := range map[string]bool{"verify": false, "insecure": true} {
+	for _, name := range []string{"verify", "insecure"} {
 		text := setting.Clean(lookup(name))
-		if value, ok := setting.ParseBool(text); ok && text != "" && (s.insecure == nil || !*s.insecure) {
-			s.insecure = new(value == meansInsecure)
+		value, ok := setting.ParseBool(text)
+		switch {
+		case text == "", name == "verify" && isPath(text):
+		case !ok:
+			s.unclearTLS = option{name, text}
+		case s.insecure == nil || !*s.insecure:
+			s.insecure = new(value == (name == "insecure"))
 		}
 	}
 }
+
+func isPath(text string) bool { return strings.ContainsAny(text, "./") }
 
 // preferDomainID does as openstacksdk does, where the ID of a common domain outranks the name of a specific one.
 func (s *source) preferDomainID(defaultID string) {

@@ -1,7 +1,6 @@
 package openstack
 
 import (
-	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"strings"
@@ -11,11 +10,25 @@ import (
 
 const maxPEMBytes = 4 << 20
 
+// insecure does not pass over an unclear word, which would let a later source turn the checks off.
+func (all sources) insecure(problems *setting.Problems) bool {
+	for _, s := range all {
+		if unclear := s.unclearTLS; unclear.text != "" {
+			problems.Errorf(unclear.key, unclear.text, "write true or false, in clouds.yaml or in %s", variable(unclear.key))
+			return false
+		}
+		if s.insecure != nil {
+			return *s.insecure
+		}
+	}
+	return false
+}
+
 func (all sources) tlsConfig(problems *setting.Problems) *tls.Config {
 	caFile := first(all, func(s source) string { return s.caFile })
 	certFile := first(all, func(s source) string { return s.certFile })
 	keyFile := first(all, func(s source) string { return s.keyFile })
-	insecure := *cmp.Or(first(all, func(s source) *bool { return s.insecure }), new(false))
+	insecure := all.insecure(problems)
 	if caFile == "" && certFile == "" && keyFile == "" && !insecure {
 		return nil
 	}

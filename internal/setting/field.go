@@ -69,6 +69,7 @@ func Bool(dst *bool) Field {
 }
 
 // Flag is a Bool that os-nova read as true whenever it was not blank, so other text stays true.
+// It is only for a key whose true is harmless.
 func Flag(dst *bool) Field {
 	return Custom("bool", func(text string) error {
 		value, ok := ParseBool(text)

@@ -207,6 +207,7 @@ func TestOneMistakeInAPolicyGivesOneProblem(t *testing.T) {
 		{exo, keys{"node_class": "a\nb"}, "error: line break"},
 		{nova, keys{"name": "one"}, "error: keep one"},
 		{nova, keys{"dry-run": "maybe"}, "error: write true or false"},
+		{nova, keys{"force_delete": "disabled"}, "error: write true or false"},
 		{nova, keys{"stop_first": "please"}, "warning: taken as true"},
 		{nova, keys{"min_size": "100001"}, "error: from 0 to 100000"},
 		{nova, keys{"max_age": "15m"}, "error: more than join_timeout"},
@@ -256,6 +257,8 @@ func TestOneMistakeInTheAgentConfigGivesOneProblem(t *testing.T) {
 		{keys{"action_timeout": "90"}, "error: a number and a unit"},
 		{keys{"api_rate_limit": "NaN"}, "error: requests a second"},
 		{keys{"api_concurrency": "0"}, "error: from 1"},
+		{keys{"insecure_skip_verify": "disabled"}, "error: write true or false"},
+		{keys{"force_delete": "never"}, "error: write true or false"},
 		{keys{"metrics_address": "9464"}, "error: host:port"},
 	} {
 		agent, problems := nova.Agent(c.raw)
