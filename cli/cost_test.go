@@ -34,7 +34,7 @@ func TestCostNowAndAfter(t *testing.T) {
 
 		w.policy["prices_file"], w.policy["replace_on_drift"] = "prices.csv", "true"
 		w.run("status").want(t, exitOK, "the cost leaves out the file's prices", "no such file")
-		w.write("prices.csv", fmt.Sprintf("Größe;Preis\r\n%s;9 €\r\n%s;0,425 €\r\n", small, large))
+		w.write("prices.csv", fmt.Sprintf("Size;Price\r\n%s;9 €\r\n%s;0,425 €\r\n", small, large))
 		w.run("status").want(t, exitOK, "Cost per hour: 0.625 now, 0.30 after", large+" 0.425 1 0")
 	})
 }
