@@ -55,14 +55,17 @@ func (in *invocation) checkUserData(p *policy, zones []string) {
 	report, problems, err := renderSamples(p.settings, zones, getenv)
 	if err != nil && in.offline {
 		// The agent's environment may hold secrets that this one rightly lacks.
-		standIn := func(name string) string { return cmp.Or(in.Getenv(name), "unset") }
-		if withStandIns, theirProblems, again := renderSamples(p.settings, zones, standIn); again == nil {
+		getenv = func(name string) string { return cmp.Or(in.Getenv(name), "unset") }
+		if withStandIns, theirProblems, again := renderSamples(p.settings, zones, getenv); again == nil {
 			p.add(levelNote, topicUserData, "checked with stand-ins for the environment (%s)", err)
-			report, problems, getenv, err = withStandIns, theirProblems, standIn, nil
+			report, problems, err = withStandIns, theirProblems, nil
 		}
 	}
+	audit := p.settings.AuditUserData(p.target.agent.Credentials(in.Getenv), zones, getenv)
 	p.problems(topicUserData, problems)
-	p.problems(topicUserData, p.settings.AuditUserData(p.target.agent, zones, getenv))
+	if p.problems(topicUserData, audit); audit.Err() != nil {
+		return // it may be why the samples failed, and their error would then advise adding the credential to template_env
+	}
 	if p.failed(topicUserData, err) || problems.Err() != nil {
 		return
 	}
@@ -78,7 +81,7 @@ func (in *invocation) checkUserData(p *policy, zones []string) {
 
 // renderSamples returns the report of the largest.
 func renderSamples(settings *config.Policy, zones []string, getenv func(string) string) (largest userdata.Report, all setting.Problems, err error) {
-	template, err := userdata.Load(settings.UserData, getenv)
+	template, err := userdata.Load(settings.UserData, getenv, nil) // the audit looks for credentials
 	if err != nil {
 		return largest, nil, err
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"encoding/pem"
 	"net/http"
 	"strings"
 	"testing"
@@ -59,12 +60,19 @@ func TestTemplateEnv(t *testing.T) {
 	})
 }
 
-func TestCheckWarnsOfOurCredentialsInUserData(t *testing.T) {
+func pemOf(kind, content string) string {
+	return string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: []byte(strings.Repeat(content, 20))}))
+}
+
+func TestCheckRefusesOurCredentialsInUserData(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, w *world) {
 		w.agent[w.secretKey] = planted + `-"cloud"`
 		w.env["COPY"] = w.agent[w.secretKey]
-		w.env["NOMAD_CLIENT_KEY"] = w.write("key.pem", "-----BEGIN-----\n"+planted+"-key\n-----END-----\n")
-		w.write("other.pem", "-----BEGIN-----\n"+planted+"-other\n-----END-----\n")
+		w.env["NOMAD_CLIENT_KEY"] = w.write("key.pem", pemOf("EC PRIVATE KEY", "ours"))
+		w.write("other.pem", pemOf("EC PRIVATE KEY", "other"))
+		w.env["OS_CERT"] = w.write("both.pem", pemOf("CERTIFICATE", "public")+pemOf("PRIVATE KEY", "private"))
+		w.env["CERTIFICATE"], w.env["KEY"] = pemOf("CERTIFICATE", "public"), pemOf("PRIVATE KEY", "private")
+		w.env["NOMAD_ADDR"] = "http://agent:" + planted + "-basic@nomad.invalid"
 		ours := map[string]string{"os-nova": "OpenStack password", "exoscale": "Exoscale API secret"}[w.driver]
 		for text, want := range map[string]string{
 			`{{ env "NOMAD_TOKEN" }}`:                          "Nomad token",
@@ -72,13 +80,23 @@ func TestCheckWarnsOfOurCredentialsInUserData(t *testing.T) {
 			`{{ env "COPY" | toJSON }}`:                        ours,
 			`{{ file "key.pem" | indent 2 }}`:                  "TLS key for Nomad",
 			`{{ file "other.pem" | indent 2 }}`:                "",
-			`{{ if env "NOMAD_TOKEN" }}acl{{ end }}`:           "",
+			`{{ if env "NOMAD_TOKEN" }}acl{{ end }}`:           "Nomad token",
+			`{{ env "NOMAD_ADDR" }}`:                           "password for Nomad",
+			`{{ env "KEY" | toJSON }}`:                         "TLS key for OpenStack",
+			`{{ env "CERTIFICATE" }}`:                          "",
+			// None of these is set here, but the agent may have them.
+			`{{ env "UNSET" }} {{ env "OS_PASSWORD" }}`:    "OpenStack password",
+			`{{ env "OS_APPLICATION_CREDENTIAL_SECRET" }}`: "OpenStack application credential",
+			`{{ env "OS_AUTH_TOKEN" "" }}`:                 "OpenStack token",
+			`{{ env "OS_CLIENT_SECRET" }}`:                 "OIDC client secret",
+			`{{ env "EXOSCALE_API_SECRET" }}`:              "Exoscale API secret",
+			`{{ env "NOMAD_HTTP_AUTH" }}`:                  "password for Nomad",
 		} {
 			w.template = "#!/bin/sh\n" + text
 			if got := w.run("check", "-offline", "-strict"); want == "" {
 				got.want(t, exitOK)
 			} else {
-				got.want(t, exitFailed, "the plugin's own "+want+",", "0 errors, 1 warning")
+				got.want(t, exitFailed, "the plugin's own "+want+",", "a credential of their own", "1 error, 0 warnings")
 			}
 		}
 	})
@@ -96,6 +114,16 @@ func TestCheckKnowsCredentialsFromTheCloudsOwnFiles(t *testing.T) {
 			w.agent["config_file"] = w.write("login", "[[accounts]]\nname = 'ours'\nkey = 'EXO1'\nsecret = '"+planted+"-file'\n")
 		}
 		w.template = "#!/bin/sh\n" + `{{ file "login" }}`
-		w.run("check", "-offline").want(t, exitOK, "the plugin's own", "1 warning")
+		w.run("check", "-offline").want(t, exitFailed, `file "login" holds the plugin's own`, "1 error")
+	})
+}
+
+func TestCheckWithALoginReportsOurCredentialOnce(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, w *world) {
+		w.template = "#!/bin/sh\n" + `{{ env "NOMAD_TOKEN" }}`
+		for _, allowed := range []string{"", "NOMAD_TOKEN", "none"} {
+			w.agent["template_env"] = allowed
+			w.run("check").want(t, exitFailed, "the plugin's own Nomad token", "1 error")
+		}
 	})
 }

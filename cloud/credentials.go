@@ -1,8 +1,11 @@
 package cloud
 
-// CredentialLister is an Account that can say which secrets it logs in with, so that they can be kept from servers.
-type CredentialLister interface {
-	// Credentials returns them by the words for each, from the config, the environment and local files.
-	// It uses no network, and leaves what is missing or wrong for Connect to report.
-	Credentials(getenv func(string) string) map[string]string
+// Credential is one kind of secret that the plugin logs in with. No log shows it, and no server gets it.
+type Credential struct {
+	// Name is what a message calls it, such as "Nomad token".
+	Name string
+	// Variables are those of the environment that it is read from.
+	Variables []string
+	// Values come from the config, the environment and local files. Some may be empty.
+	Values []string
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/redact"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
 )
 
@@ -30,6 +31,9 @@ type Account interface {
 	// Connect completes the settings from the environment and local files. It uses no network.
 	// The Session is nil if any problem is an error.
 	Connect(Options) (Session, setting.Problems)
+	// Credentials returns the secrets in every place that a login may come from, whether it is the one in use or not.
+	// It uses no network, and leaves what is missing or wrong for Connect to report.
+	Credentials(getenv func(string) string) []Credential
 }
 
 // Shape is the cloud's part of a policy: what a new instance looks like.
@@ -47,6 +51,8 @@ type Options struct {
 	HTTP   func(*tls.Config) *http.Client
 	Getenv func(string) string
 	Log    hclog.Logger
+	// Secrets is the process's one filter. The cloud's own words pass through its Quote.
+	Secrets *redact.Filter
 	// ActionTimeout bounds a provider's own waits, such as for a busy load balancer.
 	ActionTimeout time.Duration
 }

@@ -186,7 +186,7 @@ func startOnOpenStack(t *testing.T, moreKeys map[string]string, changes ...func(
 	var err error
 	c.provider, err = cloudtest.Subject{Driver: openstack.Driver(), Policy: keys, Getenv: os.Getenv}.Provider(cloud.Pool{Name: c.pool, NamePrefix: "worker-"})
 	s.must(err)
-	c.template, err = userdata.Load(userdata.Source{Path: "testdata/user-data.gotxt"}, os.Getenv)
+	c.template, err = userdata.Load(userdata.Source{Path: "testdata/user-data.gotxt"}, os.Getenv, nil)
 	s.must(err)
 	s.must(c.look(t.Context()))
 

@@ -109,7 +109,7 @@ var templates = map[string]string{
 func render(t *testing.T, path string) string {
 	t.Helper()
 	vars := map[string]string{"nomad_server": "nomad.example.internal", "datacenter": "dc1", "node_class": "worker"}
-	template, err := userdata.Load(userdata.Source{Path: path, Vars: vars}, func(name string) string { return "the lines\nof " + name })
+	template, err := userdata.Load(userdata.Source{Path: path, Vars: vars}, func(name string) string { return "the lines\nof " + name }, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

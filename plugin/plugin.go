@@ -182,9 +182,7 @@ func (p *Plugin) track(raw map[string]string) (tracked, error) {
 		return tracked{}, err
 	}
 	userdata.NoteSecrets(policy.UserData, p.options.Getenv)
-	for _, warning := range policy.AuditUserData(p.agent, policy.ListedZones(raw), p.options.Getenv) {
-		p.options.Log.Warn(warning.Error(), "pool", policy.Pool.Name)
-	}
+	p.auditUserData(policy, policy.ListedZones(raw))
 	if policy.Demand.On {
 		p.listen()
 	}
@@ -211,6 +209,17 @@ func (p *Plugin) track(raw map[string]string) (tracked, error) {
 	}
 	t.raw, t.binding, t.prices = maps.Clone(raw), binding, prices
 	return *t, nil
+}
+
+// auditUserData only logs: each launch refuses a bad template by itself, and a scale-in needs none.
+func (p *Plugin) auditUserData(policy *config.Policy, zones []string) {
+	for _, problem := range policy.AuditUserData(p.agent.Credentials(p.options.Getenv), zones, p.options.Getenv) {
+		level := hclog.Error
+		if problem.Warning {
+			level = hclog.Warn
+		}
+		p.options.Log.Log(level, problem.Error(), "pool", policy.Pool.Name)
+	}
 }
 
 // freeIfIdle drops a pool whose policy has been removed, with its caches and metrics, once its work has ended.

@@ -67,6 +67,7 @@ func (a *account) Connect(options cloud.Options) (cloud.Session, setting.Problem
 			problems.Errorf(keyAPISecret, "", fix, "EXOSCALE_API_SECRET")
 		}
 	}
+	options.Secrets.Keep(keys.key, keys.secret)
 	// The key travels in a header whose fields are split at commas.
 	if strings.ContainsFunc(keys.key, func(r rune) bool { return r <= ' ' || r > '~' || r == ',' }) {
 		problems.Errorf(keyAPIKey, "(hidden)", "it holds a space, a comma or a character outside ASCII; copy the key again")

@@ -1,17 +1,17 @@
 package exoscale
 
 import (
-	"cmp"
-
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
 )
 
-// Credentials implements cloud.CredentialLister.
-func (a *account) Credentials(raw func(string) string) map[string]string {
+// Credentials implements cloud.Account.
+func (a *account) Credentials(raw func(string) string) []cloud.Credential {
+	const variable = "EXOSCALE_API_SECRET"
 	getenv := func(name string) string { return setting.Clean(raw(name)) }
-	secret := cmp.Or(a.secret, getenv("EXOSCALE_API_SECRET"))
+	values := []string{a.secret, getenv(variable)}
 	if a.name != "" || a.configFile != "" {
-		secret = a.keysFromFile(getenv, true, new(setting.Problems)).secret
+		values = append(values, a.keysFromFile(getenv, true, new(setting.Problems)).secret)
 	}
-	return map[string]string{"Exoscale API secret": secret}
+	return []cloud.Credential{{Name: "Exoscale API secret", Variables: []string{variable}, Values: values}}
 }

@@ -63,7 +63,7 @@ func (z *zone) explainAs(unsure error, doing string, err error) error {
 			kind = given
 		}
 	}
-	return &requestError{text: fmt.Sprintf("%s %s: %s", doing, z.where(), z.secrets.scrub(text)), kind: kind, cause: err}
+	return &requestError{text: fmt.Sprintf("%s %s: %s", doing, z.where(), z.secrets.Quote(text)), kind: kind, cause: err}
 }
 
 // mayPass is true after an outage or a lost reply.
@@ -146,7 +146,7 @@ func (z *zone) failure(doing string, op *v3.Operation) error {
 		return nil
 	}
 	err := fmt.Errorf("%s %s: the operation ended in %s (%s): %s", doing, z.where(), op.State,
-		z.secrets.scrub(cmp.Or(string(op.Reason), "no reason given")), z.secrets.scrub(cmp.Or(op.Message, "no message")))
+		z.secrets.Quote(cmp.Or(string(op.Reason), "no reason given")), z.secrets.Quote(cmp.Or(op.Message, "no message")))
 	kind := kindOfText(op.Message)
 	if kind == nil {
 		switch op.Reason {

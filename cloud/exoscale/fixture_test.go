@@ -20,6 +20,7 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/exoscale"
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/exoscale/exosim"
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/transport"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/redact"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sim"
 )
@@ -67,6 +68,7 @@ func (f *fixture) connect(config, environment keys) (cloud.Session, error) {
 		HTTP:          transport.New(transport.Options{Base: f.network}).Client,
 		Getenv:        func(name string) string { return environment[name] },
 		Log:           hclog.New(&hclog.LoggerOptions{Output: &f.log, Mutex: &f.logLock}),
+		Secrets:       new(redact.Filter),
 		ActionTimeout: actionTimeout,
 	})
 	return session, problems.Err()

@@ -3,6 +3,7 @@ package exoscale
 import (
 	"cmp"
 	"context"
+	"encoding/base64"
 	"errors"
 	"slices"
 
@@ -24,7 +25,10 @@ func (z *zone) readInstance(ctx context.Context, id string) (*v3.Instance, error
 	case full.ID == "":
 		return nil, z.lacks(doing, "instance")
 	}
-	z.secrets.noteEncoded(full.UserData)
+	// A fault can echo user data long after the create, and after the template has changed.
+	if userData, err := base64.StdEncoding.DecodeString(full.UserData); err == nil {
+		z.secrets.SentUserData(userData)
+	}
 	return full, nil
 }
 

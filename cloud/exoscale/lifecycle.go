@@ -40,7 +40,7 @@ func (p *provider) Create(ctx context.Context, launch cloud.Launch) (cloud.Ref, 
 	if len(p.shape.privateNetworks) > 0 && launch.Marks.Unattached {
 		request.AutoStart = new(false)
 	}
-	z.secrets.note(launch.UserData)
+	z.secrets.SentUserData(launch.UserData)
 	if len(resolved.rotatingGroups) == 0 {
 		return p.sendCreate(ctx, z, doing, request, launch)
 	}

@@ -26,6 +26,7 @@ const (
 type session struct {
 	// entry is the endpoint that is asked for the others.
 	entry          *zone
+	keys           keyPair
 	customEndpoint string
 	directory      *fresh.Value[[]*zone]
 
@@ -67,7 +68,8 @@ func newSession(keys keyPair, customEndpoint string, options cloud.Options) (*se
 		return nil, err
 	}
 	s := &session{
-		entry:          &zone{client: client, secrets: &secrets{keyPair: keys}},
+		entry:          &zone{client: client, secrets: options.Secrets},
+		keys:           keys,
 		customEndpoint: customEndpoint,
 		log:            cmp.Or(options.Log, hclog.NewNullLogger()),
 		actionTimeout:  cmp.Or(options.ActionTimeout, defaultActionTimeout),

@@ -14,6 +14,7 @@ import (
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/fresh"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/redact"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
 )
 
@@ -27,7 +28,7 @@ const (
 type zone struct {
 	name    string
 	client  *v3.Client
-	secrets *secrets
+	secrets *redact.Filter
 
 	instances  *fresh.Value[map[string][]cloud.Instance] // by pool
 	elasticIPs *fresh.Value[[]v3.ElasticIP]
@@ -88,7 +89,7 @@ func (s *session) readEndpoints(ctx context.Context) (map[string]string, error) 
 	const doing = "listing zones"
 	// Only a signed request shows the zones that are not open to everyone, but a role may forbid it.
 	reply, err := s.entry.client.WithRequestInterceptor(func(_ context.Context, request *http.Request) error {
-		return v3.SignHTTPRequest(request, s.entry.secrets.key, s.entry.secrets.secret, time.Now().Add(signatureLifetime))
+		return v3.SignHTTPRequest(request, s.keys.key, s.keys.secret, time.Now().Add(signatureLifetime))
 	}).ListZones(ctx)
 	if errors.Is(err, v3.ErrForbidden) || errors.Is(err, v3.ErrUnauthorized) {
 		reply, err = s.entry.client.ListZones(ctx)

@@ -27,10 +27,10 @@ func (a *account) Keys() []setting.Key {
 			continue
 		}
 		field := setting.Text(option.value)
-		if option.secret {
+		if option.secret != "" {
 			field = setting.Verbatim(option.value)
 		}
-		keys = append(keys, setting.Key{Name: option.key, Field: field, Secret: option.secret, Idea: option.idea,
+		keys = append(keys, setting.Key{Name: option.key, Field: field, Secret: option.secret != "", Idea: option.idea,
 			Doc: option.doc + " Falls back to " + variable(option.names[0]) + "."})
 	}
 	keys = append(keys, setting.Key{Name: "insecure_skip_verify", Field: optional(&a.config.insecure, setting.Bool),
@@ -162,17 +162,30 @@ func (all sources) endpointInterface() string {
 	return first(all, func(s source) string { return s.endpointInterface })
 }
 
-// Credentials implements cloud.CredentialLister.
-func (a *account) Credentials(getenv func(string) string) map[string]string {
+// Credentials implements cloud.Account.
+func (a *account) Credentials(getenv func(string) string) []cloud.Credential {
 	env := readSource(func(name string) string { return getenv(variable(name)) }, getenv("HOME"))
 	all := sources{a.config, env}
 	if name := cmp.Or(a.cloudName, setting.Clean(getenv("OS_CLOUD"))); name != "" {
-		all = sources{a.config, readCloud(name, a.config, env, getenv, new(setting.Problems)), env}
+		all = append(all, readCloud(name, a.config, env, getenv, new(setting.Problems)))
 	}
-	return map[string]string{
-		"OpenStack password":               all.secret(func(s source) string { return s.password }),
-		"OpenStack application credential": all.secret(func(s source) string { return s.secret }),
-		"OpenStack token":                  all.secret(func(s source) string { return s.token }),
-		"OIDC client secret":               all.secret(func(s source) string { return s.oidc.secret }),
+	tlsKey := cloud.Credential{Name: "TLS key for OpenStack"}
+	for _, s := range all {
+		tlsKey.Values = append(tlsKey.Values, setting.PrivateKey(cmp.Or(s.keyFile, s.certFile)))
 	}
+	credentials := []cloud.Credential{tlsKey}
+	for i, option := range a.config.options() {
+		if option.secret == "" {
+			continue
+		}
+		credential := cloud.Credential{Name: option.secret}
+		for _, name := range option.names {
+			credential.Variables = append(credential.Variables, variable(name))
+		}
+		for _, s := range all {
+			credential.Values = append(credential.Values, *s.options()[i].value)
+		}
+		credentials = append(credentials, credential)
+	}
+	return credentials
 }

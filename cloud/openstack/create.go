@@ -62,9 +62,9 @@ func (p *provider) Create(ctx context.Context, launch cloud.Launch) (cloud.Ref, 
 			launch.Name, len(launch.UserData), maxUserData)
 	}
 	body := p.createRequest(launch, ids)
-	r := request{service: nova, method: http.MethodPost, path: "servers", body: body, doing: "create server " + launch.Name,
-		secrets: launch.Secrets()}
-	p.sent.add(slices.AppendSeq(slices.Clone(r.secrets), maps.Values(p.shape.metadata)))
+	r := request{service: nova, method: http.MethodPost, path: "servers", body: body, doing: "create server " + launch.Name}
+	p.secrets.SentUserData(launch.UserData)
+	p.secrets.Sent(slices.Collect(maps.Values(p.shape.metadata))...)
 	if len(ids.volumeTypes) > 0 {
 		r.microversion = volumeTypeMicroversion
 	}

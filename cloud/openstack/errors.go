@@ -14,17 +14,20 @@ import (
 	"github.com/gophercloud/gophercloud/v2"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/redact"
 )
 
 var errNoService = errors.New("there is no endpoint")
 
-// refusal is a service's answer to a request that it did not carry out. It never holds the reply's body.
+// refusal is a service's answer to a request that it did not carry out. Its text never holds the reply's body.
 type refusal struct {
 	service, doing string
 	status         int
-	fault          string // the error's own name, such as Neutron's OverQuota
-	message        string
-	kind           error
+	// words is the error's own name, such as Neutron's OverQuota, and its message as it came. It is only for decisions,
+	// which must not depend on what is a secret.
+	words   string
+	message string
+	kind    error
 }
 
 func (r *refusal) Error() string {
@@ -40,7 +43,7 @@ func (r *refusal) Unwrap() error { return r.kind }
 // refusedWith is true if a service gave this status, and these words in the error's name or message.
 func refusedWith(err error, status int, words string) bool {
 	r, ok := errors.AsType[*refusal](err)
-	return ok && r.status == status && strings.Contains(r.fault+" "+r.message, words)
+	return ok && r.status == status && strings.Contains(r.words, words)
 }
 
 // outOfReach is true if the cloud lacks a service, or keeps it from this user.
@@ -75,34 +78,29 @@ func (r request) unreadable(cause error) error {
 	return cloud.Errorf(r.doubt(), "cannot %s: %s's reply is unreadable: %w", r.doing, r.service.name, cause)
 }
 
-func (r request) explain(err error) error {
+func (r request) explain(err error, secrets *redact.Filter) error {
 	reply, answered := errors.AsType[gophercloud.ErrUnexpectedResponseCode](err)
 	switch {
 	case answered:
-		return r.refusal(reply.Actual, reply.Body)
+		return r.refusal(reply.Actual, reply.Body, secrets)
 	case hasKind(err), errors.Is(err, context.Canceled) && r.method != http.MethodPost:
-		return redactedError{fmt.Sprintf("cannot %s: %s", r.doing, encodedData().ReplaceAllString(cloud.Hide(err.Error(), r.secrets...), "(hidden)")), err}
+		return fmt.Errorf("cannot %s: %w", r.doing, err)
 	}
 	return cloud.Errorf(r.doubt(), "cannot %s: %w", r.doing, err)
 }
 
-// redactedError is an error of the HTTP layer, which may quote a fault that echoes the request.
-type redactedError struct {
-	text  string
-	cause error
-}
+// Nova's schema errors go on with "Value:" and the rejected input, which can be the user data or the whole server.
+var echoedInput = regexp.MustCompile(`(?s)\s*(Value:|\{|\[parameters:|\[SQL:).*`)
 
-func (e redactedError) Error() string { return e.text }
+func withoutInput(message string) string { return echoedInput.ReplaceAllString(message, "") }
 
-func (e redactedError) Unwrap() error { return e.cause }
-
-func (r request) refusal(status int, body []byte) *refusal {
+func (r request) refusal(status int, body []byte, secrets *redact.Filter) *refusal {
 	fault, message := parseFault(body)
 	result := &refusal{service: r.service.name, doing: r.doing, status: status,
-		fault: fault, message: redact(message, r.secrets...), kind: cloud.ErrInvalid}
+		words: fault + " " + withoutInput(message), message: withoutInput(secrets.Quote(message)), kind: cloud.ErrInvalid}
 	limited := status == http.StatusForbidden || status == http.StatusConflict || status == http.StatusRequestEntityTooLarge
 	switch {
-	case limited && quotaWords.MatchString(fault+" "+result.message):
+	case limited && quotaWords.MatchString(result.words):
 		result.kind = cloud.ErrQuota
 	case status == http.StatusNotFound && !r.service.wrote(body):
 		// A gateway that has lost its backend says nothing about whether a server exists.
@@ -152,15 +150,15 @@ func parseFault(body []byte) (name, message string) {
 }
 
 // faultError gives a server's fault its kind.
-func faultError(message string, secrets ...string) error {
-	text := redact(message, secrets...)
+func faultError(message string, secrets *redact.Filter) error {
+	text := withoutInput(secrets.Quote(message))
 	if volume := volumeNotCreated.FindStringSubmatch(message); volume != nil {
 		return abandonedVolume{errors.New(text), volume[1]}
 	}
 	switch {
 	case strings.Contains(message, "No valid host"):
 		return cloud.Errorf(cloud.ErrNoCapacity, "%s", text)
-	case quotaWords.MatchString(redact(message)):
+	case quotaWords.MatchString(withoutInput(message)):
 		return cloud.Errorf(cloud.ErrQuota, "%s", text)
 	}
 	return errors.New(text)

@@ -18,6 +18,7 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/cloudtest"
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/openstack/novasim"
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/transport"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/redact"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sim"
 )
@@ -68,9 +69,12 @@ func connect(t testing.TB, base http.RoundTripper, log hclog.Logger, config, env
 	if problems.Err() != nil || len(unknown) > 0 {
 		t.Fatalf("the agent config: %v, unknown keys %q", problems, unknown)
 	}
-	layer := transport.New(transport.Options{Base: base})
+	secrets := new(redact.Filter)
+	layer := transport.New(transport.Options{Base: base, Secrets: secrets})
 	t.Cleanup(layer.Close)
-	return account.Connect(cloud.Options{HTTP: layer.Client, Log: log, ActionTimeout: actionTimeout, Getenv: func(name string) string { return env[name] }})
+	return account.Connect(cloud.Options{
+		HTTP: layer.Client, Log: log, Secrets: secrets, ActionTimeout: actionTimeout, Getenv: func(name string) string { return env[name] },
+	})
 }
 
 func checked(pool cloud.Pool, policy keys) (cloud.Shape, setting.Problems) {

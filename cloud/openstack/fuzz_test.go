@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/redact"
 )
 
 func FuzzCloudsYAML(f *testing.F) {
@@ -41,12 +42,14 @@ func FuzzRefusal(f *testing.F) {
 	f.Add("Invalid input. Value: ", "", []byte("#cloud-config"))
 	f.Add("'", "' is too long", []byte("token: 12345"))
 	f.Fuzz(func(t *testing.T, before, after string, userData []byte) {
-		encoded := base64.StdEncoding.EncodeToString(append([]byte("#!/bin/sh"), userData...))
+		userData = append([]byte("#!/bin/sh"), userData...)
+		encoded := base64.StdEncoding.EncodeToString(userData)
 		body, err := json.Marshal(map[string]any{"badRequest": map[string]string{"message": before + encoded + after}})
 		must(t, err)
-		r := request{service: nova, secrets: []string{encoded}}
+		r, secrets := request{service: nova}, new(redact.Filter)
+		secrets.SentUserData(userData)
 		for _, body := range [][]byte{body, []byte(before + encoded + after)} {
-			if text := r.refusal(http.StatusBadRequest, body).Error(); strings.Contains(text, encoded) || strings.Contains(text, "\n") {
+			if text := r.refusal(http.StatusBadRequest, body, secrets).Error(); strings.Contains(text, encoded) || strings.Contains(text, "\n") {
 				t.Errorf("the error repeats the user data, or is not one line: %q", text)
 			}
 		}

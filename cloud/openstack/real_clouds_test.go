@@ -64,7 +64,7 @@ func TestRealAbandonedVolume(t *testing.T) {
 		_ = p.do(ctx, request{service: cinder, method: http.MethodDelete, path: pathOf("volumes", made.ID)}, nil)
 	})
 	owns, err := p.Detach(ctx, cloud.Instance{Ref: cloud.Ref{ID: serverID}, State: cloud.Errored, NeverRan: true,
-		Fault: faultError("Build of instance " + serverID + " aborted: Volume " + made.ID + " did not finish being created")})
+		Fault: faultError("Build of instance "+serverID+" aborted: Volume "+made.ID+" did not finish being created", nil)})
 	must(t, err)
 	same(t, "owns", owns, true)
 	left, err := p.Attachments(ctx, "")

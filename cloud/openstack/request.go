@@ -31,7 +31,6 @@ type request struct {
 	repeatable   bool   // a POST that is safe to send again
 	once         bool   // a stop or delete, which the core repeats only after another look
 	microversion string // in place of the usual one
-	secrets      []string
 }
 
 var successCodes = []int{http.StatusOK, http.StatusCreated, http.StatusAccepted, http.StatusNoContent}
@@ -72,8 +71,7 @@ func (s *session) send(ctx context.Context, r request, read func(io.Reader) erro
 			continue
 		}
 		if err != nil {
-			r.secrets = s.secrets(r.secrets...)
-			return r.explain(err)
+			return r.explain(err, s.secrets)
 		}
 		err = read(response.Body)
 		_, _ = io.Copy(io.Discard, response.Body) // frees the connection for the next request

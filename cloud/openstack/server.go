@@ -104,7 +104,7 @@ func (p *provider) instance(s *server) cloud.Instance {
 	instance := s.instance(p.pool.Name)
 	instance.Zone = p.shape.offerZone(instance.Zone, instance.Marks.Zone)
 	if s.Fault.Message != "" {
-		instance.Fault = faultError(s.Fault.Message, p.secrets()...)
+		instance.Fault = faultError(s.Fault.Message, p.secrets)
 	}
 	return instance
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/transport"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/fresh"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/redact"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/wait"
 )
 
@@ -36,6 +37,7 @@ type session struct {
 	defaults      overridable
 	http          *http.Client
 	log           hclog.Logger
+	secrets       *redact.Filter
 	actionTimeout time.Duration
 
 	logins *fresh.Value[*token]
@@ -45,7 +47,6 @@ type session struct {
 		at   time.Time
 		rest time.Duration
 	}
-	sent   sentSecrets
 	held   atomic.Pointer[token]
 	queues sync.Map // of *balancerQueue, by Octavia pool
 	// joining is held, by server ID, from the last check of a server until Octavia has answered its join.
@@ -63,7 +64,7 @@ type token struct {
 }
 
 func newSession(login login, defaults overridable, client *http.Client, options cloud.Options) *session {
-	s := &session{login: login, defaults: defaults, http: client, log: options.Log,
+	s := &session{login: login, defaults: defaults, http: client, log: options.Log, secrets: options.Secrets,
 		actionTimeout: cmp.Or(options.ActionTimeout, defaultActionTimeout)}
 	if s.log == nil {
 		s.log = hclog.NewNullLogger()

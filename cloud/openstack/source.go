@@ -32,9 +32,10 @@ type source struct {
 type loginOption struct {
 	key string // in the agent config; empty if only clouds.yaml and the environment have it
 	// names are those in clouds.yaml, the current one first. In capitals after OS_ they are its variables.
-	names  []string
-	value  *string
-	secret bool
+	names []string
+	value *string
+	// secret is what messages call the value, and is empty if it is no secret.
+	secret string
 	idea   setting.Idea
 	doc    string
 }
@@ -49,7 +50,7 @@ func (s *source) options() []loginOption {
 		{key: "username", names: []string{"username", "user_name"}, value: &s.user.Name, idea: setting.IdeaIdentity,
 			doc: "The user to log in as."},
 		same("user_id", &s.user.ID, "The user's ID, in place of a name and domain.", "userid"),
-		{key: "password", names: []string{"password"}, value: &s.password, secret: true, idea: setting.IdeaSecret,
+		{key: "password", names: []string{"password"}, value: &s.password, secret: "OpenStack password", idea: setting.IdeaSecret,
 			doc: "The user's password."},
 		same("project_name", &s.project.Name, "The project that holds the servers.", "tenant_name"),
 		same("project_id", &s.project.ID, "The project's ID, which wins over its name.", "tenant_id"),
@@ -61,13 +62,14 @@ func (s *source) options() []loginOption {
 		same("project_domain_id", &s.projectDomain.ID, "The same as project_domain_name, by ID."),
 		same("application_credential_id", &s.credential.ID, "An application credential to log in with, in place of a password."),
 		same("application_credential_name", &s.credential.Name, "An application credential by name, which also needs its user."),
-		{key: "application_credential_secret", names: []string{"application_credential_secret"}, value: &s.secret, secret: true,
-			doc: "The application credential's secret."},
+		{key: "application_credential_secret", names: []string{"application_credential_secret"}, value: &s.secret,
+			secret: "OpenStack application credential", doc: "The application credential's secret."},
 		same("trust_id", &s.trust, "A trust that the user is trustee of, in place of a project."),
 		same("identity_provider", &s.oidc.provider, "Keystone's name for the identity provider, in a login by OIDC client credentials."),
 		same("protocol", &s.oidc.protocol, "Keystone's name for that provider's protocol, often openid."),
 		same("client_id", &s.oidc.id, "An OIDC client to log in as, in place of a user."),
-		{key: "client_secret", names: []string{"client_secret"}, value: &s.oidc.secret, secret: true, doc: "The OIDC client's secret."},
+		{key: "client_secret", names: []string{"client_secret"}, value: &s.oidc.secret, secret: "OIDC client secret",
+			doc: "The OIDC client's secret."},
 		same("discovery_endpoint", &s.oidc.discoveryURL, "The address of the provider's openid-configuration document."),
 		same("access_token_endpoint", &s.oidc.tokenURL, "The provider's token endpoint, which wins over discovery_endpoint."),
 		same("openid_scope", &s.oidc.scope, `The scope to ask the provider for; "openid profile" unless set.`),
@@ -80,7 +82,7 @@ func (s *source) options() []loginOption {
 		{key: "key_file", names: []string{"key"}, value: &s.keyFile,
 			doc: "A PEM file with the client certificate's key, unless cert_file holds it."},
 		{names: []string{"auth_type", "auth_plugin"}, value: &s.authType},
-		{names: []string{"token", "auth_token"}, value: &s.token, secret: true},
+		{names: []string{"token", "auth_token"}, value: &s.token, secret: "OpenStack token"},
 		{names: []string{"system_scope"}, value: &s.systemScope},
 		{names: []string{"service_provider"}, value: &s.serviceProvider},
 		{names: []string{"default_domain_id", "default_domain"}, value: &s.defaultDomain.ID},
@@ -109,7 +111,7 @@ func readSource(lookup func(name string) string, home string) source {
 			if setting.Clean(text) == "" {
 				continue
 			}
-			if option.secret {
+			if option.secret != "" {
 				*option.value = text
 			} else {
 				*option.value = setting.Clean(text)

@@ -119,7 +119,7 @@ func (r *retrier) wordsOf(response *http.Response) string {
 	if r.layer.options.Secrets == nil || match == nil || json.Unmarshal(match[1], &message) != nil {
 		return ""
 	}
-	return " (" + r.layer.options.Secrets.Clean(message) + ")"
+	return " (" + r.layer.options.Secrets.Quote(message) + ")"
 }
 
 // failure is an attempt that brought no answer. Its cause quotes nothing that was sent.

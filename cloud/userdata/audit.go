@@ -4,15 +4,13 @@ import (
 	"bytes"
 	"crypto/sha512"
 	"encoding/base64"
-	"maps"
+	"errors"
 	"slices"
 	"strings"
 
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
 )
-
-// shortestCredential leaves out values that ordinary text holds by chance.
-const shortestCredential = 8
 
 // sampleToken takes the place of an introduction token where none may be made. It is longer than a real one, and
 // shrinks no better in gzip, so user data that fits with it fits with a real one.
@@ -33,34 +31,29 @@ func (s Source) SampleToken() string {
 	return ""
 }
 
-// Audit warns if the user data holds one of the credentials, which are keyed by what to call them, or if it leaves
-// out what an introduction needs. It renders once for each zone. A broken template is left for a launch to report.
-func Audit(source Source, getenv func(string) string, fields Fields, zones []string, credentials map[string]string) (problems setting.Problems) {
-	t, err := Load(source, getenv)
+// Audit gives an error if the template has one of the credentials, and warns if the user data leaves out what an
+// introduction needs. It renders once for each zone. A template that is broken otherwise is left for a launch to report.
+func Audit(source Source, getenv func(string) string, fields Fields, zones []string, credentials []cloud.Credential) (problems setting.Problems) {
+	t, err := Load(source, getenv, credentials)
 	if err != nil || t.parsed == nil {
 		return nil
 	}
 	if len(zones) == 0 {
 		zones = []string{""}
 	}
-	held, dropsToken, dropsName := map[string]bool{}, false, false
+	var dropsToken, dropsName bool
 	for _, fields.AZ = range zones {
 		fields.IntroToken = source.SampleToken()
 		r, err := t.execute(fields)
+		if _, leaks := errors.AsType[leak](err); leaks {
+			problems.Errorf(templateKey, source.Path, "%s", explain(err))
+			return problems
+		}
 		if err != nil {
 			continue
 		}
 		dropsToken = dropsToken || source.IntroToken && !r.holds(sampleToken)
 		dropsName = dropsName || source.IntroToken && !r.holds(fields.Name)
-		for name, value := range credentials {
-			if value = strings.TrimSpace(value); len(value) >= shortestCredential && r.holds(value) {
-				held[name] = true
-			}
-		}
-	}
-	if len(held) > 0 {
-		problems.Warnf(templateKey, source.Path, "the user data holds the plugin's own %s, which every task on a server could then read; "+
-			"give the servers a credential of their own", strings.Join(slices.Sorted(maps.Keys(held)), " and "))
 	}
 	if dropsToken {
 		problems.Warnf(templateKey, source.Path, "intro_token is on, but the user data does not hold the token; "+

@@ -59,6 +59,9 @@ func explain(err error) string {
 	if ours, ok := errors.AsType[refusal](err); ok {
 		return where + string(ours)
 	}
+	if found, ok := errors.AsType[leak](err); ok {
+		return where + found.Error()
+	}
 	for _, r := range rewordings {
 		// It is compiled only now, since a running plugin seldom comes here.
 		pattern := regexp.MustCompile(r.pattern)

@@ -20,6 +20,8 @@ type render struct {
 	largest  int
 	// disguised holds the texts that a function gave another form, in which a search of the output would miss them.
 	disguised []string
+	// taken holds what env and file have returned, so that a loop does not search it again.
+	taken map[string]bool
 }
 
 var (
@@ -78,12 +80,14 @@ func (r *render) env(name string, fallback ...string) (string, error) {
 	if len(fallback) > 1 {
 		return "", refusef("env takes a name, and at most one fallback")
 	}
+	if err := r.template.credentials.inVariable(name); err != nil {
+		return "", err
+	}
 	if allowed := r.template.source.Env; allowed != nil && !slices.Contains(allowed, name) {
 		return "", refusef("env %s is not in the agent's template_env; add it there, if servers may have its value", r.quoted(name))
 	}
 	if value := r.template.getenv(name); value != "" {
-		r.template.source.Secrets.Note(value)
-		return r.keep(value)
+		return r.takeIn("env "+r.quoted(name), value)
 	}
 	if len(fallback) == 1 {
 		return fallback[0], nil
@@ -100,9 +104,20 @@ func (r *render) file(path string) (string, error) {
 	if err != nil {
 		return "", refusef("file %s: %s", r.quoted(path), err)
 	}
-	text := string(normaliseIncluded(content))
-	r.template.source.Secrets.Note(text)
-	return r.keep(text)
+	return r.takeIn("file "+r.quoted(path), string(normaliseIncluded(content)))
+}
+
+// takeIn is the one way by which a value from outside enters a render.
+func (r *render) takeIn(where, value string) (string, error) {
+	if !r.taken[value] {
+		if err := r.template.credentials.inText(where, value); err != nil {
+			return "", err
+		}
+		r.template.source.Secrets.Note(value)
+		r.template.source.Secrets.Sent(value)
+		r.taken[value] = true
+	}
+	return r.keep(value)
 }
 
 func (r *render) base64(text string) (string, error) {

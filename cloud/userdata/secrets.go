@@ -9,8 +9,9 @@ import (
 // NoteSecrets renders the template once, for its Source's filter alone. A process that has launched nothing yet can
 // still read a fault that quotes the user data of an earlier one. A broken template is left for a launch to report.
 func NoteSecrets(source Source, getenv func(string) string) {
-	if t, err := Load(source, getenv); err == nil {
-		_, _ = t.Render(Fields{IntroToken: source.SampleToken()})
+	if t, err := Load(source, getenv, nil); err == nil {
+		data, _ := t.Render(Fields{IntroToken: source.SampleToken()})
+		source.Secrets.SentUserData(data)
 	}
 }
 

@@ -15,7 +15,7 @@ type Source struct {
 	// IntroToken is true if each server gets an introduction token.
 	IntroToken bool
 	// Secrets, if set, is told of each line that is rendered, and of what env and file return.
-	// Vars are left out: the agent logs them with the policy, and most are names that our messages need.
+	// Vars are hidden only in a cloud's words, since most are names that our own messages need.
 	Secrets *redact.Filter
 }
 

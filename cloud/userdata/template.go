@@ -12,6 +12,7 @@ import (
 	"strings"
 	"text/template"
 
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
 )
 
@@ -22,12 +23,14 @@ const (
 
 // Template is a parsed user-data template. It is safe for concurrent use.
 type Template struct {
-	source   Source
-	getenv   func(string) string
-	parsed   *template.Template // nil if the policy has no template
-	literals map[string]bool    // the template's quoted strings: the only arguments that an error may name
-	largest  int                // the longest value that a render starts with
-	hash     string
+	source      Source
+	getenv      func(string) string
+	parsed      *template.Template // nil if the policy has no template
+	literals    map[string]bool    // the template's quoted strings: the only arguments that an error may name
+	largest     int                // the longest value that a render starts with
+	hash        string
+	text        string
+	credentials detectors
 }
 
 // dot is what a template sees.
@@ -38,7 +41,8 @@ type dot struct {
 
 // Load reads and parses a template. Its errors, like Render's, are setting.Problems.
 // The template's env function asks getenv, and fails on an unset or empty variable unless given a fallback.
-func Load(source Source, getenv func(string) string) (*Template, error) {
+// It does not render if it holds or reads one of the credentials.
+func Load(source Source, getenv func(string) string, credentials []cloud.Credential) (*Template, error) {
 	source.Vars = maps.Clone(source.Vars)
 	t := &Template{source: source, getenv: getenv}
 	if source.Path == "" {
@@ -59,7 +63,7 @@ func Load(source Source, getenv func(string) string) (*Template, error) {
 	if err != nil {
 		return nil, t.problem(explain(err))
 	}
-	t.largest = len(text)
+	t.text, t.credentials, t.largest = text, detectorsOf(credentials), len(text)
 	for _, value := range source.Vars {
 		t.largest = max(t.largest, len(value))
 	}
@@ -94,6 +98,7 @@ func (t *Template) Render(fields Fields) ([]byte, error) {
 		return nil, nil
 	}
 	t.noteLines(data, fields)
+	t.source.Secrets.Sent(slices.Collect(maps.Values(t.source.Vars))...)
 	size, fix := "", "set user_data_gzip = true, or shorten it"
 	if t.source.Gzip && !isGzip(data) {
 		data = compress(data)
@@ -111,8 +116,25 @@ func (t *Template) execute(fields Fields) (*render, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &render{template: t, largest: t.largest}
-	return r, clone.Option("missingkey=error").Funcs(r.funcs()).Execute(r, dot{Fields: fields, Vars: t.source.Vars})
+	if err := t.searchSource(); err != nil {
+		return nil, err
+	}
+	r := &render{template: t, largest: t.largest, taken: map[string]bool{}}
+	if err := clone.Option("missingkey=error").Funcs(r.funcs()).Execute(r, dot{Fields: fields, Vars: t.source.Vars}); err != nil {
+		return nil, err
+	}
+	// Parts that are harmless alone may add up to a credential.
+	return r, t.credentials.inText("the user data", string(r.output))
+}
+
+// searchSource looks for credentials in what a render starts with.
+func (t *Template) searchSource() error {
+	for _, name := range slices.Sorted(maps.Keys(t.source.Vars)) {
+		if err := t.credentials.inText(fmt.Sprintf("%.80q in user_data_vars", name), t.source.Vars[name]); err != nil {
+			return err
+		}
+	}
+	return t.credentials.inText("its text", t.text)
 }
 
 // unwrapBase64 takes output that is already encoded, as os-nova does. Nothing that cloud-init reads is valid base64.

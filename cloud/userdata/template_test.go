@@ -41,7 +41,7 @@ func sourceOf(t testing.TB, text string) Source {
 }
 
 func renderOnce(source Source) (string, error) {
-	template, err := Load(source, getenv)
+	template, err := Load(source, getenv, nil)
 	if err != nil {
 		return "", err
 	}
@@ -82,7 +82,7 @@ func TestRender(t *testing.T) {
 }
 
 func TestNoTemplate(t *testing.T) {
-	template, err := Load(Source{Gzip: true, Vars: vars}, getenv)
+	template, err := Load(Source{Gzip: true, Vars: vars}, getenv, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -99,7 +99,7 @@ func TestTemplatesAsEditorsSaveThem(t *testing.T) {
 		wide = append(wide, byte(unit), byte(unit>>8))
 	}
 	for _, saved := range []string{text, "\uFEFF" + text, strings.ReplaceAll(text, "\n", "\r\n"), "\n \t" + text, string(wide)} {
-		template, err := Load(sourceOf(t, saved), getenv)
+		template, err := Load(sourceOf(t, saved), getenv, nil)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -217,7 +217,7 @@ func TestCloudLimitAndGzip(t *testing.T) {
 	wantRefusal(t, err, "1000 bytes, and the cloud takes 999; set user_data_gzip")
 
 	source.Gzip = true
-	template, _ := Load(source, getenv)
+	template, _ := Load(source, getenv, nil)
 	data, err := template.Render(fields)
 	report, problems := template.Inspect(data)
 	if err != nil || len(problems) > 0 || !isGzip(data) || report != (Report{Bytes: len(data), PlainBytes: 1000, CloudConfig: true}) {
@@ -244,7 +244,7 @@ func TestInspect(t *testing.T) {
 		for _, gzipped := range []bool{false, true} {
 			source := sourceOf(t, text)
 			source.Gzip = gzipped
-			template, _ := Load(source, getenv)
+			template, _ := Load(source, getenv, nil)
 			data, _ := template.Render(fields)
 			if _, problems := template.Inspect(data); fix != "" {
 				wantRefusal(t, problems, fix)
@@ -256,7 +256,7 @@ func TestInspect(t *testing.T) {
 }
 
 func TestConcurrentRendersHaveTheirOwnBudgets(t *testing.T) {
-	template, err := Load(sourceOf(t, `{{range 20000}}{{end}}{{.Name}}`), getenv)
+	template, err := Load(sourceOf(t, `{{range 20000}}{{end}}{{.Name}}`), getenv, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -72,7 +72,7 @@ func (r *Recipe) tryEachZone(sampleToken string) error {
 func (o *Observer) Resolve(ctx context.Context) (*Recipe, error) {
 	ctx, cancel := context.WithTimeout(ctx, o.Agent.StatusTimeout)
 	defer cancel()
-	template, templateErr := userdata.Load(o.Policy.UserData, o.Getenv)
+	template, templateErr := userdata.Load(o.Policy.UserData, o.Getenv, o.Agent.Credentials(o.Getenv))
 	blueprint, err := o.Cloud.Resolve(ctx)
 	recipe := &Recipe{Recipe: plan.Recipe{Blueprint: blueprint}, pool: o.Policy.Pool, template: template}
 	if templateErr == nil {

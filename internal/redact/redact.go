@@ -3,7 +3,6 @@
 package redact
 
 import (
-	"math"
 	"strings"
 	"sync"
 	"unicode"
@@ -13,15 +12,16 @@ const (
 	hidden = "(hidden)"
 	// telling is how much of a kept secret's start is hidden by itself. Noted ones, such as lines of a script, begin with common words.
 	telling = 12
-	// generationSize bounds the noted secrets, of which each launch and each login may bring new ones.
-	generationSize = 8192
 )
 
 // Filter knows the secrets of one process. The zero Filter is ready, and a nil one knows of none.
 type Filter struct {
-	mu                  sync.RWMutex
-	kept, recent, older secrets
-	public              map[string]bool
+	mu    sync.RWMutex
+	kept  secrets
+	noted recentSecrets
+	// sent is hidden only in a cloud's words, since it holds names that our own messages need.
+	sent   recentSecrets
+	public map[string]bool
 }
 
 // Keep adds secrets for good, such as those of the config.
@@ -32,7 +32,7 @@ func (f *Filter) Keep(values ...string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, value := range values {
-		f.kept.add(value)
+		f.kept.add(value, shortestWord)
 	}
 }
 
@@ -44,10 +44,7 @@ func (f *Filter) Note(values ...string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, value := range values {
-		if len(f.recent.values) >= generationSize {
-			f.recent, f.older = secrets{}, f.recent
-		}
-		f.recent.add(value)
+		f.noted.add(value, shortest)
 	}
 }
 
@@ -68,20 +65,22 @@ func (f *Filter) Allow(values ...string) {
 
 // Clean returns the text as one plain line, without secrets. Joined errors stay apart.
 func (f *Filter) Clean(text string) string {
-	return OneLine(strings.ReplaceAll(f.hide(text), "\n", "; "))
+	if f != nil {
+		f.mu.RLock()
+		defer f.mu.RUnlock()
+		text = f.hide(text, func(at int) int {
+			return max(f.kept.lengthAt(text, at, cut{enough: telling}), f.noted.lengthAt(text, at, cut{}))
+		})
+	}
+	return OneLine(strings.ReplaceAll(text, "\n", "; "))
 }
 
-func (f *Filter) hide(text string) string {
-	if f == nil {
-		return text
-	}
-	f.mu.RLock()
-	defer f.mu.RUnlock()
+// hide takes the length of the secret at each place of the text. It needs the lock.
+func (f *Filter) hide(text string, lengthAt func(at int) int) string {
 	var shown strings.Builder
 	done := 0 // what comes before it has been written, or hidden
 	for i := range len(text) {
-		rest := text[i:]
-		end := i + max(f.kept.lengthAt(rest, telling), f.recent.lengthAt(rest, math.MaxInt), f.older.lengthAt(rest, math.MaxInt))
+		end := i + lengthAt(i)
 		if end <= max(i, done) || f.isPublic(text[i:end]) {
 			continue
 		}

@@ -13,7 +13,7 @@ import (
 
 func TestClean(t *testing.T) {
 	var f Filter
-	f.Keep("s3cret-token", "token-and-more", "short", "gpu-workers")
+	f.Keep("s3cret-token", "token-and-more", "hunt3r", "gpu-workers")
 	f.Note("  key =  \"a<b>&c\"\r\nsecond line\n")
 	f.Allow("eu-gpu-workers-1")
 	for text, want := range map[string]string{
@@ -22,6 +22,7 @@ func TestClean(t *testing.T) {
 		"<s3cret-token-and-more>":           "<(hidden)>",
 		"cut at s3cret-tok… or s3cret-t...": "cut at (hidden)… or (hidden)...",
 		"cut at token-and-mo":               "cut at (hidden)",
+		"pw=hunt3r, ahunt3r, hunt3rs":       "pw=(hidden), ahunt3r, hunt3rs",
 		"s3cret-tool":                       "s3cret-tool",
 		"the pool gpu-workers":              "the pool gpu-workers",
 		"a\nsecond line\nb":                 "a; (hidden); b",
@@ -36,6 +37,34 @@ func TestClean(t *testing.T) {
 		if got := f.Clean(text); got != want {
 			t.Errorf("%q gave %q, want %q", text, got, want)
 		}
+	}
+}
+
+func TestQuote(t *testing.T) {
+	var f Filter
+	f.Keep("s3cret-token")
+	f.Sent("pin9", "ch-gva-2", "if true\nthen\n")
+	f.SentUserData([]byte("#!/bin/sh\njoin --key 0123-4567-89ab-cdef now\n"))
+	f.Allow("ch-gva-2,de-fra-1")
+	for text, want := range map[string]string{
+		"no room\nin  ch-gva-2\x1b, then":          "no room in ch-gva-2 , then",
+		"bad pin9":                                 "bad (hidden)",
+		"bad 0123-4567-89ab-cdef here":             "bad (hidden) here",
+		"cut off at join --key 01":                 "cut off at (hidden)",
+		"cut off at s3cret-to\n":                   "cut off at (hidden)",
+		"bad 'IyEvYmluL3NoCmpv...'":                "bad '(hidden)...'",
+		"bad " + strings.Repeat("QUJD", 10):        "bad (hidden)",
+		"an older gAAAAABx_y-z":                    "an older (hidden)",
+		"eyJhbGciOiJFUzI1NiJ9.a.b expired":         "(hidden) expired",
+		"?signature=aGk%3D is wrong":               "?(hidden) is wrong",
+		strings.Repeat("é ", 198) + "s3cret-token": strings.Repeat("é ", 198) + "(hid…",
+	} {
+		if got := f.Quote(text); got != want {
+			t.Errorf("%q gave %q, want %q", text, got, want)
+		}
+	}
+	if ours := "the server 0123-4567-89ab-cdef has joined"; f.Clean(ours) != ours {
+		t.Errorf("what was only sent is hidden in our own words: %q", f.Clean(ours))
 	}
 }
 

@@ -122,15 +122,14 @@ func TestIntroTokenIsHiddenWhenTheCloudEchoesIt(t *testing.T) {
 	})
 }
 
-func TestUserDataWithOurNomadTokenIsWarnedOfOnce(t *testing.T) {
+func TestNoServerIsMadeFromAVariableThatTemplateEnvLeavesOut(t *testing.T) {
 	on(t, nova, func(t *testing.T, r *rig) {
-		r.config["nomad_token"], r.env["NOMAD_TOKEN"] = "hush-token", "hush-token"
-		r.set(keys{"user_data_template": r.writeFile(`{{ env "NOMAD_TOKEN" }}`)})
+		r.env["GOSSIP_KEY"] = "hush-gossip"
+		r.set(keys{"user_data_template": r.writeFile(`{{ env "GOSSIP_KEY" }}`)})
 		r.grow(2)
-		r.wantLoggedOnce("the plugin's own Nomad token")
 
 		r.reload(keys{"template_env": "none"})
-		r.wantError(r.scale(3), `env "NOMAD_TOKEN" is not in the agent's template_env`)
+		r.wantError(r.scale(3), `env "GOSSIP_KEY" is not in the agent's template_env`)
 		r.wantSize(2)
 	})
 }

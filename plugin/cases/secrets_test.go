@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -109,6 +110,97 @@ func TestNoSecretReachesALogOrAnError(t *testing.T) {
 			if said := r.everythingSaid(secret); len(said) > 0 {
 				t.Errorf("%q is in %q", secret, said[0])
 			}
+		}
+	})
+}
+
+// logins move the cloud's secret to each place that it may come from. They return how a template would read it there.
+var logins = map[string]func(r *rig, secret string) (read string){
+	"the config": func(r *rig, secret string) string { return fmt.Sprintf("file %q", r.writeFile("key = "+secret)) },
+	"the environment": func(r *rig, secret string) string {
+		variable := map[string]string{"password": "OS_PASSWORD", "api_secret": "EXOSCALE_API_SECRET"}[r.secretKey]
+		delete(r.config, r.secretKey)
+		r.env[variable] = secret
+		return fmt.Sprintf("env %q", variable)
+	},
+	"the cloud's own file": func(r *rig, secret string) string {
+		var path string
+		if r.secretKey == nova.secretKey {
+			path = r.writeFile(fmt.Sprintf("clouds: {ours: {auth: {password: %q}}}", secret))
+			r.env["OS_CLOUD"], r.env["OS_CLIENT_CONFIG_FILE"] = "ours", path
+		} else {
+			path = r.writeFile(fmt.Sprintf("[[accounts]]\nname = 'ours'\nkey = %q\nsecret = %q\n", r.config["api_key"], secret))
+			r.config["account"], r.config["config_file"] = "ours", path
+			delete(r.config, "api_key")
+		}
+		delete(r.config, r.secretKey)
+		return fmt.Sprintf("file %q", path)
+	},
+}
+
+func TestNoServerIsMadeFromATemplateThatReadsOurLogin(t *testing.T) {
+	onBothCloudsWithEach(t, logins, func(t *testing.T, r *rig, move func(*rig, string) string) {
+		secret := r.config[r.secretKey]
+		read := move(r, secret)
+		r.set(keys{"user_data_template": r.writeFile("#!/bin/sh\n{{ " + read + " | base64 }}")})
+		r.fail(r.scale(1))
+		r.wantError(r.results[0], "line 2", "holds the plugin's own", "give the servers a credential of their own")
+		r.wantRequests(0, sim.OpCreate)
+		if said := r.everythingSaid(secret); len(said) > 0 {
+			t.Errorf("the secret is in %q", said[0])
+		}
+	})
+}
+
+func TestATemplateThatComesToReadOurNomadTokenStopsLaunchesAndNothingElse(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		r.config["nomad_token"] = "hush-token"
+		included := r.writeFile("harmless")
+		r.set(keys{"user_data_template": r.writeFile(fmt.Sprintf("{{ file %q }}", included))})
+		r.grow(2)
+		if err := os.WriteFile(included, []byte("NOMAD_TOKEN=hush-token"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		r.forgetRequests()
+		r.wantError(r.scale(3), "the plugin's own Nomad token")
+
+		r.set(keys{"min_size": "3", "replace_on_drift": "true", "user_data_vars": "drift=1"})
+		r.tick(10 * time.Minute)
+		r.wantRequests(0, sim.OpCreate)
+
+		r.set(keys{"min_size": "0"})
+		r.drive(1, 10*time.Minute)
+		r.wantSize(1)
+	})
+}
+
+func TestALoginIsHiddenWhenEchoedWhereverItCameFrom(t *testing.T) {
+	onBothCloudsWithEach(t, logins, func(t *testing.T, r *rig, move func(*rig, string) string) {
+		secret := r.config[r.secretKey]
+		move(r, secret)
+		r.cloud.Wire().Intercept(always(echoing("no good: "+secret), sim.OpCreate))
+		r.fail(r.scale(1))
+		r.wantError(r.results[0], "no good: (hidden)")
+		r.nomad.Wire().Intercept(always(sim.Fault{Status: http.StatusBadRequest, Body: "no good: " + secret}))
+		r.tick(time.Minute)
+		if said := r.everythingSaid(secret); len(said) > 0 {
+			t.Errorf("the secret is in %q", said[0])
+		}
+	})
+}
+
+func TestShortSecretsAndSingleVariablesAreHiddenWhenEchoed(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		r.config["nomad_http-auth"], r.env["PIN"] = "agent:hush1", "hush2"
+		r.set(keys{
+			"user_data_template": r.writeFile(`join {{ env "PIN" }} {{ .Vars.pin }} {{ .Vars.key }}`),
+			"user_data_vars":     "pin=hush3,key=hush-gossip",
+		})
+		r.cloud.Wire().Intercept(always(echoing("no good: hush1 hush2 hush3 hush-gossip"), sim.OpCreate))
+		r.fail(r.scale(1))
+		r.wantError(r.results[0], "no good: (hidden) (hidden) (hidden) (hidden)")
+		if said := r.everythingSaid(planted); len(said) > 0 {
+			t.Errorf("a secret is in %q", said[0])
 		}
 	})
 }

@@ -3,7 +3,6 @@ package config
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,11 +15,8 @@ import (
 // KeyIntroToken is the policy's key that gives each new server an introduction token.
 const KeyIntroToken = "intro_token"
 
-const (
-	// sampleUUID stands in for the random one of a real launch.
-	sampleUUID = "5f0c2a7e-91b4-4d38-a6e1-3c7d08b9f264"
-	maxKeyFile = 1 << 20
-)
+// sampleUUID stands in for the random one of a real launch.
+const sampleUUID = "5f0c2a7e-91b4-4d38-a6e1-3c7d08b9f264"
 
 var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_.-]*$`)
 
@@ -63,28 +59,7 @@ func (p *Policy) ListedZones(raw map[string]string) (zones []string) {
 	return zones
 }
 
-// AuditUserData returns the warnings about what the user data holds in these zones. Unlike parsing, it reads files.
-// The agent may be nil.
-func (p *Policy) AuditUserData(agent *Agent, zones []string, getenv func(string) string) setting.Problems {
-	if p.UserData.Path == "" {
-		return nil
-	}
-	return userdata.Audit(p.UserData, getenv, p.SampleFields(""), zones, agent.credentials(getenv))
-}
-
-// credentials returns what the plugin logs in with, by the words for each.
-func (a *Agent) credentials(getenv func(string) string) map[string]string {
-	if a == nil {
-		return nil
-	}
-	_, password, _ := strings.Cut(a.Nomad.HTTPAuth, ":")
-	all := map[string]string{"Nomad token": a.Nomad.Token, "password for Nomad": password}
-	if a.Nomad.ClientKey != "" {
-		key, _ := setting.ReadFile("", a.Nomad.ClientKey, maxKeyFile) // connecting reports a file that cannot be read
-		all["TLS key for Nomad"] = string(key)
-	}
-	if account, ok := a.Account.(cloud.CredentialLister); ok {
-		maps.Copy(all, account.Credentials(getenv))
-	}
-	return all
+// AuditUserData returns what is wrong with what the user data holds in these zones. Unlike parsing, it reads files.
+func (p *Policy) AuditUserData(credentials []cloud.Credential, zones []string, getenv func(string) string) setting.Problems {
+	return userdata.Audit(p.UserData, getenv, p.SampleFields(""), zones, credentials)
 }

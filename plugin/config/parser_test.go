@@ -78,7 +78,7 @@ func TestAgent(t *testing.T) {
 			want := defaults
 			c.want(&want)
 			got, problems := p.Agent(c.raw)
-			if diff := cmp.Diff(&want, got, cmpopts.IgnoreFields(Agent{}, "Account")); diff != "" || len(problems) > 0 {
+			if diff := cmp.Diff(&want, got, cmpopts.IgnoreFields(Agent{}, "Account", "OtherDrivers")); diff != "" || len(problems) > 0 {
 				t.Errorf("%v gave %v %s", c.raw, problems, diff)
 			}
 		}

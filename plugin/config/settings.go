@@ -34,6 +34,8 @@ type Agent struct {
 
 	// Secrets is the Parser's, for the clients to add their tokens to. It may be nil.
 	Secrets *redact.Filter
+	// OtherDrivers may have logins in the same environment.
+	OtherDrivers []cloud.Driver
 }
 
 // Policy is the config of a policy's target block.

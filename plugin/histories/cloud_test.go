@@ -23,6 +23,7 @@ func (c modelAccount) driver() cloud.Driver {
 
 func (modelAccount) Keys() []setting.Key                                       { return nil }
 func (modelAccount) Check(cloud.Pool) setting.Problems                         { return nil }
+func (modelAccount) Credentials(func(string) string) []cloud.Credential        { return nil }
 func (modelAccount) Login(context.Context) error                               { return nil }
 func (c modelAccount) Connect(cloud.Options) (cloud.Session, setting.Problems) { return c, nil }
 

@@ -52,12 +52,13 @@ func Connect(agent *config.Agent, options Options) (*Target, setting.Problems) {
 	if options.Metrics == nil {
 		options.Metrics = metrics.New()
 	}
+	agent.HideCredentials(options.Getenv)
 	layer := transport.New(transport.Options{
 		Concurrency: agent.APIConcurrency, RateLimit: agent.APIRateLimit,
 		Base: options.Transport, Observe: options.Metrics.Request, Secrets: agent.Secrets,
 	})
 	session, problems := agent.Account.Connect(cloud.Options{
-		HTTP: layer.Client, Getenv: options.Getenv, Log: options.Log, ActionTimeout: agent.ActionTimeout,
+		HTTP: layer.Client, Getenv: options.Getenv, Log: options.Log, Secrets: agent.Secrets, ActionTimeout: agent.ActionTimeout,
 	})
 	nomad := agent.Nomad
 	nomad.AllocID, nomad.Transport = options.Getenv("NOMAD_ALLOC_ID"), options.Transport

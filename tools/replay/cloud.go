@@ -66,6 +66,7 @@ func (c *memoryCloud) driver() cloud.Driver {
 
 func (*memoryCloud) Keys() []setting.Key                                       { return nil }
 func (*memoryCloud) Check(cloud.Pool) setting.Problems                         { return nil }
+func (*memoryCloud) Credentials(func(string) string) []cloud.Credential        { return nil }
 func (*memoryCloud) Login(context.Context) error                               { return nil }
 func (c *memoryCloud) Connect(cloud.Options) (cloud.Session, setting.Problems) { return c, nil }
 func (c *memoryCloud) Provider(cloud.Pool, cloud.Shape) cloud.Provider         { return c }
