@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -18,17 +19,42 @@ const (
 	defaultNetwork = "default"
 )
 
+// routeLike matches a name whose end Nomad may take for a route of another job, as in "team/deployments". Escaping the
+// slash does not help. It matches any word, since releases add routes.
+var routeLike = regexp.MustCompile(`/[a-z_-]+$`)
+
 // Job implements Cluster.
 func (c *Client) Job(ctx context.Context, key JobKey) (*Job, error) {
-	r := request{what: fmt.Sprintf("read the job %q in namespace %q", key.ID, key.Namespace), needs: readJobs, timeout: requestTimeout}
-	reply, err := get[jobReply](ctx, c, r, "/v1/job/"+url.PathEscape(key.ID), api.QueryOptions{Namespace: key.Namespace})
+	reply, err := c.readJob(ctx, key)
 	if err != nil {
 		return nil, err
 	}
-	if reply.ID != key.ID {
+	return reply.job(), nil
+}
+
+// readJob reads the latest version of a job, whatever its name.
+func (c *Client) readJob(ctx context.Context, key JobKey) (*jobReply, error) {
+	r := request{what: fmt.Sprintf("read the job %q in namespace %q", key.ID, key.Namespace), needs: readJobs, timeout: requestTimeout}
+	path, query := "/v1/job/"+url.PathEscape(key.ID), api.QueryOptions{Namespace: key.Namespace}
+	latest := &jobReply{}
+	if routeLike.MatchString(key.ID) {
+		history, err := get[struct{ Versions []jobReply }](ctx, c, r, path+"/versions", query)
+		if err != nil {
+			return nil, err
+		}
+		if len(history.Versions) > 0 {
+			latest = new(slices.MaxFunc(history.Versions, func(a, b jobReply) int { return cmp.Compare(a.Version, b.Version) }))
+		}
+	} else {
+		var err error
+		if latest, err = get[jobReply](ctx, c, r, path, query); err != nil {
+			return nil, err
+		}
+	}
+	if latest.ID != key.ID {
 		return nil, fmt.Errorf("cannot %s: the reply is not that job", r.what)
 	}
-	return reply.job(), nil
+	return latest, nil
 }
 
 // jobReply is what we use of a job.
@@ -36,6 +62,7 @@ type jobReply struct {
 	ID, Type, NodePool   string
 	Version, CreateIndex uint64
 	Stop                 bool
+	Priority             int
 	Datacenters          []string
 	Meta                 protection
 	Constraints          []constraintReply

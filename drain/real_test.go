@@ -49,6 +49,7 @@ func TestRealNomad(t *testing.T) {
 	t.Run("workload identity", n.testWorkloadIdentity)
 	t.Run("rescheduled disk", n.testRescheduledDisk)
 	t.Run("jobs", n.testJobs)
+	t.Run("job names", n.testJobNames)
 	t.Run("frozen client", n.testFrozenClient)
 }
 
@@ -224,7 +225,10 @@ func (n realNomad) testJobs(t *testing.T) {
 			t.Errorf("group %s has the unjudged need %q, want %q", name, got, group.unjudged)
 		}
 	}
-	job.Groups = map[string]drain.Group{"plain": job.Groups["plain"]}
+	if job.CreateIndex == 0 {
+		t.Error("the job has no CreateIndex")
+	}
+	job.CreateIndex, job.Groups = 0, map[string]drain.Group{"plain": job.Groups["plain"]}
 	want := &drain.Job{Protected: true, Batch: true, Datacenters: []string{"far-*"}, NodePool: "default", Groups: map[string]drain.Group{"plain": {
 		Count: 1, Resources: drain.Resources{CPU: 800, MemoryMB: 600, DiskMB: 500},
 		Constraints: []drain.Constraint{

@@ -116,7 +116,7 @@ func (r *refusal) Error() string {
 func (r *refusal) Is(target error) bool { return target == r.kind() }
 
 // absence is the whole of Nomad's reply about something that it does not know. A gateway's page may hold the same words.
-var absence = regexp.MustCompile(`^(rpc error: )*((node|job|alloc|volume|variable|ACL policy) not found|Unknown (node|allocation)( "?[\w-]+"?)?)$`)
+var absence = regexp.MustCompile(`^(rpc error: )*((node|job|job versions|alloc|volume|variable|ACL policy) not found|Unknown (node|allocation)( "?[\w-]+"?)?)$`)
 
 // kind goes by Nomad's words: it reports some absences as 500, and a 404 may be a proxy's or mean a dead client.
 func (r *refusal) kind() error {

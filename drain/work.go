@@ -44,6 +44,8 @@ func (a *Allocation) Service() bool { return !a.Batch && !a.Pinned && !a.System 
 
 // Job is what a job asks of the nodes that run it.
 type Job struct {
+	// Unreadable says why it could not be read, though others could. Nothing else is then set. Cluster.Job never sets it.
+	Unreadable string
 	// Protected is MetaProtected, on the job or on any of its groups or tasks.
 	Protected bool
 	Batch     bool

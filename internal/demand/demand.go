@@ -53,13 +53,17 @@ type Waiting struct {
 
 // Name is for people.
 func (w Waiting) Name() string {
-	switch {
-	case w.Kind == Headroom:
+	if w.Kind == Headroom {
 		return "the headroom"
-	case w.Job.Namespace != "default":
-		return w.Job.Namespace + "/" + w.Job.ID + "." + w.Group
 	}
-	return w.Job.ID + "." + w.Group
+	name := w.Job.ID
+	if w.Job.Namespace != "default" {
+		name = w.Job.Namespace + "/" + name
+	}
+	if w.Group == "" {
+		return name // its job is unreadable
+	}
+	return name + "." + w.Group
 }
 
 // Outcome is what becomes of some waiting work.

@@ -22,7 +22,7 @@ type rollout struct {
 func noteReuse(cluster Cluster, items []*item) {
 	rollouts := map[Key]*rollout{}
 	for _, it := range items {
-		if job := cluster.Work.Jobs[it.Job]; it.Kind == Blocked && !job.Batch && job.Groups[it.Group].Canaries == 0 {
+		if job := cluster.Work.Jobs[it.Job]; it.Kind == Blocked && job.Unreadable == "" && !job.Batch && job.Groups[it.Group].Canaries == 0 {
 			rollouts[it.Key] = &rollout{item: it, outdated: map[*drain.Node]int{}}
 		}
 	}

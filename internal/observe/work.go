@@ -56,17 +56,26 @@ func (o *Observer) LastWork(ctx context.Context, nodeID string) ([]drain.Allocat
 	return o.Nomad.NodeAllocations(ctx, nodeID)
 }
 
-// AddJobs reads these jobs into work.
+// AddJobs reads these jobs into work. One that fails while Nomad answers about others is added as Unreadable.
 func (o *Observer) AddJobs(ctx context.Context, work *plan.Work, keys []drain.JobKey) error {
 	jobs := make([]*drain.Job, len(keys))
-	err := guard.Each(keys, workReaders, func(i int, key drain.JobKey) (err error) {
-		if jobs[i], err = o.Nomad.Job(ctx, key); errors.Is(err, drain.ErrNotFound) {
+	err := guard.Each(keys, workReaders, func(i int, key drain.JobKey) error {
+		err := guard.Call(func() (err error) {
+			jobs[i], err = o.Nomad.Job(ctx, key)
+			return err
+		})
+		if err == nil || errors.Is(err, drain.ErrNotFound) {
 			return nil
 		}
+		jobs[i] = &drain.Job{Unreadable: err.Error()}
 		return err
 	})
+	// CanSeeWork asks for a job too, so it fails if the fault is Nomad's or the token's.
+	if err != nil && o.CanSeeWork(ctx, time.Now()) != nil {
+		return guard.First(err)
+	}
 	for i, key := range keys {
 		work.Jobs[key] = jobs[i]
 	}
-	return guard.First(err)
+	return nil
 }

@@ -42,6 +42,10 @@ func NeedsOf(allocation *drain.Allocation, job *drain.Job) Needs {
 	if job == nil {
 		return n
 	}
+	if job.Unreadable != "" {
+		n.Unjudged = "an unreadable job (" + job.Unreadable + ")"
+		return n
+	}
 	group, found := job.Groups[allocation.Group]
 	if !found {
 		n.Unjudged = "a group that the job's latest version lacks"

@@ -172,7 +172,12 @@ func (c *workCache) readWaiting(ctx context.Context, o *observe.Observer, reader
 	}
 	waiting := make([][]demand.Waiting, len(blocked))
 	err := guard.Each(blocked, readers, func(i int, b drain.BlockedJob) (err error) {
-		queued := soleAllocation(c.jobs[b.Key].job)
+		job := c.jobs[b.Key].job
+		if job != nil && job.Unreadable != "" {
+			waiting[i] = []demand.Waiting{{Key: demand.Key{Job: b.Key}, Kind: demand.Blocked, Count: 1, Since: b.Since}}
+			return nil
+		}
+		queued := soleAllocation(job)
 		if queued == nil {
 			if queued, err = reader.Queued(ctx, b.Key); errors.Is(err, drain.ErrNotFound) {
 				return nil
@@ -206,6 +211,9 @@ func (c *workCache) readJobs(ctx context.Context, o *observe.Observer, evaluatio
 	}
 	for key, job := range read.Jobs {
 		c.jobs[key] = cachedJob{job, time.Now(), evaluations[key]}
+		if job != nil && job.Unreadable != "" {
+			c.jobs[key] = cachedJob{job: job} // to be tried again at the next query
+		}
 	}
 	return nil
 }

@@ -71,6 +71,8 @@ func (p *Pool) keptByChoice(m *Member, reason Reason) string {
 		a := &allocations[i]
 		if job := p.work.Jobs[a.Job]; job != nil && job.Protected && !a.Stopping {
 			return protectedJob(a.Job)
+		} else if job != nil && job.Unreadable != "" && !a.Stopping {
+			return "it runs a job that may protect it: " + job.Unreadable
 		}
 	}
 	return WorkObjection(allocations, p.policy, reason)
