@@ -47,9 +47,7 @@ func (s *Sim) SetDeployment(key drain.JobKey, status DeploymentStatus) {
 		}
 		s.setDeployment(j.deployment, status)
 		s.reviewDeployment(j)
-		for _, n := range s.nodeOrder {
-			s.placeOn(n)
-		}
+		s.placeEverywhere()
 	})
 }
 

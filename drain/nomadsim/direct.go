@@ -120,7 +120,19 @@ func (a *allocation) typed() drain.Allocation {
 	return drain.Allocation{
 		ID: a.id, Name: a.name, Job: a.job.key(), Group: Group, Stopping: a.stopping, Resources: a.job.Resources,
 		System: kind == System, Pinned: kind == System || kind == SysBatch, Batch: kind == Batch || kind == SysBatch,
+		Version: a.job.version, Health: a.health(),
 	}
+}
+
+// health is what the client makes of a reply.
+func (a *allocation) health() drain.Health {
+	switch status := a.clientStatus(); {
+	case a.verdict != nil && !a.verdict.healthy, status != "pending" && status != "running":
+		return drain.Unhealthy
+	case a.verdict == nil:
+		return drain.Unproven
+	}
+	return drain.Healthy
 }
 
 // Blocked implements drain.QueueReader.

@@ -55,7 +55,11 @@ func (s *Sim) setEligible(n *node, eligible bool) bool {
 
 func (s *Sim) updateDrain(n *node, strategy *drain.Spec, markEligible bool, meta map[string]string) {
 	running := n.strategy != nil
-	n.strategy, n.migrating = strategy, false
+	// The drainer takes no notice of a strategy that is sent again, unless that moves its deadline.
+	repeated := running && strategy != nil && *strategy == *n.strategy && strategy.Deadline <= 0
+	if !repeated {
+		n.strategy, n.migrating = strategy, false
+	}
 	s.touch(n)
 	switch {
 	case strategy != nil && running:
@@ -80,6 +84,9 @@ func (s *Sim) updateDrain(n *node, strategy *drain.Spec, markEligible bool, meta
 		return
 	}
 	n.eligible = false
+	if repeated {
+		return
+	}
 	// The drainer watches only jobs that still want to run here. Without one, nothing wakes it before the deadline.
 	n.drainWatched = slices.ContainsFunc(n.allocations, func(a *allocation) bool { return !a.job.onEveryNode() && a.wanted() })
 	s.duringDrain(n, drainerDelay, s.completeIfEmpty)

@@ -201,11 +201,18 @@ func (s *Sim) withJob(key drain.JobKey, f func(*job)) {
 // StopJob is `nomad job stop`. It stops its allocations and ends its wait, but Nomad still knows it.
 func (s *Sim) StopJob(key drain.JobKey) { s.withJob(key, s.stopJob) }
 
-// PurgeJob is `nomad job stop -purge`. Its allocations stay until they are collected.
+// PurgeJob is `nomad job stop -purge`. Nomad forgets its allocations at once, though their tasks take time to stop.
+// That does not wake the drainer.
 func (s *Sim) PurgeJob(key drain.JobKey) {
 	s.withJob(key, func(j *job) {
 		s.stopJob(j)
 		s.forgetJob(j)
+		for _, a := range j.allocations {
+			a.outcome = cmp.Or(a.outcome, "complete")
+			delete(s.allocationByID, a.id)
+		}
+		s.allocations = slices.DeleteFunc(s.allocations, func(a *allocation) bool { return a.job.is(j) })
+		s.placeEverywhere()
 	})
 }
 

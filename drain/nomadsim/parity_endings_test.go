@@ -117,8 +117,9 @@ func (s *scenario) poststop() {
 }
 
 func (s *scenario) migratingDisk() {
-	nomadsDefault := &nomadsim.Migrate{MaxParallel: 1, MinHealthyTime: 10 * time.Second}
-	s.run(nomadsim.JobSpec{ID: "db", Type: nomadsim.Service, DiskCopyTakes: time.Second, Migrate: nomadsDefault})
+	// A real successor takes a moment to start, and ten seconds to be healthy.
+	slow := nomadsim.Startup{PendingFor: time.Second, HealthyAfter: 10 * time.Second}
+	s.run(nomadsim.JobSpec{ID: "db", Type: nomadsim.Service, DiskCopyTakes: time.Second, Startup: slow})
 	thaw := s.addFrozenPeer()
 	s.must(s.client.Drain(s.t.Context(), s.nodeID, claim, drain.Spec{Deadline: -1}))
 	s.release(s.awaitWork("db(stopping)")[0])

@@ -209,7 +209,7 @@ func (s *Sim) listNodeAllocations(in *http.Request, _ http.Header) any {
 	var visible list
 	if n := s.nodes[in.PathValue("id")]; n != nil {
 		for _, a := range n.allocations {
-			if s.canRead(a.job.Namespace) {
+			if s.canRead(a.job.Namespace) && s.allocationByID[a.id] != nil {
 				visible.add(a.reply())
 			}
 		}

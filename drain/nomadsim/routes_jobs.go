@@ -37,19 +37,15 @@ func (s *Sim) listJobs(in *http.Request, _ http.Header) any {
 	return stubs
 }
 
-// listJobAllocations shows those of a purged job too, until another job takes its ID.
+// listJobAllocations has none for a job that Nomad does not know.
 func (s *Sim) listJobAllocations(in *http.Request, _ http.Header) any {
 	if !s.canRead(namespaceOf(in)) {
 		return denied
 	}
-	key, candidates := drain.JobKey{Namespace: namespaceOf(in), ID: in.PathValue("id")}, s.allocations
-	if j := s.jobs[key]; j != nil && in.URL.Query().Get("all") != "true" {
-		candidates = j.allocations
-	}
 	var stubs list
-	// Nomad gives them in the order of their IDs, which says nothing of their age.
-	for _, a := range slices.SortedFunc(slices.Values(candidates), func(a, b *allocation) int { return cmp.Compare(a.id, b.id) }) {
-		if a.job.key() == key {
+	if j := s.jobs[drain.JobKey{Namespace: namespaceOf(in), ID: in.PathValue("id")}]; j != nil {
+		// Nomad gives them in the order of their IDs, which says nothing of their age.
+		for _, a := range slices.SortedFunc(slices.Values(j.allocations), func(a, b *allocation) int { return cmp.Compare(a.id, b.id) }) {
 			stubs.add(a.stubReply(false, true))
 		}
 	}

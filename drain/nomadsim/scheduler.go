@@ -105,6 +105,12 @@ func (s *Sim) placeOn(n *node) {
 	})
 }
 
+func (s *Sim) placeEverywhere() {
+	for _, n := range s.nodeOrder {
+		s.placeOn(n)
+	}
+}
+
 func (n *node) allocationOf(j *job) *allocation {
 	for _, a := range n.allocations {
 		if a.job.is(j) && a.wanted() {

@@ -16,6 +16,7 @@ import (
 
 // world is a Nomad with one node, and a person who acts on it.
 type world interface {
+	jobWorld
 	connection() (config drain.Config, nodeID string)
 	// run starts a job whose task ends only on release. A batch task then ends by itself, others once told to stop.
 	run(job nomadsim.JobSpec)

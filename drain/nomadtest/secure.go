@@ -17,7 +17,10 @@ import (
 type Certificate struct{ CA, Cert, Key string }
 
 // HasIntroductions reports whether the Nomad that FindBinary finds knows introduction tokens.
-func HasIntroductions(ctx context.Context) (bool, error) {
+func HasIntroductions(ctx context.Context) (bool, error) { return AtLeast(ctx, "1.11") }
+
+// AtLeast reports whether the Nomad that FindBinary finds is of this version or a later one.
+func AtLeast(ctx context.Context, oldest string) (bool, error) {
 	binary, err := FindBinary()
 	if err != nil {
 		return false, err
@@ -28,7 +31,7 @@ func HasIntroductions(ctx context.Context) (bool, error) {
 		return false, errors.Join(fmt.Errorf("nomad version printed %q", output), err)
 	}
 	found, err := version.NewVersion(words[1])
-	return err == nil && found.Core().GreaterThanOrEqual(version.Must(version.NewVersion("1.11"))), err
+	return err == nil && found.Core().GreaterThanOrEqual(version.Must(version.NewVersion(oldest))), err
 }
 
 // makeCertificates runs the commands that the manual gives.
