@@ -36,6 +36,8 @@ type Client struct {
 	listing    *fresh.Value[[]*Node]
 	nodes      nodeCache
 	namespaces *fresh.Value[[]string]
+	identity   *fresh.Value[Identity]
+	writers    *fresh.Value[[]Writer]
 	pageSize   int
 	finished   finishedNeeds
 
@@ -78,6 +80,8 @@ func New(config Config) (*Client, error) {
 	}
 	c.listing = fresh.New(sharedReadTimeout, c.listNodes)
 	c.namespaces = fresh.New(sharedReadTimeout, c.namespacesWithOwnRules)
+	c.identity = fresh.New(sharedReadTimeout, func(ctx context.Context) (Identity, error) { return c.readIdentity(ctx, config.Region) })
+	c.writers = fresh.New(sharedReadTimeout, (&writerSearch{client: c}).run)
 	return c, nil
 }
 

@@ -26,6 +26,9 @@ type Cluster interface {
 	// OwnNode returns the ID of the node that this process runs on as a Nomad task, or "".
 	OwnNode(ctx context.Context) (string, error)
 
+	// Identity may be some minutes old.
+	Identity(ctx context.Context) (Identity, error)
+
 	// CanSeeWork returns ErrDenied unless the token can read jobs in every namespace.
 	// Without that, Nomad answers as if a busy node were empty.
 	CanSeeWork(ctx context.Context) error
@@ -36,9 +39,17 @@ type Cluster interface {
 	NodeAllocations(ctx context.Context, nodeID string) ([]Allocation, error)
 	// Job reads a job's latest version.
 	Job(ctx context.Context, key JobKey) (*Job, error)
+	// JobAllocations is Allocations for one job.
+	JobAllocations(ctx context.Context, key JobKey) (map[string][]Allocation, error)
+	// UnprovenDeployments returns the status of each deployment that has neither succeeded nor been cancelled.
+	UnprovenDeployments(ctx context.Context) (map[Deployment]string, error)
+	// Writers returns every Writer, from a listing that began after since. It returns ErrDenied if some may be hidden.
+	Writers(ctx context.Context, since time.Time) ([]Writer, error)
 
 	// Drain starts a drain that carries the claim.
 	Drain(ctx context.Context, nodeID string, claim Claim, spec Spec) error
+	// Cordon suspends our drain. The node stays ineligible, and keeps the claim. Drain takes it up again.
+	Cordon(ctx context.Context, nodeID string, claim Claim) error
 	// Undo ends our drain, whether it is running or complete, records the claim as undone, and makes the node
 	// eligible if it was before. If it is cut short the node shows the undone claim or the old one, and it can
 	// be repeated.

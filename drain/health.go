@@ -8,9 +8,9 @@ type Health int
 // The kinds of health.
 const (
 	Healthy Health = iota
-	// Unproven has had no verdict yet, or is being restarted.
+	// Unproven has had no verdict yet.
 	Unproven
-	// Unhealthy has had a bad verdict, or has failed, or its node is silent.
+	// Unhealthy has had a bad verdict, or has failed, or is being restarted, or its node is silent.
 	Unhealthy
 )
 
@@ -22,6 +22,8 @@ const (
 	NoMove Move = iota
 	// Unplaced has no replacement.
 	Unplaced
+	// Delayed has failed, and its disk is to be copied once it has been rescheduled.
+	Delayed
 	// Copying has a replacement that is copying its disk.
 	Copying
 	// Starting has a replacement that is Unproven.
@@ -35,7 +37,7 @@ func (r *allocationReply) health() Health {
 	switch {
 	case verdict != nil && !*verdict:
 		return Unhealthy
-	case r.ClientStatus == api.AllocClientStatusPending:
+	case r.ClientStatus == api.AllocClientStatusPending && verdict == nil:
 		return Unproven
 	case r.ClientStatus != api.AllocClientStatusRunning:
 		return Unhealthy

@@ -16,35 +16,39 @@ import (
 
 // leftoverSearch finds what the ended allocations of one node still need it for.
 type leftoverSearch struct {
-	client *Client
-	claims map[volumeKey]*volumeClaims // allocations often share a volume
+	client   *Client
+	claims   map[volumeKey]*volumeClaims // allocations often share a volume
+	replicas map[JobKey][]replicaReply
 }
 
-// leftover returns Allocation.Leftover for an allocation in which no task runs.
-func (s *leftoverSearch) leftover(ctx context.Context, a *nodeAllocationReply) (string, error) {
+// leftover is for an allocation in which no task runs.
+func (s *leftoverSearch) leftover(ctx context.Context, a *nodeAllocationReply) (leftover, error) {
 	if a.hasTask("pending") {
-		return "a task of it still waits to run", nil
+		return leftover{text: "a task of it still waits to run"}, nil
 	}
 	group := a.group()
 	if group.EphemeralDisk.Migrate && a.awaitsRescheduling() {
 		wanted, err := s.client.finished.stillNeeded(need{a.ID, "rescheduling"}, func() (bool, error) { return s.jobWanted(ctx, a) })
 		if err != nil || wanted {
-			return "its disk is to be copied when it is rescheduled", err
+			return leftover{text: "its disk is to be copied when it is rescheduled", move: Delayed}, err
 		}
 	}
 	if group.EphemeralDisk.Migrate && a.NextAllocation != "" {
 		copying, err := s.client.finished.stillNeeded(need{a.ID, "disk"}, func() (bool, error) { return s.copying(ctx, a) })
 		if err != nil || copying {
-			return "its successor is still copying its disk", err
+			return leftover{text: "its successor is still copying its disk", move: Copying}, err
 		}
+	}
+	if moving, err := s.move(ctx, a); err != nil || moving.move != NoMove {
+		return moving, err
 	}
 	for _, id := range group.csiVolumes(a.Name) {
 		claimed, err := s.client.finished.stillNeeded(need{a.ID, "volume " + id}, func() (bool, error) { return s.claimed(ctx, a, id) })
 		if err != nil || claimed {
-			return fmt.Sprintf("it still claims the CSI volume %q", id), err
+			return leftover{text: fmt.Sprintf("it still claims the CSI volume %q", id)}, err
 		}
 	}
-	return "", nil
+	return leftover{}, nil
 }
 
 func (r *allocationReply) group() groupReply {
@@ -66,12 +70,11 @@ func (r *nodeAllocationReply) awaitsRescheduling() bool {
 
 // jobWanted asks the job, since stopping that leaves a failed allocation as it was.
 func (s *leftoverSearch) jobWanted(ctx context.Context, a *nodeAllocationReply) (bool, error) {
-	r := request{what: fmt.Sprintf("read the job %q in namespace %q", a.JobID, a.Namespace), needs: readJobs, timeout: requestTimeout}
-	job, err := get[struct{ Stop bool }](ctx, s.client, r, "/v1/job/"+url.PathEscape(a.JobID), api.QueryOptions{Namespace: a.Namespace})
+	job, err := s.client.Job(ctx, JobKey{a.Namespace, a.JobID})
 	if errors.Is(err, ErrNotFound) {
 		return false, nil
 	}
-	return err == nil && !job.Stop, err
+	return err == nil && !job.Stopped, err
 }
 
 func (s *leftoverSearch) copying(ctx context.Context, a *nodeAllocationReply) (bool, error) {

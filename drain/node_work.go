@@ -12,15 +12,15 @@ import (
 
 var _ LastWorkReader = (*Client)(nil)
 
-// NodeAllocations implements Cluster. It costs one request, and one more for each successor and CSI volume that an
-// ended allocation may still be waiting for.
+// NodeAllocations implements Cluster. It costs one request, and one more for each successor, job and CSI volume that
+// an ended allocation may still be waiting for.
 func (c *Client) NodeAllocations(ctx context.Context, nodeID string) ([]Allocation, error) {
 	replies, err := c.readNodeAllocations(ctx, nodeID)
 	if err != nil {
 		return nil, err
 	}
 	var all []Allocation
-	search := leftoverSearch{client: c, claims: map[volumeKey]*volumeClaims{}}
+	search := leftoverSearch{client: c, claims: map[volumeKey]*volumeClaims{}, replicas: map[JobKey][]replicaReply{}}
 	for _, reply := range replies {
 		// The task states of a lost allocation are those from before its client fell silent.
 		if reply.ClientStatus == api.AllocClientStatusLost {
@@ -28,13 +28,14 @@ func (c *Client) NodeAllocations(ctx context.Context, nodeID string) ([]Allocati
 		}
 		a := reply.allocation()
 		if !reply.running() {
-			a.Leftover, err = search.leftover(ctx, reply)
+			left, err := search.leftover(ctx, reply)
 			if err != nil {
 				return nil, err
 			}
-			if a.Leftover == "" {
+			if left.text == "" {
 				continue
 			}
+			a.Leftover, a.Move, a.Overdue = left.text, left.move, left.overdue
 		}
 		all = append(all, a)
 	}
@@ -76,6 +77,7 @@ func (c *Client) readNodeAllocations(ctx context.Context, nodeID string) ([]*nod
 type nodeAllocationReply struct {
 	allocationReply
 	NextAllocation, FollowupEvalID string
+	DesiredTransition              struct{ Migrate bool }
 	TaskStates                     map[string]struct{ State string }
 }
 

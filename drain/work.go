@@ -25,8 +25,8 @@ type Allocation struct {
 	Leftover string
 	// Move says how far it has come on its way to another node. It is set only beside a Leftover.
 	Move Move
-	// VerdictDue is when Nomad will call its replacement unhealthy. It is set only for a Move that is Starting.
-	VerdictDue time.Time
+	// Overdue is shortly before Nomad will call its replacement unhealthy. It is set once a Starting one is being set up.
+	Overdue time.Time
 	// Version is that of the job which it runs.
 	Version uint64
 	// Health means something only for a service.
