@@ -29,10 +29,12 @@ func newRequestView(m *plan.Member, request string, stage plan.RequestStage, tex
 func (v requestView) over() bool { return v.Stage == stageDone || v.Stage == stageWithdrawn }
 
 type holdView struct {
-	Kind plan.HoldKind `json:"kind"`
-	By   string        `json:"by,omitempty"`
-	At   time.Time     `json:"at,omitzero"`
-	Why  string        `json:"why,omitempty"`
+	Kind   plan.HoldKind `json:"kind"`
+	By     string        `json:"by,omitempty"`
+	At     time.Time     `json:"at,omitzero"`
+	Why    string        `json:"why,omitempty"`
+	Force  bool          `json:"force,omitempty"`
+	Unread bool          `json:"unread,omitempty"`
 }
 
 func newHoldView(hold plan.Hold) *holdView {

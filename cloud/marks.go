@@ -34,6 +34,12 @@ const (
 	markDown       = "na_down"
 	markDownBusy   = "na_down_protected"
 	markRequest    = "na_request"
+	markForce      = "na_force"
+	markCluster    = "na_cluster"
+	markDownData   = "na_down_data"
+	markSetAside   = "na_set_aside"
+	markWorkFailed = "na_work_failed"
+	markWorkStrike = "na_strikes_work"
 
 	// Exoscale's label values may not begin with a digit.
 	valuePrefix = "v-"
@@ -59,6 +65,16 @@ type Marks struct {
 	Down time.Time
 	// DownProtected is true if the node's last work kept it from being picked.
 	DownProtected bool
+	// DownData is true if its node held data when it went down.
+	DownData bool
+	// SetAside is true for a dead server that has to stay, and whose place is taken or not needed.
+	SetAside bool
+	// WorkFailed is true for a successor, if the work that left its predecessor did not become healthy.
+	WorkFailed bool
+	// Cluster names the Nomad cluster that it was launched for, or has joined.
+	Cluster string
+	// Force is set if the Request came with -force. It names the cluster of the person who gave it.
+	Force string
 	// Request is what a person has asked for with the command of that name: "replace" or "retire".
 	Request string
 	// Protected is ProtectedMark, which is a person's to write, and so no part of Labels.
@@ -70,6 +86,8 @@ type Strikes struct {
 	Count    int
 	Revision string
 	At       time.Time
+	// Work is true if the last one joined, and the work failed.
+	Work bool
 }
 
 // MarkChanges holds new values by key. An empty value removes the key.
@@ -84,8 +102,10 @@ func ParseMarks(labels map[string]string) Marks {
 		Unattached: value(markUnattached) == "true", SparedUntil: parseUnix(value(markSpared)),
 		Restart: value(markRestart) == "true", Strikes: parseStrikes(value(markStrikes)),
 		WasIneligible: value(markIneligible) == "true", Down: parseUnix(value(markDown)), DownProtected: value(markDownBusy) == "true",
-		Request: value(markRequest),
+		Request: value(markRequest), Force: value(markForce), Cluster: value(markCluster),
+		DownData: value(markDownData) == "true", SetAside: value(markSetAside) == "true", WorkFailed: value(markWorkFailed) == "true",
 	}
+	marks.Strikes.Work = marks.Strikes.Count > 0 && value(markWorkStrike) == "true"
 	for key, text := range labels {
 		marks.Protected = marks.Protected || setting.Protects(ProtectedMark, key, text)
 	}
@@ -97,6 +117,7 @@ func IsMark(key string) bool {
 	return slices.Contains([]string{
 		PoolMark, markLaunch, markZone, markTemplate, markReplaces, markRevision, markNode, markRetiring, markRestart,
 		markUnattached, markSpared, markStrikes, markIneligible, markDown, markDownBusy, markRequest,
+		markForce, markCluster, markDownData, markSetAside, markWorkFailed, markWorkStrike,
 	}, strings.ToLower(key))
 }
 
@@ -105,18 +126,15 @@ func (m Marks) Labels() map[string]string {
 	values := map[string]string{
 		markLaunch: m.Launch, markZone: m.Zone, markTemplate: m.Template,
 		markReplaces: m.Replaces, markRevision: m.Revision, markNode: m.Node, markRetiring: m.Retiring, markRequest: m.Request,
+		markForce: m.Force, markCluster: m.Cluster,
 	}
-	if m.Restart {
-		values[markRestart] = "true"
-	}
-	if m.Unattached {
-		values[markUnattached] = "true"
-	}
-	if m.WasIneligible {
-		values[markIneligible] = "true"
-	}
-	if m.DownProtected {
-		values[markDownBusy] = "true"
+	for key, set := range map[string]bool{
+		markRestart: m.Restart, markUnattached: m.Unattached, markIneligible: m.WasIneligible, markDownBusy: m.DownProtected,
+		markDownData: m.DownData, markSetAside: m.SetAside, markWorkFailed: m.WorkFailed, markWorkStrike: m.Strikes.Count > 0 && m.Strikes.Work,
+	} {
+		if set {
+			values[key] = "true"
+		}
 	}
 	if !m.Down.IsZero() {
 		values[markDown] = strconv.FormatInt(m.Down.Unix(), 10)

@@ -23,20 +23,22 @@ func Unneeded(cluster Cluster, pool Pool, others []Supply, purchase Purchase, no
 			return true
 		}
 		objection, _ := survey.Objection(m, plan.ScaleIn)
-		return objection != "" || unsettled && !plan.Idle(survey.Allocations(m))
+		return objection != "" || survey.Harm(m, plan.ScaleIn) != "" || unsettled && !plan.Idle(survey.Allocations(m))
 	})
 	if len(candidates) == 0 {
 		return nil
 	}
 	sortCandidates(pool, candidates, now)
-	room, spreads := roomFor(cluster, pool, others), spreadsOf(cluster)
+	room, spreads, departures := roomFor(cluster, pool, others), spreadsOf(cluster), survey.NewDepartures()
 	unneeded := map[string]time.Time{}
 	for _, m := range candidates {
 		if m.Node != nil && m.Node.Alive() {
 			values := spreadValues(cluster, m.Node)
-			if slices.ContainsFunc(values, func(v spreadValue) bool { return spreads[v] <= 1 }) || room.Remove(m.Node.ID) != nil {
+			lastOfItsValue := slices.ContainsFunc(values, func(v spreadValue) bool { return spreads[v] <= 1 })
+			if lastOfItsValue || departures.Gathers(m.Node) != "" || room.Remove(m.Node.ID) != nil {
 				continue
 			}
+			departures.Add(m.Node)
 			for _, value := range values {
 				spreads[value]--
 			}

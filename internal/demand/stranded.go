@@ -66,5 +66,5 @@ func isRetired(survey *plan.Pool, m *plan.Member) bool {
 		return false
 	}
 	objection, _ := survey.Objection(m, asked)
-	return objection == ""
+	return objection == "" && survey.Harm(m, asked) == ""
 }

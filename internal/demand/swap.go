@@ -26,12 +26,13 @@ func Swaps(cluster Cluster, pool Pool, supply *Supply, purchase Purchase, earlie
 	options, _ := optionsOf([][]*Supply{{supply}}, nil, nil)
 	options = slices.DeleteFunc(options, func(o *option) bool { return !o.Priced })
 	slices.SortStableFunc(options, func(a, b *option) int { return compareSums(a.cost, b.cost) })
-	swaps := map[string]Swap{}
+	swaps, departures := map[string]Swap{}, pool.Survey.NewDepartures()
 	for _, m := range pool.Survey.Members {
 		if m.Phase != plan.Serving || m.Predecessor != nil || m.Successor != nil || purchase.Needed[m.ID] {
 			continue
 		}
-		if objection, _ := pool.Survey.Objection(m, plan.Cheaper); objection != "" {
+		objection, _ := pool.Survey.Objection(m, plan.Cheaper)
+		if cmp.Or(objection, pool.Survey.Harm(m, plan.Cheaper), departures.Gathers(m.Node)) != "" {
 			continue
 		}
 		zone := max(slices.Index(supply.Zones, zoneOf(m)), 0)

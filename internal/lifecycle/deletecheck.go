@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"strings"
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
@@ -15,21 +13,7 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
 )
 
-const (
-	quickestDrainPoll = 100 * time.Millisecond
-	firstDrainReport  = 30 * time.Second
-	drainReportEvery  = 5 * time.Minute
-	// stallTime is longer than Nomad takes to call the drain of an empty node complete.
-	stallTime = 2 * time.Second
-	// nudgeDeadline stands in for a shorter one, or for none.
-	nudgeDeadline = time.Hour
-)
-
-// drainWatch keeps the delete check from reading, writing or logging the same thing too often.
-type drainWatch struct {
-	workRead, nextNudge, nextReport      time.Time
-	drained, warnedOfError, warnedOfMeta bool
-}
+const quickestDrainPoll = 100 * time.Millisecond
 
 // waitUntilSafeToDelete passes once the server may be stopped or deleted, or is gone. Errors are waited out.
 func (r *Runner) waitUntilSafeToDelete(ctx context.Context, m *removal) error {
@@ -47,6 +31,11 @@ func (r *Runner) waitUntilSafeToDelete(ctx context.Context, m *removal) error {
 			return context.Cause(ctx)
 		}
 		m.server, m.checked = server, time.Now()
+		if m.replacement != nil {
+			verdict := plan.VerdictOn(m.replacement, false)
+			verdict.Work = m.watch.hadServices && !m.claim.Forced
+			r.judge(verdict)
+		}
 		return nil
 	case errors.Is(err, errNotYet):
 		return retry{error: err, patience: forever, least: quickestDrainPoll}
@@ -74,7 +63,7 @@ func (r *Runner) deleteCheck(ctx context.Context, m *removal) (*cloud.Instance, 
 		r.checkClock(&r.nomadClock, "Nomad's", node.LastDrain.Started, m.drainSent)
 	}
 	age := time.Since(cmp.Or(m.drainSent, node.LastDrain.Started))
-	leftovers, err := r.readWork(ctx, m, node, age)
+	leftovers, err := r.watchDrain(ctx, m, node, age)
 	if err != nil {
 		return nil, err
 	}
@@ -102,7 +91,7 @@ func (r *Runner) deleteCheck(ctx context.Context, m *removal) (*cloud.Instance, 
 		r.shared.Metrics.Drained(r.pool, age)
 		m.log.Info("drained node", "node", node.ID)
 		if len(leftovers) > 0 {
-			m.log.Warn("the drain's deadline has passed, so the server goes although it is still needed", "by", describe(leftovers))
+			m.log.Warn("the drain's deadline has passed, so the server goes although it is still needed", "by", plan.DescribeAllocations(leftovers))
 		}
 		r.tag(ctx, m, node, "drained")
 	}
@@ -111,63 +100,6 @@ func (r *Runner) deleteCheck(ctx context.Context, m *removal) (*cloud.Instance, 
 		return nil, err
 	}
 	return server, checkLastRead(node, m.claim)
-}
-
-// readWork returns errNotYet until the node's work has really ended. It returns the leftovers that were not waited for.
-func (r *Runner) readWork(ctx context.Context, m *removal, node *drain.Node, age time.Duration) ([]drain.Allocation, error) {
-	complete := node.LastDrain.Status == drain.DrainComplete
-	if !complete && time.Since(m.watch.workRead) < stallTime {
-		return nil, errNotYet
-	}
-	allocations, err := r.nomad.NodeAllocations(ctx, node.ID)
-	if err != nil {
-		return nil, err
-	}
-	m.watch.workRead = time.Now()
-	running, leftovers := splitWork(allocations, m.policy)
-	// A token that may not see the work is shown none, so it is tried after the read.
-	if complete || plan.Idle(running) {
-		if err := r.observer.CanSeeWork(ctx, m.watch.workRead); errors.Is(err, drain.ErrDenied) {
-			return nil, keep(err.Error())
-		} else if err != nil {
-			return nil, err
-		}
-	}
-	err = checkWork(node, allocations, age, m.policy, m.progress.Reason)
-	switch {
-	case !errors.Is(err, errNotYet):
-	case !complete && plan.Idle(running):
-		err = cmp.Or(r.nudge(ctx, m), err)
-	case time.Now().After(m.watch.nextReport):
-		m.watch.nextReport = time.Now().Add(drainReportEvery)
-		m.log.Info("the drain is waiting for allocations", "allocations", describe(append(running, leftovers...)), "for", age.Round(time.Second).String())
-	}
-	return leftovers, err
-}
-
-func describe(allocations []drain.Allocation) string {
-	names := make([]string, len(allocations))
-	for i, a := range allocations {
-		names[i] = strings.TrimSuffix(fmt.Sprintf("%s (%.8s): %s", a.Name, a.ID, a.Leftover), ": ")
-	}
-	return plan.Abridge(names, 10)
-}
-
-// nudge wakes a drain that has nothing left to do. Nomad does not watch allocations that were already stopping
-// when the drain began, so it would wait for the deadline. Only a new deadline makes it look again.
-func (r *Runner) nudge(ctx context.Context, m *removal) error {
-	m.watch.nextNudge = cmp.Or(m.watch.nextNudge, time.Now().Add(stallTime))
-	if time.Now().Before(m.watch.nextNudge) {
-		return nil
-	}
-	node, err := r.observer.Node(ctx, m.node.ID)
-	if err != nil || !plan.Claimed(node, r.pool, m.ref.ID) || !node.Draining() {
-		return err
-	}
-	m.watch.nextNudge = time.Now().Add(firstDrainReport)
-	spec := m.policy.Drain
-	spec.Deadline = max(spec.Deadline, nudgeDeadline)
-	return r.nomad.Drain(ctx, node.ID, *node.LastDrain.Claim, spec)
 }
 
 // reclaim puts our claim back on a node that drained itself because we shut its server down. That is no veto.
@@ -186,7 +118,7 @@ func (r *Runner) reclaim(ctx context.Context, m *removal) error {
 	if err != nil || !plan.SelfDrained(node) {
 		return err
 	}
-	return r.nomad.Drain(ctx, node.ID, m.claim, m.policy.Drain)
+	return r.nomad.Drain(ctx, node.ID, m.claim, plan.DrainLook{Policy: m.policy, Claim: m.claim}.Spec())
 }
 
 // readUndrained takes a fresh look at the whole pool, since only that shows whether the server may be running work.
@@ -200,13 +132,27 @@ func (r *Runner) readUndrained(ctx context.Context, m *removal) (*cloud.Instance
 			// It may have joined just before our stop, and drained itself. Giving the server back must undo that.
 			m.joinedAs = member.Node.ID
 		}
-		return new(*member.Instance), checkUndrained(seen.Pool, member, m.nodeID(), m.claim)
+		if err := checkUndrained(seen.Pool, member, m.nodeID(), m.claim); err != nil || member.State == cloud.Deleting {
+			return new(*member.Instance), err
+		}
+		return new(*member.Instance), r.checkData(ctx, m, seen.Pool, member)
 	}
 	server, err := r.observer.Server(ctx, m.ref)
 	if err != nil || server == nil {
 		return nil, err
 	}
 	return nil, cmp.Or(checkServer(server, r.pool), errNotYet)
+}
+
+// checkData rates a server that has no live node. Its node may have gone down with data since the plan.
+func (r *Runner) checkData(ctx context.Context, m *removal, pool *plan.Pool, member *plan.Member) (err error) {
+	work := new(plan.Work)
+	if member.Node != nil && !m.claim.Forced {
+		if work, err = r.observer.WorkLostWith(ctx, member.Node); err != nil {
+			return err
+		}
+	}
+	return keep(plan.MotiveOf(m.claim).Refusal(pool.WithWork(work, "").Impact(member, m.progress.Reason)))
 }
 
 // liveObjection asks the client itself, since protection takes some seconds to reach Nomad's servers.

@@ -1,6 +1,8 @@
 package lifecycle
 
 import (
+	"errors"
+
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/event"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/memory"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/report"
@@ -9,6 +11,10 @@ import (
 // Report says how a scale-out or scale-in has ended, and returns err.
 func (r *Runner) Report(d memory.Direction, err error) error {
 	what := map[memory.Direction]report.Activity{memory.Out: report.ScaleOut, memory.In: report.ScaleIn}[d]
+	if h, is := errors.AsType[hindered](err); is {
+		r.report.Hindered(what, h.servers)
+		return err
+	}
 	outcome := r.memory.Failures.Scaling(d)
 	switch {
 	case err == nil:

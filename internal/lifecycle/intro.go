@@ -13,7 +13,7 @@ import (
 
 // compose is the only place where an introduction token is made: just before the create, since its time runs from now.
 func (r *Runner) compose(ctx context.Context, recipe *observe.Recipe, offer cloud.Offer) (cloud.Launch, error) {
-	return recipe.Compose(offer, func(name string) (string, error) {
+	launch, err := recipe.Compose(offer, func(name string) (string, error) {
 		if !r.policy.UserData.IntroToken {
 			return "", nil
 		}
@@ -28,4 +28,6 @@ func (r *Runner) compose(ctx context.Context, recipe *observe.Recipe, offer clou
 		}
 		return token, err
 	})
+	launch.Marks.Cluster = r.observer.Cluster().Name("")
+	return launch, err
 }

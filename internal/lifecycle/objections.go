@@ -3,12 +3,9 @@ package lifecycle
 import (
 	"cmp"
 	"errors"
-	"slices"
-	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/config"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
 )
 
@@ -24,6 +21,8 @@ type keptError struct {
 	why string
 	// spare keeps the server from being picked for an hour, and pickAgain lets it be picked at once.
 	spare, pickAgain bool
+	// setback is true if the work keeps it, which is a trouble for as long as it is spared.
+	setback bool
 	// undone is true if the removal's drain is over already.
 	undone bool
 }
@@ -88,28 +87,6 @@ func checkServer(server *cloud.Instance, pool string) error {
 		return keep("it no longer carries the pool's mark")
 	}
 	return keep(plan.ServerObjection(server))
-}
-
-// splitWork returns the allocations whose tasks must stop, and those whose disks or volumes still need the node.
-func splitWork(allocations []drain.Allocation, policy *config.Policy) (running, leftovers []drain.Allocation) {
-	awaited := plan.Awaited(allocations, policy)
-	running = slices.DeleteFunc(slices.Clone(awaited), func(a drain.Allocation) bool { return a.Leftover != "" })
-	return running, slices.DeleteFunc(awaited, func(a drain.Allocation) bool { return a.Leftover == "" })
-}
-
-// checkWork judges a live node whose drain is of this age.
-func checkWork(node *drain.Node, allocations []drain.Allocation, age time.Duration, policy *config.Policy, reason plan.Reason) error {
-	running, leftovers := splitWork(allocations, policy)
-	stopped := node.LastDrain.Status == drain.DrainComplete && len(running) == 0
-	switch objection := plan.WorkObjection(allocations, policy, reason); {
-	case objection != "":
-		return keep(objection)
-	case !stopped && plan.Overrun(age, policy):
-		return &keptError{why: "its allocations have not stopped, long after the drain's deadline", spare: true}
-	case !stopped || len(leftovers) > 0 && !plan.LeftoversOverdue(age, policy):
-		return errNotYet
-	}
-	return nil
 }
 
 // checkUndrained judges a member whose node, if it had one with this ID, was down or unknown a moment ago.

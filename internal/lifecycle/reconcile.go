@@ -42,7 +42,7 @@ func (r *Runner) Reconcile(pool *plan.Pool, topUp func() error) {
 	chores := pool.Chores()
 	for _, m := range chores.Finish {
 		if r.free(m) && r.jobs.state(serverJob(m.ID)).due() {
-			r.remove(plan.Retirement{Member: m, Reason: m.RetiringFor}, nil)
+			r.remove(pool.Resumed(m), nil)
 		}
 	}
 	for _, spared := range chores.Recall {

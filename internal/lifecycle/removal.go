@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -67,6 +68,9 @@ type removal struct {
 	// server is as it was last read, and nil once it is gone. node is as the plan saw it.
 	server *cloud.Instance
 	node   *drain.Node
+	// replacement is the successor that has taken its place, if any. planned is the plan's Work, until the drain begins.
+	replacement *cloud.Instance
+	planned     *plan.Work
 	// joinedAs is the ID of a node that has registered since, for a server that had none.
 	joinedAs string
 	// resumed is true if the marks and the claim were there before this removal began.
@@ -123,6 +127,7 @@ func (r *Runner) remove(chosen plan.Retirement, callOff *keptError) *memory.Remo
 	// It copies the server, since the member's links would keep its whole snapshot in memory for the whole drain.
 	m := &removal{
 		progress: progress, policy: r.policy, why: chosen.Why, ref: chosen.Ref, server: new(*chosen.Instance), node: chosen.Node,
+		replacement: chosen.Replacement, planned: chosen.Work,
 		resumed: chosen.RetiringFor != "", effects: effects{claim: plan.ClaimFor(chosen, r.pool), ownsDrain: chosen.RetiringFor != ""},
 		log: r.log.With("name", chosen.Name, "id", chosen.ID, "reason", string(chosen.Reason)),
 	}
@@ -155,6 +160,10 @@ func (r *Runner) carryOut(ctx context.Context, m *removal) error {
 	m.ownsDrain = m.ownsDrain && !kept.undone
 	if !kept.pickAgain {
 		r.memory.Keep(m.ref.ID, kept.why)
+	}
+	if kept.setback {
+		m.log.Warn("giving the drain up", "why", kept.why)
+		r.memory.SpareFor(m.ref.ID, kept.why)
 	}
 	err = runSteps(r.ctx, r, giveBackSteps, &giveBack{ref: m.ref, nodeID: cmp.Or(m.nodeID(), m.joinedAs), why: kept.why, spare: kept.spare, effects: m.effects})
 	if err != nil && !errors.Is(err, errStillRetiring) {
@@ -213,20 +222,22 @@ func (r *Runner) checkExists(ctx context.Context, m *removal) error {
 	return err
 }
 
-func (r *Runner) drainNode(ctx context.Context, m *removal) error {
+func (r *Runner) drainNode(ctx context.Context, m *removal) (err error) {
 	if m.node == nil {
 		m.log.Info("removing server, which has no node", "why", m.why)
 		return nil
 	}
+	look := plan.DrainLook{Policy: m.policy, Claim: m.claim}
 	if m.node.Alive() {
-		allocations, err := r.nomad.NodeAllocations(ctx, m.node.ID)
-		if err != nil {
+		if look, err = r.lookAtDrain(ctx, m, m.node, m.planned); err != nil {
 			return err
 		}
-		if why := cmp.Or(plan.WorkObjection(allocations, m.policy, m.progress.Reason), r.liveObjection(ctx, m)); why != "" {
+		if why := cmp.Or(look.Objection(), r.liveObjection(ctx, m)); why != "" {
 			return keep(why)
 		}
+		m.watch.hadServices = slices.ContainsFunc(look.Allocations, plan.ToMove)
 	}
+	m.planned = nil
 	// Nomad cannot drain on a condition, so the node is read at the last moment.
 	node, err := r.observer.Node(ctx, m.node.ID)
 	if err != nil {
@@ -242,7 +253,7 @@ func (r *Runner) drainNode(ctx context.Context, m *removal) error {
 		return err
 	}
 	m.ownsDrain, m.drainSent = true, time.Now()
-	if err := r.nomad.Drain(ctx, node.ID, m.claim, m.policy.Drain); err != nil {
+	if err := r.nomad.Drain(ctx, node.ID, m.claim, look.Spec()); err != nil {
 		// If only the reply was lost, the claim shows.
 		if node, _ := r.observer.Node(ctx, node.ID); !plan.Claimed(node, r.pool, m.ref.ID) {
 			return err

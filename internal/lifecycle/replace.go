@@ -96,8 +96,8 @@ func (r *Runner) replace() (pause time.Duration, err error) {
 
 func (r *Runner) stepReplacements(decision admit.Decision, recipe *observe.Recipe) error {
 	chosen := decision.Plan
-	for _, m := range chosen.Postpone {
-		r.memory.Spare(m.ID)
+	for _, postponed := range chosen.Postpone {
+		r.memory.SpareFor(postponed.ID, postponed.Why)
 	}
 	for _, retirement := range chosen.Retire {
 		r.judge(retirement.Verdict)
@@ -119,6 +119,13 @@ func (r *Runner) stepReplacements(decision admit.Decision, recipe *observe.Recip
 			unpaired := successor.Marks
 			unpaired.Replaces = ""
 			return r.mark(r.ctx, successor.Instance, unpaired)
+		})
+	}
+	for _, dead := range chosen.SetAside {
+		tasks = append(tasks, func() error {
+			aside := dead.Marks
+			aside.SetAside = true
+			return r.observer.Write(func() error { return r.mark(r.ctx, dead.Instance, aside) })
 		})
 	}
 	for _, placement := range chosen.Launch {

@@ -78,14 +78,14 @@ func (s *ScaleIn) draining() (n int) {
 }
 
 // Wait returns true when there is reason to plan again: a server has to stay, or a queued one can have its turn.
-// Otherwise it returns once no removal is left to wait for.
+// Otherwise it returns once no removal is left to wait for. One that may wait long is left to the background.
 func (s *ScaleIn) Wait(ctx context.Context) (planAgain bool) {
 	ignoreDrain := s.runner.policy.IgnoreDrain
 	for ctx.Err() == nil {
 		kept, before := false, len(s.open)
 		s.open = slices.DeleteFunc(s.open, func(removal *memory.Removal) bool {
 			stage := removal.Stage()
-			if stage != memory.Ended && (!ignoreDrain || stage == memory.Admitted) {
+			if stage != memory.Ended && (!ignoreDrain && !removal.Waiting() || stage == memory.Admitted) {
 				return false
 			}
 			switch err := removal.Wait(ctx, stage); {
@@ -113,6 +113,14 @@ func (s *ScaleIn) Wait(ctx context.Context) (planAgain bool) {
 	return false
 }
 
+// hindered is a scale-in that changed nothing, because of the work on these servers.
+type hindered struct {
+	NoOp
+	servers []plan.Spared
+}
+
+func (h hindered) Unwrap() error { return h.NoOp }
+
 // Finish waits for the removals that are still open, and returns Scale's result. err is what ended the planning.
 func (s *ScaleIn) Finish(ctx context.Context, err error) error {
 	if err != nil {
@@ -124,8 +132,15 @@ func (s *ScaleIn) Finish(ctx context.Context, err error) error {
 	}
 	why := s.failures
 	why.add(s.last.WhyShort)
-	if s.queued > 0 {
-		why.add(fmt.Sprintf("%d more wait for room under max_concurrent_drains, or for a delete to succeed", s.queued))
+	forSlots := s.queued
+	for _, retirement := range s.last.Retire {
+		if retirement.WaitsFor != "" {
+			why.add(retirement.Name + " waits: " + retirement.WaitsFor)
+			forSlots--
+		}
+	}
+	if forSlots > 0 {
+		why.add(fmt.Sprintf("%d more wait for room under max_concurrent_drains, or for a delete to succeed", forSlots))
 	}
 	s.runner.memory.Failures.FellShort(memory.In, s.resize.To, len(why) > 0)
 	switch {
@@ -135,7 +150,10 @@ func (s *ScaleIn) Finish(ctx context.Context, err error) error {
 	case s.removed == 0 && len(s.failures) == 0 && !s.last.Faulty:
 		// The agent logs a NoOp only at its debug level.
 		text := "no server can be removed now: " + why.String()
-		s.runner.shared.shrinking.Update(s.runner.log, plan.Note{Text: text})
+		s.runner.shared.shrinking.Update(s.runner.log, plan.Note{Text: text, Warning: len(s.last.Hindered) > 0})
+		if len(s.last.Hindered) > 0 {
+			return hindered{NoOp(text), s.last.Hindered}
+		}
 		return NoOp(text)
 	}
 	err = fmt.Errorf("removed %d of the %d servers too many: %s", s.removed, s.resize.From-s.resize.To, why.String())

@@ -72,10 +72,12 @@ func (r *Runner) ifFree(m *plan.Member, pause time.Duration, write func() error)
 
 func (r *Runner) updateMarks(ctx context.Context, chore plan.MarkChore) error {
 	if chore.Marks.Down.IsZero() && !chore.Wanted.Down.IsZero() {
-		last, err := r.observer.LastWork(ctx, chore.Node.ID)
+		work, err := r.observer.WorkLostWith(ctx, chore.Node)
 		if err != nil {
 			return err
 		}
+		last := work.Last[chore.Node.ID]
+		chore.Wanted.DownData = plan.Rater{Work: work, Writers: work.Writers, Policy: r.policy}.Rate(chore.Node, last).Rating == plan.Data
 		chore.Wanted.DownProtected = plan.WorkObjection(last, r.policy, plan.ScaleIn) != ""
 	}
 	if err := r.mark(ctx, chore.Instance, chore.Wanted); err != nil {

@@ -28,7 +28,7 @@ func planUndoing(g *giveBack, node *drain.Node, pool string) undoing {
 	u := undoing{marks: g.server.Marks, spare: g.spare || vetoed && g.server.Marks.Retiring != ""}
 	u.marks.Retiring, u.marks.Restart, u.marks.WasIneligible = plan.MarkAfterUndo(g.server, node), false, false
 	if vetoed && u.spare {
-		u.marks.Request = "" // or the drain would only begin again in an hour
+		u.marks.Request, u.marks.Force = "", "" // or the drain would only begin again in an hour
 	}
 	lost := plan.LostClaim(g.server, node, pool)
 	switch {

@@ -25,15 +25,16 @@ func (p *Store) LearnHold(hold plan.Hold, began time.Time) (changed bool) {
 	return changed
 }
 
-// MissHold takes in a read that failed. What an earlier one said still stands. If there was none, the hold is
-// unknown, as long as the pool may have a record. It returns the hold that is now in force.
-func (p *Store) MissHold(mayHaveRecord bool) plan.Hold {
+// MissHold takes in a read that failed, after which nothing may be removed. What an earlier one said still stands. If
+// there was none, nothing may be launched either, unless the failure will last. It returns the hold that is now in force.
+func (p *Store) MissHold(mayPass bool) plan.Hold {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.holdRead.IsZero() && mayHaveRecord {
+	if p.holdRead.IsZero() && mayPass {
 		p.hold = plan.Hold{Kind: plan.HoldUnknown}
 	} else if p.holdRead.IsZero() {
 		p.hold = plan.Hold{}
 	}
+	p.hold.Unread = true
 	return p.hold
 }

@@ -29,10 +29,14 @@ type Server struct {
 	Picked  bool
 	// SparedUntil is kept after it has passed, so that the same veto does not start another hour.
 	SparedUntil time.Time
+	// setback says why, if its work was the cause of that sparing.
+	setback string
 	// Kept says why it was just given back, which a snapshot may not show yet.
 	Kept Backoff
 
-	ailingSince, deletingSince time.Time
+	ailingSince, deletingSince, seenStopped time.Time
+	// joined is true if it has had a node in our Nomad, and its marks do not show that.
+	joined, workFailed bool
 	// These keep one server from counting twice: against the rollout, and for or against its zone.
 	judged, zoneJudged bool
 }
@@ -95,7 +99,17 @@ func (p *Store) Created(ref cloud.Ref) {
 
 // Spare keeps the server from being picked for an hour, and returns the end of that.
 func (p *Store) Spare(id string) time.Time {
-	return p.Update(id, func(s *Server) { s.SparedUntil = plan.SparingEnd(time.Now()) }).SparedUntil
+	return p.Update(id, func(s *Server) {
+		if !s.SparedUntil.After(time.Now()) {
+			s.setback = ""
+		}
+		s.SparedUntil = plan.SparingEnd(time.Now())
+	}).SparedUntil
+}
+
+// SpareFor is Spare for a server whose work has kept it.
+func (p *Store) SpareFor(id, why string) {
+	p.Update(id, func(s *Server) { s.SparedUntil, s.setback = plan.SparingEnd(time.Now()), why })
 }
 
 // Keep stops the server from being picked for as long as a node's metadata takes to reach Nomad's listing.
@@ -166,8 +180,14 @@ func (p *Store) ForPlan() plan.Memory {
 	}
 	for id, s := range p.servers {
 		if s.Removal != nil {
-			put(&known.Underway, id, plan.Underway{Reason: s.Removal.Reason, Committed: s.Removal.Stage() >= Committed, Returning: s.Removal.Returning.Load()})
+			put(&known.Underway, id, plan.Underway{
+				Reason: s.Removal.Reason, Committed: s.Removal.Stage() >= Committed, Returning: s.Removal.Returning.Load(), Waiting: s.Removal.Waiting(),
+			})
 		}
+		putIfSet(&known.Setbacks, id, s.setback)
+		putIfSet(&known.Joined, id, s.joined)
+		putIfSet(&known.WorkFailed, id, s.workFailed)
+		putTime(&known.SeenStopped, id, s.seenStopped)
 		if s.Kept.Why != "" && s.Kept.Active() {
 			put(&known.Kept, id, s.Kept.Why)
 		}
@@ -177,6 +197,13 @@ func (p *Store) ForPlan() plan.Memory {
 		putTime(&known.Launched, id, s.Launched)
 	}
 	return known
+}
+
+func putIfSet[V comparable](values *map[string]V, id string, value V) {
+	var none V
+	if value != none {
+		put(values, id, value)
+	}
 }
 
 func putTime(times *map[string]time.Time, id string, t time.Time) {
@@ -205,6 +232,12 @@ func (p *Store) Learn(pool *plan.Pool) {
 		s := p.record(m.ID)
 		p.sawServer = true
 		p.matched = p.matched || m.Node != nil
+		s.joined = (s.joined || m.Node != nil) && !pool.MarkedOurs(m)
+		if m.StoppedByPerson() {
+			s.seenStopped = now
+		} else if m.Phase == plan.Serving {
+			s.seenStopped = time.Time{}
+		}
 		s.ailingSince = since(m.Ailing(), s.ailingSince)
 		s.deletingSince = since(m.State == cloud.Deleting, s.deletingSince)
 		if until := pool.SparedUntil(m); until.After(now) && until.After(s.SparedUntil) {
@@ -227,6 +260,7 @@ func (p *Store) Learn(pool *plan.Pool) {
 // does not count.
 func (p *Store) Judge(verdict plan.Verdict) (failures int) {
 	p.Update(verdict.ServerID, func(s *Server) {
+		s.workFailed = s.workFailed || verdict.Work && verdict.Failed
 		// One of an earlier revision says nothing about the present one.
 		if s.judged || p.revision != "" && verdict.Revision != p.revision {
 			return

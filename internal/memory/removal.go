@@ -33,6 +33,7 @@ type Removal struct {
 	mu        sync.Mutex
 	stage     Stage
 	calledOff bool
+	waiting   bool
 	err       error
 	endedAt   time.Time
 	changed   chan<- struct{}
@@ -92,6 +93,21 @@ func (r *Removal) Advance(to Stage) bool {
 		r.moveTo(to)
 	}
 	return !r.calledOff
+}
+
+// BeginWaiting records that the drain may take long, so that nothing else waits for it.
+func (r *Removal) BeginWaiting() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.waiting = true
+	r.moveTo(r.stage)
+}
+
+// Waiting is true from BeginWaiting on.
+func (r *Removal) Waiting() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.waiting
 }
 
 // CallOff ends the removal with this cause, unless it is too late.

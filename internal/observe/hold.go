@@ -24,7 +24,7 @@ func (o *Observer) readHold(ctx context.Context) (report func()) {
 		}
 		return func() {}
 	}
-	// A token without the right is a setup without records, and must not stop scaling.
+	// A token without the right may stay so for long, and must not keep the pool from growing.
 	hold := o.memory.MissHold(!errors.Is(err, drain.ErrDenied))
 	return func() {
 		if o.ctx.Err() != nil {
@@ -36,7 +36,7 @@ func (o *Observer) readHold(ctx context.Context) (report func()) {
 		case hold.Kind == plan.HoldUnknown:
 			o.log.Warn("cannot read the pool's record, so nothing starts until it shows that the pool is not paused", "error", err)
 		default:
-			o.log.Warn("cannot read the pool's record, so a new pause, resume or empty has no effect", "error", err)
+			o.log.Warn("cannot read the pool's record, so nothing is removed, and a new pause, resume or empty has no effect", "error", err)
 		}
 	}
 }
@@ -46,7 +46,7 @@ func HoldOf(stored *record.Hold) plan.Hold {
 	if stored == nil {
 		return plan.Hold{}
 	}
-	hold := plan.Hold{Kind: plan.Paused, By: stored.By, At: stored.At, Why: stored.Why}
+	hold := plan.Hold{Kind: plan.Paused, By: stored.By, At: stored.At, Why: stored.Why, Force: stored.Force}
 	if stored.Kind == record.Emptied {
 		hold.Kind = plan.HeldEmpty
 	}

@@ -47,6 +47,8 @@ type Observer struct {
 	// These are shared by the removals that need them at the same moment.
 	strictLook *fresh.Value[Seen]
 	seesWork   *fresh.Value[struct{}]
+	// cluster is the latest Identity that could be read.
+	cluster atomic.Pointer[drain.Identity]
 	// askUntil is findUnlisted's, by server ID. Only one Status look runs at a time.
 	askUntil map[string]time.Time
 	// recordFails is true once a failed read of the pool's record has been logged.
@@ -83,7 +85,7 @@ func (o *Observer) Look(ctx context.Context) (plan.Snapshot, error) {
 	return o.snapshotWithHold(ctx, time.Time{})
 }
 
-// snapshotWithHold is for whoever may start something. It reads the listings and the pool's record at once.
+// snapshotWithHold is for whoever may start something. It reads the listings, the pool's record and Nomad's Identity at once.
 func (o *Observer) snapshotWithHold(ctx context.Context, since time.Time) (s plan.Snapshot, err error) {
 	ctx, cancel := context.WithTimeout(ctx, o.Agent.StatusTimeout)
 	defer cancel()
@@ -94,12 +96,26 @@ func (o *Observer) snapshotWithHold(ctx context.Context, since time.Time) (s pla
 	}, func() error {
 		reportHold = o.readHold(ctx)
 		return nil
+	}, func() error {
+		// Without it fewer servers are shown to be ours, which removes none.
+		if identity, err := o.Nomad.Identity(ctx); err == nil {
+			o.cluster.Store(&identity)
+		}
+		return nil
 	})
 	if err == nil {
 		reportHold()
 	}
-	s.Memory.Hold = o.memory.Hold()
+	s.Memory.Hold, s.Cluster = o.memory.Hold(), o.Cluster()
 	return s, err
+}
+
+// Cluster returns Nomad's Identity, as the latest look has found it.
+func (o *Observer) Cluster() drain.Identity {
+	if identity := o.cluster.Load(); identity != nil {
+		return *identity
+	}
+	return drain.Identity{}
 }
 
 // Seen is a snapshot with its survey.
@@ -123,7 +139,7 @@ func (o *Observer) snapshot(ctx context.Context, since time.Time, atOnce int) (s
 		}
 		return since
 	}
-	s.Taken, s.Memory = notBefore(), o.memory.ForPlan()
+	s.Taken, s.Memory, s.Cluster = notBefore(), o.memory.ForPlan(), o.Cluster()
 	reads := []func() error{func() (err error) {
 		s.Instances, _, err = o.list(ctx, notBefore())
 		return err

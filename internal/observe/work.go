@@ -3,6 +3,7 @@ package observe
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
@@ -24,13 +25,87 @@ func (o *Observer) Work(ctx context.Context, pool *plan.Pool) (*plan.Work, error
 	err := guard.All(func() error {
 		return o.CanSeeWork(ctx, time.Now())
 	}, func() (err error) {
-		work.Allocations, err = o.Nomad.Allocations(ctx)
+		if work.Allocations, err = o.Nomad.Allocations(ctx); err == nil {
+			work.Deployments, err = o.Deployments(ctx, work.Allocations)
+		}
+		return err
+	}, func() (err error) {
+		if pool.NeedsWriters() {
+			work.Writers, err = o.Writers(ctx, time.Now())
+		}
 		return err
 	}, func() (err error) {
 		work.Last, err = o.SilentWork(ctx, pool)
 		return err
 	})
 	return work, guard.First(err)
+}
+
+// Deployments reads those that have not proven their version, if any service is among the allocations.
+func (o *Observer) Deployments(ctx context.Context, byNode map[string][]drain.Allocation) (map[drain.Deployment]string, error) {
+	for _, allocations := range byNode {
+		if slices.ContainsFunc(allocations, plan.ToMove) {
+			return o.Nomad.UnprovenDeployments(ctx)
+		}
+	}
+	return nil, nil
+}
+
+// Writers reads the services that write to static host volumes, as they were after since. A token that may not is no error.
+func (o *Observer) Writers(ctx context.Context, since time.Time) (plan.Writers, error) {
+	all, err := o.Nomad.Writers(ctx, since)
+	if errors.Is(err, drain.ErrDenied) {
+		return plan.Writers{Unseen: err.Error()}, nil
+	}
+	return plan.Writers{All: all}, err
+}
+
+// WorkOn reads what rating one live node needs, but for the Writers: the jobs and all the replicas of its services.
+// It takes them from planned, which may be nil, if that knows each of those services.
+func (o *Observer) WorkOn(ctx context.Context, node *drain.Node, allocations []drain.Allocation, planned *plan.Work) (*plan.Work, error) {
+	var keys []drain.JobKey
+	covered := planned != nil
+	for _, a := range allocations {
+		if !plan.ToMove(a) {
+			continue
+		}
+		covered = covered && slices.ContainsFunc(planned.Allocations[node.ID], func(b drain.Allocation) bool { return b.ID == a.ID })
+		if !slices.Contains(keys, a.Job) {
+			keys = append(keys, a.Job)
+		}
+	}
+	if covered {
+		return planned, nil
+	}
+	work := &plan.Work{Allocations: map[string][]drain.Allocation{}, Jobs: map[drain.JobKey]*drain.Job{}}
+	replicas := make([]map[string][]drain.Allocation, len(keys))
+	err := guard.Each(keys, workReaders, func(i int, key drain.JobKey) (err error) {
+		replicas[i], err = o.Nomad.JobAllocations(ctx, key)
+		return err
+	})
+	if err != nil {
+		return nil, guard.First(err)
+	}
+	for _, byNode := range replicas {
+		for nodeID, allocations := range byNode {
+			work.Allocations[nodeID] = append(work.Allocations[nodeID], allocations...)
+		}
+	}
+	if err := o.AddJobs(ctx, work, keys); err != nil {
+		return nil, err
+	}
+	work.Deployments, err = o.Deployments(ctx, work.Allocations)
+	return work, err
+}
+
+// WorkLostWith reads what rating one node that is down needs.
+func (o *Observer) WorkLostWith(ctx context.Context, node *drain.Node) (*plan.Work, error) {
+	last, err := o.LastWork(ctx, node.ID)
+	work := &plan.Work{Last: map[string][]drain.Allocation{node.ID: last}}
+	if err == nil && plan.MayHoldData(node, o.Policy) {
+		work.Writers, err = o.Writers(ctx, time.Now())
+	}
+	return work, err
 }
 
 // SilentWork reads what the pool's silent nodes ran, by node ID.

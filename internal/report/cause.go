@@ -37,6 +37,7 @@ const (
 	causeDenied     cause = "denied"
 	causeSlow       cause = "slow"
 	causeHalted     cause = "halted"
+	causeWork       cause = "work"
 	causeQuota      cause = "quota"
 	causeNoCapacity cause = "no_capacity"
 )

@@ -78,6 +78,11 @@ func (r *Reporter) Scaled(what Activity, failure string, backoffEnds time.Time) 
 	})
 }
 
+// Hindered takes in the servers that the activity would remove, and that their work keeps.
+func (r *Reporter) Hindered(what Activity, servers []plan.Spared) {
+	r.change(func() { r.hinder(what, causeWork, plan.Summarise(servers), time.Time{}) })
+}
+
 // Replacing takes in the latest plan of replacements, and what kept it from being made or carried out.
 func (r *Reporter) Replacing(chosen plan.Plan, err error) {
 	r.countQuota(chosen)
@@ -89,6 +94,8 @@ func (r *Reporter) Replacing(chosen plan.Plan, err error) {
 			r.hinder(Replace, causeOf(chosen.NoRoom), "no successor can be launched: "+chosen.NoRoom.Why, time.Time{})
 		case err != nil:
 			r.hinder(Replace, causeOf(err), "cannot replace or retire servers: "+err.Error(), time.Time{})
+		case len(chosen.Hindered) > 0:
+			r.hinder(Replace, causeWork, plan.Summarise(chosen.Hindered), time.Time{})
 		case !trying:
 			r.clear(Replace)
 		}
@@ -114,7 +121,7 @@ func (r *Reporter) Sized(err error) {
 }
 
 // hinder keeps the words that it has while the cause and the backoff are the same. An error may name another port or
-// request each time, and each change costs a write.
+// request each time, and each change costs a write. What keeps a server has no such noise.
 func (r *Reporter) hinder(what Activity, c cause, why string, until time.Time) {
 	o := r.stuck[what]
 	if o == nil {
@@ -124,7 +131,7 @@ func (r *Reporter) hinder(what Activity, c cause, why string, until time.Time) {
 		}
 		r.stuck[what] = o
 	}
-	if until = until.UTC().Truncate(time.Second); o.Cause != string(c) || !o.Until.Equal(until) {
+	if until = until.UTC().Truncate(time.Second); o.Cause != string(c) || !o.Until.Equal(until) || c == causeWork {
 		o.Cause, o.Why, o.Until = string(c), r.clean(why), until
 	}
 }
@@ -150,7 +157,7 @@ func (r *Reporter) announce() {
 		switch {
 		case r.blind && what != Look && what.mayBlip() && o.told == "":
 			r.clear(what) // it may be no more than the outage
-		case what.mayBlip() && time.Since(o.Since) < blipTime:
+		case (what.mayBlip() || o.Cause == string(causeWork)) && time.Since(o.Since) < blipTime:
 		case o.told != o.Cause:
 			o.told = o.Cause
 			r.emit(event.Event{Kind: event.Stuck, What: o.What, Reason: o.Cause, Why: o.Why})

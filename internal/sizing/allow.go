@@ -37,7 +37,11 @@ func (s *Sizer) Allow(ctx context.Context, o *observe.Observer, snapshot *plan.S
 // AllowPurchase is the AllowFunc of a command. It leaves a scale-in as it was asked for, since only a running plugin
 // knows how long a server has been unneeded.
 func (s *Sizer) AllowPurchase(ctx context.Context, o *observe.Observer, snapshot *plan.Snapshot, wanted int, resolve observe.LazyRecipe) (int, error) {
-	if !o.Policy.Demand.On || wanted <= o.Survey(*snapshot).Count {
+	if !o.Policy.Demand.On {
+		return wanted, nil
+	}
+	if wanted <= o.Survey(*snapshot).Count {
+		snapshot.Release = new(plan.Release) // the count is the agent's wish, and saves no money
 		return wanted, nil
 	}
 	return s.Allow(ctx, o, snapshot, wanted, resolve)

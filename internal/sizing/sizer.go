@@ -188,6 +188,11 @@ func (s *Sizer) read(ctx context.Context, o *observe.Observer, own *sizedPool, s
 	if cluster.Work.Last, err = o.SilentWork(ctx, own.Survey); err != nil {
 		return cluster, err
 	}
+	if own.Survey.NeedsWriters() {
+		if cluster.Work.Writers, err = o.Writers(ctx, time.Now().Add(-jobLife)); err != nil {
+			return cluster, err
+		}
+	}
 	own.Survey = own.Survey.WithWork(cluster.Work, ownNode)
 	return cluster, nil
 }

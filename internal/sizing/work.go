@@ -29,6 +29,7 @@ type workCache struct {
 	took                     time.Duration
 	version                  string
 	allocations              map[string][]drain.Allocation
+	deployments              map[drain.Deployment]string
 	waiting                  []demand.Waiting
 	jobs                     map[drain.JobKey]cachedJob
 	// used is when each watched node was last found to have been given batch work, which may have come and gone unseen.
@@ -64,7 +65,7 @@ func (c *workCache) cluster(ctx context.Context, o *observe.Observer, pools []*p
 		}
 	}
 	unread := map[drain.JobKey]string{}
-	work := &plan.Work{Allocations: c.allocations, Jobs: map[drain.JobKey]*drain.Job{}}
+	work := &plan.Work{Allocations: c.allocations, Deployments: c.deployments, Jobs: map[drain.JobKey]*drain.Job{}}
 	for _, id := range watched {
 		for _, a := range c.allocations[id] {
 			work.Jobs[a.Job] = nil
@@ -101,10 +102,15 @@ func (c *workCache) refresh(ctx context.Context, o *observe.Observer, watched []
 	if err != nil {
 		return err
 	}
-	// Nomad evaluates nothing when an allocation ends well.
+	// Nomad evaluates nothing when an allocation ends well, and may not when one becomes healthy.
 	ending := slices.ContainsFunc(watched, func(id string) bool {
-		return slices.ContainsFunc(c.allocations[id], func(a drain.Allocation) bool { return a.Batch || a.Stopping })
+		return slices.ContainsFunc(c.allocations[id], func(a drain.Allocation) bool {
+			return a.Batch || a.Stopping || a.Service() && a.Health != drain.Healthy
+		})
 	})
+	for _, status := range c.deployments {
+		ending = ending || status == drain.DeploymentRunning
+	}
 	changed := c.allocations == nil || queue.Version != c.version || ending
 	// A large cluster that is always changing is not listed more than a tenth of the time.
 	if changed && (len(queue.Jobs) > 0 || time.Since(c.listed) >= 10*c.took) {
@@ -138,8 +144,12 @@ func (c *workCache) list(ctx context.Context, o *observe.Observer) error {
 		c.tokenTried = began
 	}
 	allocations, err := o.Nomad.Allocations(ctx)
+	if err != nil {
+		return err
+	}
+	deployments, err := o.Deployments(ctx, allocations)
 	if err == nil {
-		c.allocations, c.listed, c.took = allocations, began, time.Since(began)
+		c.allocations, c.deployments, c.listed, c.took = allocations, deployments, began, time.Since(began)
 	}
 	return err
 }

@@ -21,6 +21,7 @@ const (
 	keyDatacenter  = "datacenter"
 	keyNodePool    = "node_pool"
 	keyJoinTimeout = "join_timeout"
+	keyAutoRepair  = "auto_repair"
 	keyMaxAge      = "max_age"
 	keyOnDrift     = "replace_on_drift"
 	keyWindow      = "replace_window"
@@ -71,7 +72,7 @@ func agentKeys(a *Agent) []setting.Key {
 		Doc: "Confines `user_data_template`, `prices_file` and the template's `file` function to this directory. Relative paths start there.",
 	}, {
 		Name: "template_env", Field: templateEnv(&a.TemplateEnv),
-		Doc: "The only variables that a template's `env` function may read, or `none`. Without it, `env` reads any, the agent's own login too.",
+		Doc: "The only variables that a template's `env` function may read, or `none`. Without it, `env` reads any but the plugin's own credentials.",
 	}, {
 		Name: "metrics_address", Field: parsed("host:port", &a.MetricsAddress, parseListenAddress),
 		Doc: "Where to serve Prometheus metrics. Each target block needs an address of its own.",
@@ -164,8 +165,9 @@ func nodeKeys(p *Policy) []setting.Key {
 		Field: setting.Choice(&p.Strategy, LeastBusy, Empty, EmptyIgnoreSystem, Newest, Oldest),
 		Doc:   "Which nodes a scale-in picks.",
 	}, {
-		Name: "node_drain_deadline", Field: setting.Duration(&p.Drain.Deadline, math.MinInt64), Default: "15m",
-		Doc: "How long a drain waits before it stops what still runs. As in Nomad, 0 is no deadline, and a negative one stops everything at once.",
+		Name: "node_drain_deadline", Field: setting.Duration(&p.Drain.Deadline, math.MinInt64),
+		Doc: "How long a drain waits before it stops what still runs, batch work too. Without it, or with 0, there is no deadline. A negative one does not wait. " +
+			"It never stops a group's last healthy replicas, and a drain that only saves money is given up at the deadline instead.",
 	}, {
 		Name: "node_drain_ignore_system_jobs", Field: setting.Bool(&p.Drain.IgnoreSystemJobs),
 		Doc: "Leave system jobs running until the server is deleted.",
@@ -185,8 +187,14 @@ func nodeKeys(p *Policy) []setting.Key {
 		Name: "max_concurrent_drains", Field: parsed("number or percentage", &p.MaxConcurrentDrains, parseAmount),
 		Doc: "The most nodes that drain at once. Without it there is no limit.",
 	}, {
-		Name: "require_fit", Field: setting.Bool(&p.RequireFit),
+		Name: "require_fit", Field: setting.Bool(&p.RequireFit), Default: "true",
 		Doc: "Pick a node only if its allocations fit on the nodes that stay.",
+	}, {
+		Name: "may_interrupt", Field: setting.Bool(&p.MayInterrupt),
+		Doc: "To save money, move a service even if it is down until it has started elsewhere, as a group of one is.",
+	}, {
+		Name: "disposable_volumes", Field: volumePatterns(&p.DisposableVolumes),
+		Doc: "Host volumes that may be deleted with their server, such as caches, sockets and shared mounts. `*` stands for any text, and `?` for one character.",
 	}, {
 		Name: "stop_first", Field: setting.Flag(&p.StopFirst),
 		Doc: "Stop each server before deleting it.",
@@ -195,8 +203,8 @@ func nodeKeys(p *Policy) []setting.Key {
 
 func replaceKeys(p *Policy) []setting.Key {
 	return []setting.Key{{
-		Name: "auto_repair", Field: setting.Bool(&p.AutoRepair),
-		Doc: "Replace a server that is stopped or in error, or whose node is down.",
+		Name: keyAutoRepair, Field: setting.Bool(&p.AutoRepair), Default: "true",
+		Doc: "Replace a server that is stopped or in error, or whose node is down. A stopped server is deleted only if the policy itself says `true`.",
 	}, {
 		Name: "unhealthy_timeout", Field: setting.Duration(&p.UnhealthyTimeout, time.Second), Default: "15m",
 		Doc: "How long `auto_repair` waits for a server to recover.",

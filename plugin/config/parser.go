@@ -69,6 +69,7 @@ func (p Parser) Policy(agent *Agent, raw map[string]string) (*Policy, setting.Pr
 	if found.problems.Err() != nil {
 		return nil, found.problems
 	}
+	policy.DeleteStopped = policy.AutoRepair && setting.Clean(raw[keyAutoRepair]) != ""
 	policy.Digest, policy.FullDigest = digest(raw, moneyKeys...), digest(raw)
 	policy.UserData.Limit = p.Driver.MaxUserData
 	policy.UserData.Secrets = p.Secrets

@@ -68,10 +68,14 @@ type Policy struct {
 	Drain               drain.Spec
 	MaxConcurrentDrains Amount // the zero Amount is no limit
 	RequireFit          bool
+	MayInterrupt        bool
+	DisposableVolumes   VolumePatterns
 	StopFirst           bool // by the policy or by the agent config
 	Purge               bool
 
-	AutoRepair       bool
+	AutoRepair bool
+	// DeleteStopped is true if auto_repair is on because the policy says so, and not by default.
+	DeleteStopped    bool
 	UnhealthyTimeout time.Duration
 	ReplaceOnDrift   bool
 	MaxAge           time.Duration // 0 is none

@@ -40,6 +40,8 @@ func (p *Pool) Chores() (chores Chores) {
 	for _, m := range p.Members {
 		retirement, underway := p.memory.Underway[m.ID]
 		switch {
+		case m.Phase == Foreign:
+			continue
 		case underway && !retirement.Committed && m.State != cloud.Deleting && ServerObjection(m.Instance) != "":
 			chores.Recall = append(chores.Recall, Spared{m, ServerObjection(m.Instance)})
 			continue
@@ -63,7 +65,7 @@ func (p *Pool) Chores() (chores Chores) {
 		case NeedsAttach(m.Instance):
 			chores.Attach = append(chores.Attach, m)
 		}
-		if wanted := p.wantedMarks(m, strikes); wanted != m.Marks && markable(m) {
+		if wanted := p.wantedMarks(m, strikes); wanted != m.Marks && (markable(m) || m.Phase == SetAside && takesMarks(m)) {
 			chores.Marks = append(chores.Marks, MarkChore{m, wanted})
 		}
 		if changes := p.metaChanges(m); len(changes) > 0 {
@@ -82,11 +84,16 @@ func (p *Pool) wantedMarks(m *Member, strikes map[*Member]cloud.Strikes) cloud.M
 	if m.Node != nil && (m.Node.Status == drain.Ready || m.Node.Status == drain.Disconnected) {
 		wanted.Node = m.Node.ID
 	}
+	if p.shownOurs(m) {
+		wanted.Cluster = p.cluster.Name(wanted.Cluster)
+	}
+	wanted.SetAside = m.Phase == SetAside
+	wanted.WorkFailed = wanted.WorkFailed || p.memory.WorkFailed[m.ID]
 	switch {
 	case m.Node == nil:
 	case m.Node.Alive() || NodeObjection(m.Node.Meta) != "":
 		// Without the mark, a server whose node is collected is never deleted, so protection outlives the node.
-		wanted.Down, wanted.DownProtected = time.Time{}, false
+		wanted.Down, wanted.DownProtected, wanted.DownData = time.Time{}, false, false
 	case m.Marks.Node == m.Node.ID && m.Marks.Down.IsZero():
 		wanted.Down = cmp.Or(p.downSince(m), p.now)
 	}
@@ -95,7 +102,7 @@ func (p *Pool) wantedMarks(m *Member, strikes map[*Member]cloud.Strikes) cloud.M
 		wanted.SparedUntil = until
 	}
 	if until := p.UnrecordedVeto(m); !until.IsZero() && m.Marks.Request != "" && m.Marks.Retiring == "" {
-		wanted.Request, wanted.SparedUntil = "", until
+		wanted.Request, wanted.Force, wanted.SparedUntil = "", "", until
 	}
 	if record, ok := strikes[m]; ok {
 		wanted.Strikes = record

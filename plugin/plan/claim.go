@@ -91,8 +91,10 @@ func RemovalInForce(instance *cloud.Instance, node *drain.Node, pool string) boo
 // ClaimFor returns the claim that the retirement's drain carries, or is to carry.
 func ClaimFor(r Retirement, pool string) drain.Claim {
 	claim := drain.Claim{Pool: pool, ServerID: r.ID, Reason: string(r.Reason), WasIneligible: r.Node != nil && !r.Node.Eligible}
+	claim.Saving, claim.Forced = r.Motive == ForMoney, r.Motive == ByForce
 	if earlier := cmp.Or(claimOn(r.Node, pool, r.ID), LostClaim(r.Instance, r.Node, pool)); earlier != nil && r.RetiringFor != "" {
 		claim.WasIneligible = earlier.WasIneligible
+		claim.Saving, claim.Forced = earlier.Saving, claim.Forced || earlier.Forced
 	}
 	return claim
 }

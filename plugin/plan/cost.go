@@ -46,7 +46,9 @@ func (p *Pool) SizeName(m *Member) string {
 }
 
 // Billed takes a stopped server to cost as much as a running one, since clouds differ and too much is the safer guess.
-func (m *Member) Billed() bool { return m.State != cloud.Deleting && m.Phase != Failed }
+func (m *Member) Billed() bool {
+	return m.State != cloud.Deleting && m.Phase != Failed && m.Phase != Foreign
+}
 
 // Cost is that of the pool as it is.
 func (p *Pool) Cost() Cost {

@@ -18,7 +18,7 @@ type Halt struct {
 // Halt lasts through each further try, until one succeeds or nothing is due. Without a Recipe it cannot be known.
 func (p *Pool) Halt() (halt Halt, known bool) {
 	strikes := p.currentStrikes()
-	if strikes.Count < maxStrikes {
+	if !halts(strikes) {
 		return halt, p.recipe != nil
 	}
 	var retries []time.Time
@@ -28,19 +28,33 @@ func (p *Pool) Halt() (halt Halt, known bool) {
 		}
 	}
 	if len(retries) > 0 {
-		halt.Why = fmt.Sprintf("%d successors in a row failed; check the image and the user data", strikes.Count)
+		halt.Why = failuresText(strikes) + "; check the image and the user data"
 		halt.Until = slices.MinFunc(retries, time.Time.Compare)
 	}
 	return halt, true
 }
 
-// nextTry is when one more successor is launched for this reason, after maxStrikes or more.
+// halts is true at once if the work has failed, since each further try costs it a replica.
+func halts(strikes cloud.Strikes) bool { return strikes.Count >= maxStrikes || strikes.Work }
+
+func failuresText(strikes cloud.Strikes) string {
+	if strikes.Work {
+		return "the work that left a replaced server did not become healthy"
+	}
+	return fmt.Sprintf("%d successors in a row failed", strikes.Count)
+}
+
+// nextTry is when one more successor is launched for this reason, after a halt.
 func nextTry(strikes cloud.Strikes, reason Reason) time.Time {
 	pause := firstRepairPause
 	if isRollout(reason) {
 		pause = firstRolloutPause
 	}
-	return strikes.At.Add(min(pause<<min(strikes.Count-maxStrikes, 4), longestPause))
+	earlierHalts := strikes.Count - maxStrikes
+	if strikes.Work {
+		earlierHalts = strikes.Count - 1
+	}
+	return strikes.At.Add(min(pause<<min(earlierHalts, 4), longestPause))
 }
 
 func isRollout(reason Reason) bool { return reason == Drifted || reason == Aged || reason == Cheaper }

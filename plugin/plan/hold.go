@@ -24,6 +24,10 @@ type Hold struct {
 	By   string
 	At   time.Time
 	Why  string
+	// Force is true if the pool is HeldEmpty whatever that costs the work.
+	Force bool
+	// Unread is true if the last read of the record failed, so that a pause may be unseen.
+	Unread bool
 }
 
 // Hold returns what the pool's record said when it was last read.
@@ -36,7 +40,7 @@ func (h Hold) On() bool { return h.Kind != "" }
 func (h Hold) MayLaunch() bool { return !h.On() }
 
 // MayRemove reports whether a removal may begin. A kind from a later release is taken for a pause.
-func (h Hold) MayRemove() bool { return !h.On() || h.Kind == HeldEmpty }
+func (h Hold) MayRemove() bool { return !h.Unread && (!h.On() || h.Kind == HeldEmpty) }
 
 func (h Hold) String() string {
 	when := h.At.UTC().Format("2006-01-02 15:04:05 UTC")
@@ -45,6 +49,9 @@ func (h Hold) String() string {
 	}
 	switch h.Kind {
 	case "":
+		if h.Unread {
+			return "the pool's record cannot be read, and it may be paused"
+		}
 		return "the pool is neither paused nor held empty"
 	case HoldUnknown:
 		return "the pool's record has yet to be read, and it may be paused"

@@ -77,6 +77,15 @@ func (x *NodeIndex) foundBy(filter config.Filter) []*drain.Node {
 	return slices.Concat(keep(x.kinds, func(kind []*drain.Node) bool { return filter.Matches(kind[0]) })...)
 }
 
+// node returns the one with this ID, or nil.
+func (x *NodeIndex) node(id string) *drain.Node {
+	candidates := x.byID[strings.ToLower(id)]
+	if i := slices.IndexFunc(candidates, func(node *drain.Node) bool { return node.ID == id }); i >= 0 {
+		return candidates[i]
+	}
+	return nil
+}
+
 // onRecord returns the nodes that our own marks pair with the server.
 func (x *NodeIndex) onRecord(m *Member) []*drain.Node {
 	nodes := keep(x.byID[strings.ToLower(m.Marks.Node)], func(node *drain.Node) bool { return node.ID == m.Marks.Node })

@@ -77,13 +77,13 @@ func (p *Pool) Discard(serverID, why string) (plan Plan) {
 	case m.hasLiveNode() && g.drainSlots <= 0:
 		objection = "there is no room under max_concurrent_drains"
 	default:
-		objection = g.makeRoom(m)
+		objection = g.admit(m, LaunchFailed)
 	}
 	if objection != "" {
 		plan.Spared = []Spared{{m, objection}}
 		return plan
 	}
-	plan.Retire = []Retirement{{Member: m, Reason: LaunchFailed, Why: why}}
+	plan.Retire = []Retirement{p.retirement(m, LaunchFailed, why)}
 	plan.Unread = p.unread(plan)
 	return plan
 }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -27,6 +28,13 @@ func (p *Pool) Notes() (notes []Note) {
 		}
 		if m.Phase == Failed && p.Doubt(m) != "" {
 			notes = append(notes, Note{m.Name, "it is in error; it will not be removed, because " + p.Doubt(m), true})
+		}
+		if m.Phase == Foreign {
+			notes = append(notes, Note{m.Name, "it is not counted, and is left alone: " + m.Detail, true})
+		}
+		if m.Phase == SetAside {
+			why, _ := p.Objection(m, Repair)
+			notes = append(notes, Note{m.Name, "it is not counted, and is still billed: " + cmp.Or(why, m.Detail), true})
 		}
 		if !m.Phase.Counted() {
 			continue

@@ -15,9 +15,11 @@ type Phase string
 
 // The phases. The first that fits wins.
 const (
+	Foreign   Phase = "foreign"
 	Retiring  Phase = "retiring"
 	Failed    Phase = "failed"
 	Ignored   Phase = "ignored"
+	SetAside  Phase = "set-aside"
 	Unhealthy Phase = "unhealthy"
 	Booting   Phase = "booting"
 	Held      Phase = "held"
@@ -25,10 +27,12 @@ const (
 )
 
 // Phases returns them all, in order.
-func Phases() []Phase { return []Phase{Retiring, Failed, Ignored, Unhealthy, Booting, Held, Serving} }
+func Phases() []Phase {
+	return []Phase{Foreign, Retiring, Failed, Ignored, SetAside, Unhealthy, Booting, Held, Serving}
+}
 
 // Counted reports whether a server in this phase is part of the pool's count.
-func (p Phase) Counted() bool { return p != Retiring && p != Failed && p != Ignored }
+func (p Phase) Counted() bool { return p == Serving || p == Held || p == Booting || p == Unhealthy }
 
 // Member is a server of the pool, with what we make of it.
 type Member struct {
@@ -52,11 +56,16 @@ func (m *Member) hasLiveNode() bool { return m.Node != nil && m.Node.Alive() }
 
 func (m *Member) poweredOff() bool { return m.State == cloud.Stopped || m.State == cloud.Stopping }
 
+// doomed is true if the server's node will take no more work, whatever Nomad says of it.
+func (m *Member) doomed() bool { return m.Phase == Retiring || m.poweredOff() }
+
 // collected is true if the server's node was seen down, and Nomad has since forgotten it.
 func (m *Member) collected() bool { return m.Node == nil && !m.Marks.Down.IsZero() }
 
 // Ailing reports whether the server is unhealthy, or will be if it stays as it is.
-func (m *Member) Ailing() bool { return m.Phase == Unhealthy || m.initializingAgain() }
+func (m *Member) Ailing() bool {
+	return m.Phase == Unhealthy || m.Phase == SetAside || m.initializingAgain()
+}
 
 func (m *Member) initializingAgain() bool {
 	return m.Marks.Node != "" && m.Node != nil && m.Node.Status == drain.Initializing
@@ -73,10 +82,13 @@ func LaunchHasFailed(instance *cloud.Instance) bool {
 }
 
 func (p *Pool) phaseOf(m *Member) (Phase, string) {
+	ignored := slices.ContainsFunc(p.agent.IgnoredStates, func(s string) bool { return strings.EqualFold(s, m.CloudState) })
+	if _, underway := p.memory.Underway[m.ID]; !underway && !ignored && m.State != cloud.Deleting && p.foreign(m) {
+		return Foreign, m.foreignText()
+	}
 	if m.RetiringFor = p.retiringFor(m); m.RetiringFor != "" {
 		return Retiring, string(m.RetiringFor)
 	}
-	ignored := slices.ContainsFunc(p.agent.IgnoredStates, func(s string) bool { return strings.EqualFold(s, m.CloudState) })
 	switch {
 	case m.State == cloud.Deleting:
 		return Retiring, "it is being deleted"
@@ -123,7 +135,7 @@ func (p *Pool) retiringFor(m *Member) Reason {
 		return Reason(m.Marks.Retiring)
 	}
 	// The mark alone may be stale, so it binds only a server that can be running nothing.
-	if m.Node == nil && m.poweredOff() && m.Marks.Retiring != markUndone {
+	if m.Node == nil && m.poweredOff() && m.Marks.Retiring != markUndone && p.shownOurs(m) {
 		return Reason(m.Marks.Retiring)
 	}
 	return ""

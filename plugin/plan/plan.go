@@ -16,8 +16,12 @@ type Plan struct {
 	// Unpair lists successors that now count for themselves, since their predecessor stays.
 	Unpair []*Member
 	// Postpone lists servers whose replacement has to wait an hour, so that the others go first.
-	Postpone []*Member
+	Postpone []Spared
+	// SetAside lists dead servers that have to stay, and are to count no longer.
+	SetAside []*Member
 	Spared   []Spared
+	// Hindered lists the servers that the policy or a person wants gone, and that their work keeps.
+	Hindered []Spared
 	// Holds says why replacing waits.
 	Holds []string
 	// heldBy says which of them each server waits for, by its ID.
@@ -37,7 +41,7 @@ type Plan struct {
 
 // Acts reports whether the plan changes anything.
 func (p Plan) Acts() bool {
-	return len(p.TakeBack)+len(p.Launch)+len(p.Retire)+len(p.Unpair) > 0
+	return len(p.TakeBack)+len(p.Launch)+len(p.Retire)+len(p.Unpair)+len(p.SetAside) > 0
 }
 
 // OnlyTakesBack reports whether a scale-out reaches its count by cancelling our own drains alone.
@@ -58,8 +62,14 @@ type Retirement struct {
 	*Member
 	Reason Reason
 	Why    string
-	// Queued is true if it must wait for room under max_concurrent_drains.
-	Queued bool
+	Motive Motive
+	// Queued is true if it must wait: for what WaitsFor says, or else for room under max_concurrent_drains.
+	Queued   bool
+	WaitsFor string
+	// Replacement is the successor that has taken its place, if any. The work that leaves it will judge that.
+	Replacement *cloud.Instance
+	// Work is what the plan was made with, or nil.
+	Work *Work
 	// Verdict is what it says about the replacement that it belongs to, or nil.
 	Verdict *Verdict
 }
@@ -71,11 +81,20 @@ type Verdict struct {
 	Failed   bool
 	// Zone is set if the failure may be that zone's alone. A zone's failures count as one.
 	Zone string
+	// Work is true if the work that moved has decided it, by becoming healthy or not.
+	Work bool
 }
 
 // VerdictOn judges a successor.
 func VerdictOn(successor *cloud.Instance, failed bool) *Verdict {
 	return &Verdict{ServerID: successor.ID, Revision: successor.Marks.Revision, Failed: failed}
+}
+
+// VerdictOfWork judges a successor by whether the work that left its predecessor became healthy.
+func VerdictOfWork(successor *cloud.Instance, failed bool) *Verdict {
+	verdict := VerdictOn(successor, failed)
+	verdict.Work = true
+	return verdict
 }
 
 // Spared is a server that was passed over.

@@ -56,6 +56,11 @@ func (p *Pool) Unlisted() (serverIDs []string) {
 	return serverIDs
 }
 
+// waits is true for a server whose drain of ours may take long.
+func (p *Pool) waits(m *Member) bool {
+	return m.Phase == Retiring && (p.memory.Underway[m.ID].Waiting || m.Node != nil && m.Node.Draining() && m.Node.LastDrain.Cordoned)
+}
+
 func (p *Pool) unsettled(m *Member) string {
 	within := func(since time.Time, bound time.Duration) bool { return p.now.Sub(since) <= bound }
 	drainBound := p.policy.Drain.Deadline
@@ -64,7 +69,7 @@ func (p *Pool) unsettled(m *Member) string {
 	}
 	replacing := m.Phase == Booting && m.Marks.Replaces != "" || m.Phase == Retiring && m.RetiringFor != ScaleIn
 	switch {
-	case replacing || m.Phase == Ignored || p.policy.Demand.On:
+	case replacing || m.Phase == Ignored || p.policy.Demand.On || p.waits(m):
 	case m.Phase == Booting && m.State == cloud.Building && within(m.Created, p.agent.ActionTimeout):
 		return "is being built"
 	case !m.hasLiveNode():

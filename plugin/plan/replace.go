@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -14,6 +15,8 @@ type replacer struct {
 	settled int
 	// stranded is true if a pair holds its share of the budget until the pool has more room, or its successor may go.
 	stranded bool
+	// waiting lists the servers that wait for replicas elsewhere to become healthy.
+	waiting []Spared
 }
 
 // Replace plans the next steps of replacing sick and outdated servers: a successor is launched, and its
@@ -25,6 +28,7 @@ func (p *Pool) Replace() Plan {
 	}
 	r := replacer{limits: p.newLimits()}
 	retired := r.retireAsked()
+	r.retireSetAside(retired)
 	for _, m := range p.Members {
 		if m.Successor != nil && !p.Hold().On() && !retired[m] && !retired[m.Successor] {
 			r.advance(m, m.Successor)
@@ -33,8 +37,28 @@ func (p *Pool) Replace() Plan {
 	if p.recipe != nil && p.Hold().MayLaunch() {
 		r.begin(retired)
 	}
-	r.plan.Unread = p.unread(r.plan)
+	if !p.anyLeaves(r.plan) {
+		r.plan.Hindered = append(r.plan.Hindered, r.waiting...)
+	}
+	r.plan.Unread = p.unread(r.plan, r.refused...)
 	return r.plan
+}
+
+// admitNow is admit for a removal that cannot be queued. It records what hinders it.
+func (r *replacer) admitNow(m *Member, reason Reason) string {
+	if why := r.waitsFor(m, reason); why != "" && r.Harm(m, reason) == "" {
+		r.waiting = append(r.waiting, Spared{m, why})
+		return why
+	}
+	why := r.admit(m, reason)
+	if why != "" && r.motive(m, reason) != ForMoney {
+		r.hinder(m, why)
+	}
+	return why
+}
+
+func (r *replacer) hinder(m *Member, why string) {
+	r.plan.Hindered = append(r.plan.Hindered, Spared{m, why})
 }
 
 // due says whether and why the server should be replaced. One that has a successor has waited long enough.
@@ -63,12 +87,12 @@ func (p *Pool) broken(m *Member) bool {
 	switch {
 	case m.Phase != Unhealthy:
 		return false
-	case m.Node != nil && !m.Node.Eligible && !SelfDrained(m.Node):
+	case m.Node != nil && !m.Node.Eligible && !SelfDrained(m.Node) && !m.poweredOff():
 		return false // someone is working on it
 	case !p.downSince(m).IsZero():
 		since, seen = p.downSince(m), true
 	case m.poweredOff() || m.State == cloud.Errored:
-	case m.Node == nil && (m.Marks.Node == "" || !p.knowsItsNomad()):
+	case m.Node == nil && (m.Marks.Node == "" || !p.knowsItsNomad() && !p.MarkedOurs(m)):
 		return false // it may be at work under a name, or in a Nomad, that we do not see
 	}
 	return m.Successor != nil || seen && p.now.Sub(since) > p.policy.UnhealthyTimeout
@@ -99,22 +123,29 @@ func (r *replacer) advance(old, successor *Member) {
 	pairStays := objection != "" && r.repairsAnyway(reason)
 	hasServed := serves || successor.Phase != Serving && successor.Marks.Node != "" && !r.broken(successor)
 	switch {
+	case successor.Marks.WorkFailed || r.memory.WorkFailed[successor.ID]:
+		r.drop(successor, "the work of "+old.Name+" did not become healthy when it moved", VerdictOfWork(successor.Instance, true))
+	case pairStays && hasServed && r.canBeSetAside(old):
+		r.settled++
+		r.plan.SetAside = append(r.plan.SetAside, old)
 	case pairStays && hasServed:
 		r.settled++
 		r.hold(old, fmt.Sprintf("%s has taken the place of %s, which is still billed, and cannot be removed, because %s", successor.Name, old.Name, objection))
 	case !serves && outOfTime:
-		r.drop(successor, shortcoming, true)
+		r.drop(successor, shortcoming, r.failure(successor, successor.Marks.Revision))
 	case pairStays:
 	case reason == "" && r.recipe == nil && (r.policy.ReplaceOnDrift || r.swaps()) && !outOfTime:
 		// Drift and prices cannot be judged just now.
 	case stays && successor.Node == nil:
-		r.drop(successor, old.Name+" stays after all", false)
+		r.drop(successor, old.Name+" stays after all", nil)
 	case !serves:
 	case stays:
 		r.plan.Unpair = append(r.plan.Unpair, successor)
 	case reason == Drifted && len(successor.Drift) > 0 && old.Phase != Unhealthy:
 		// Going on would replace the same server for ever. But an outdated server that works is better than a sick one.
-		r.drop(successor, successor.driftText()+" too", true)
+		r.drop(successor, successor.driftText()+" too", r.failure(successor, successor.Marks.Revision))
+	case isRollout(reason) && r.haltedByWork(reason):
+		r.drop(successor, "the rollout has halted", nil)
 	case old.hasLiveNode() && r.drainSlots <= 0:
 		r.hold(old, old.Name+" waits for room under max_concurrent_drains")
 	default:
@@ -136,13 +167,24 @@ func (p *Pool) shortcoming(old, successor *Member) string {
 }
 
 func (r *replacer) handOver(old *Member, reason Reason, why string, outOfTime bool) {
-	switch unfit := r.makeRoom(old); {
-	case unfit == "":
-		r.retire(old, reason, why+", and "+old.Successor.Name+" has taken its place", VerdictOn(old.Successor.Instance, false))
-	case !outOfTime:
-		r.hold(old, old.Name+" waits: "+unfit)
-	case r.drop(old.Successor, "it made no room for the work of "+old.Name+": "+unfit, true):
-		r.plan.Postpone = append(r.plan.Postpone, old)
+	successor := old.Successor
+	// Only a lack of room counts against the successor.
+	var verdict *Verdict
+	problem := "the work of " + old.Name + " cannot move to it: "
+	waits := r.waitsFor(old, reason) != ""
+	if !waits && r.Harm(old, reason) == "" {
+		verdict, problem = r.failure(successor, successor.Marks.Revision), "it made no room for the work of "+old.Name+": "
+	}
+	switch obstacle := r.admitNow(old, reason); {
+	case obstacle == "" && slices.ContainsFunc(r.Allocations(old), ToMove):
+		// The successor has passed only once that work is healthy.
+		r.retire(old, reason, why+", and "+successor.Name+" has taken its place", nil)
+	case obstacle == "":
+		r.retire(old, reason, why+", and "+successor.Name+" has taken its place", VerdictOn(successor.Instance, false))
+	case !outOfTime || waits && r.anyLeaves(r.plan):
+		r.hold(old, old.Name+" waits: "+obstacle)
+	case r.drop(successor, problem+obstacle, verdict):
+		r.plan.Postpone = append(r.plan.Postpone, Spared{old, obstacle})
 	default:
 		r.stranded = true
 	}
@@ -150,22 +192,18 @@ func (r *replacer) handOver(old *Member, reason Reason, why string, outOfTime bo
 
 // drop removes a successor. One that may not be removed stays in its pair and keeps its share of the budget:
 // if it counted, the agent would scale in, and a working server would go in its place.
-func (r *replacer) drop(successor *Member, why string, failed bool) bool {
+func (r *replacer) drop(successor *Member, why string, verdict *Verdict) bool {
 	if successor.hasLiveNode() && r.drainSlots <= 0 {
 		return false
 	}
 	objection, _ := r.Objection(successor, Unneeded)
 	if objection == "" {
-		objection = r.makeRoom(successor)
+		objection = r.admitNow(successor, Unneeded)
 	}
 	if objection != "" {
 		r.hold(successor.Predecessor, fmt.Sprintf("successor %s is of no use (%s), and cannot be removed, because %s", successor.Name, why, objection))
 		r.stranded = true
 		return false
-	}
-	var verdict *Verdict
-	if failed {
-		verdict = r.failure(successor, successor.Marks.Revision)
 	}
 	r.retire(successor, Unneeded, why, verdict)
 	return true
@@ -204,10 +242,12 @@ func (r *replacer) hold(m *Member, why string) {
 func (r *replacer) begin(retired map[*Member]bool) {
 	replaced, strikes := r.beingReplaced(), r.currentStrikes()
 	budget := r.policy.ReplaceBudget.Of(r.Count)
-	if strikes.Count >= maxStrikes {
+	if halts(strikes) {
 		budget = min(budget, 1)
 	}
 	budget -= len(replaced) - r.settled
+	// A wait for batch work may take days, and must not hold up a repair.
+	forRepairs := len(keep(r.Members, func(m *Member) bool { return replaced[m.ID] && r.waits(m) }))
 	var placer *Placer
 	for _, m := range r.inLine(retired) {
 		if replaced[m.ID] || replaced[m.Marks.Replaces] {
@@ -217,7 +257,7 @@ func (r *replacer) begin(retired map[*Member]bool) {
 		if reason == "" || !r.mayBegin(m, reason, strikes) {
 			continue
 		}
-		if budget <= 0 {
+		if budget <= 0 && (m.Phase != Unhealthy || budget+forRepairs <= 0) {
 			r.makeWay(m, reason, why)
 			continue
 		}
@@ -239,12 +279,19 @@ func (r *replacer) makeWay(m *Member, reason Reason, why string) {
 }
 
 func (r *replacer) mayBegin(m *Member, reason Reason, strikes cloud.Strikes) bool {
-	if why, _ := r.Objection(m, reason); why != "" && !r.repairsAnyway(reason) {
+	objection, _ := r.Objection(m, reason)
+	if why := cmp.Or(objection, r.harm(m, reason)); why != "" && !r.repairsAnyway(reason) {
 		r.plan.Spared = append(r.plan.Spared, Spared{m, why})
+		if r.keptByWork(m, reason, why) && r.motive(m, reason) != ForMoney {
+			r.hinder(m, why)
+		}
 		return false
 	}
 	hold := r.heldByStrikes(strikes, reason)
 	switch {
+	case m.Phase == Unhealthy && r.enoughWork() && r.canBeSetAside(m):
+		r.plan.SetAside = append(r.plan.SetAside, m)
+		return false
 	case hold != "":
 	case m.Phase == Unhealthy && r.enoughWork():
 		return false // the scale-in would only remove its successor again
@@ -310,7 +357,7 @@ func (r *replacer) place(placer *Placer, old *Member, reason Reason, why string)
 func (p *Pool) beingReplaced() map[string]bool {
 	replaced := map[string]bool{}
 	for _, m := range p.Members {
-		if old := p.byID[m.Marks.Replaces]; old != nil && old.Phase != Ignored && old.State != cloud.Deleting &&
+		if old := p.byID[m.Marks.Replaces]; old != nil && old.Phase != Ignored && old.Phase != SetAside && old.Phase != Foreign && old.State != cloud.Deleting &&
 			m.Phase != Ignored && m.State != cloud.Deleting {
 			replaced[old.ID] = true
 		}

@@ -23,7 +23,9 @@ func (r Reason) askedText() string { return "someone ran the command " + string(
 // Asked returns what a person has asked to become of the server, or "".
 func (p *Pool) Asked(m *Member) Reason {
 	switch request := Reason(m.Marks.Request); {
-	case p.Hold().Kind == HeldEmpty:
+	case m.Phase == Foreign && (request != RetireAsked || !p.forced(m)):
+		return ""
+	case p.Hold().Kind == HeldEmpty && m.Phase != Foreign:
 		return EmptyAsked
 	case (request == ReplaceAsked || request == RetireAsked) && p.UnrecordedVeto(m).IsZero():
 		return request
@@ -46,7 +48,7 @@ func (p *Pool) UnrecordedVeto(m *Member) time.Time {
 func (r *replacer) retireAsked() map[*Member]bool {
 	asked := keep(r.Members, func(m *Member) bool {
 		reason := r.Asked(m)
-		return m.Phase.Counted() && (reason == RetireAsked || reason == EmptyAsked)
+		return (m.Phase.Counted() || m.Phase == SetAside || m.Phase == Foreign) && (reason == RetireAsked || reason == EmptyAsked)
 	})
 	// The idle go first, or work would move onto them, only to move again.
 	asked = append(keep(asked, r.idle), keep(asked, func(m *Member) bool { return !r.idle(m) })...)
@@ -58,8 +60,11 @@ func (r *replacer) retireAsked() map[*Member]bool {
 			r.hold(m, "retiring waits for room under max_concurrent_drains, or for a delete to succeed")
 			continue
 		}
+		if r.keptByWork(m, reason, objection) {
+			r.hinder(m, objection)
+		}
 		if objection == "" {
-			objection = r.makeRoom(m)
+			objection = r.admitNow(m, reason)
 		}
 		if objection != "" {
 			r.hold(m, fmt.Sprintf("%s is not retired yet, because %s", m.Name, objection))
@@ -158,6 +163,8 @@ func (p *Pool) removalText(m *Member) string {
 		return "it is being deleted"
 	case m.poweredOff() || !m.hasLiveNode():
 		return "it is out of service, and about to be deleted"
+	case m.Node.Draining() && m.Node.LastDrain.Cordoned:
+		return "its node takes no new work, and waits for its batch work to end"
 	case left > 0:
 		return fmt.Sprintf("its node is draining; allocations left: %d", left)
 	}

@@ -15,10 +15,10 @@ func (p *Pool) NeedsTopUp() bool { return p.Count < p.policy.MinSize && p.Hold()
 
 // Scale plans the way to the wanted count, or to min_size if that is more. Without a Recipe it launches nothing.
 func (p *Pool) Scale(wanted int) Plan {
-	if p.Hold().On() {
+	resize := p.Resize(wanted)
+	if p.Hold().On() || resize.Shrinks() && !p.Hold().MayRemove() {
 		return p.heldAt(wanted)
 	}
-	resize := p.Resize(wanted)
 	if resize.Shrinks() {
 		return p.shrink(resize.From - resize.To)
 	}

@@ -27,17 +27,39 @@ const (
 	working
 )
 
+// harm orders the candidates of one urgency, before zones and the strategy do.
+type harm int8
+
+const (
+	harmless harm = iota
+	// harmful is an Interruption, or a wait for batch work.
+	harmful
+	// unsettled has to wait for replicas before its drain can begin.
+	unsettled
+)
+
+func harmOf(impact Impact) harm {
+	switch {
+	case impact.Settling != "":
+		return unsettled
+	case impact.Rating > SafeMove:
+		return harmful
+	}
+	return harmless
+}
+
 // candidate is one unit of the count: a server, with its successor if it has one.
 type candidate struct {
 	members []*Member
 	urgency urgency
 	zone    string
-	// serves and boots say whether it works, or soon will. empty and batch describe its allocations.
-	serves, boots, empty, batch bool
+	// serves and boots say whether it works, or soon will. empty is true if it runs only system jobs.
+	serves, boots, empty bool
+	harm                 harm
 	// standIn is true for the successor alone, of a sick server that has to stay. The count is the same without it.
 	standIn bool
-	// beforeBatch is true if nodes with batch work were left out when it was picked.
-	beforeBatch bool
+	// beforeOthers is true if nodes whose work would suffer more were left out when it was picked.
+	beforeOthers bool
 	// The keys to sort by stand here, since a large pool's members do not fit the processor's cache.
 	load        int64 // percent of CPU and memory
 	createIndex uint64
@@ -51,6 +73,7 @@ type shrinker struct {
 	inZone map[string]int
 	// spareServing is how many more serve than are wanted. spareSoon counts the booting ones as well.
 	spareServing, spareSoon int
+	waiting                 []Spared
 }
 
 func (p *Pool) shrink(surplus int) Plan {
@@ -80,11 +103,14 @@ func (p *Pool) shrink(surplus int) Plan {
 	s.pickFrom(keep(standIns, func(c candidate) bool { return (c.serves || c.boots) && s.eligible(c) }))
 
 	if s.plan.Short > 0 {
-		s.plan.WhyShort = summarise(s.plan.Spared)
+		s.plan.WhyShort = whyShort(s.plan.Spared)
 	} else {
-		s.plan.Faulty = false
+		s.plan.Faulty, s.plan.Hindered = false, nil
 	}
-	s.plan.Unread = p.unread(s.plan)
+	if !p.anyLeaves(s.plan) {
+		s.plan.Hindered = append(s.plan.Hindered, s.waiting...)
+	}
+	s.plan.Unread = p.unread(s.plan, s.refused...)
 	return s.plan
 }
 
@@ -98,6 +124,7 @@ func (s *shrinker) candidate(m *Member, position int) candidate {
 	}
 	for _, m := range c.members {
 		c.weigh(m, s.Allocations(m))
+		c.harm = max(c.harm, harmOf(s.Impact(m, ScaleIn)))
 		// Nomad may still call a node ready whose server is being started or rebooted.
 		changing := m.Phase == Serving && m.State != cloud.Running
 		c.serves = c.serves || m.Phase == Serving && !changing
@@ -127,12 +154,25 @@ func (s *shrinker) candidate(m *Member, position int) candidate {
 func (s *shrinker) eligible(c candidate) bool {
 	for _, m := range c.members {
 		if why, doubt := s.Objection(m, ScaleIn); why != "" {
-			s.plan.Spared = append(s.plan.Spared, Spared{m, why})
+			s.spare(m, why, s.keptByWork(m, ScaleIn, why))
 			s.plan.Faulty = s.plan.Faulty || doubt
 			return false
 		}
 	}
 	return true
+}
+
+func (s *shrinker) spare(m *Member, why string, forItsWork bool) {
+	s.plan.Spared = append(s.plan.Spared, Spared{m, why})
+	if forItsWork && s.motive(m, ScaleIn) != ForMoney {
+		s.plan.Hindered = append(s.plan.Hindered, Spared{m, why})
+	}
+}
+
+// anyLeaves is true if a removal is under way or begins, whose moves may be all that the others wait for.
+func (p *Pool) anyLeaves(plan Plan) bool {
+	return slices.ContainsFunc(plan.Retire, func(r Retirement) bool { return !r.Queued }) ||
+		slices.ContainsFunc(p.Members, func(m *Member) bool { return m.Phase == Retiring && !p.waits(m) })
 }
 
 // pickUntriedFirst takes the servers in turn while the cloud refuses deletes. Otherwise: the backoff allows two tries an
@@ -148,20 +188,18 @@ func (s *shrinker) pickUntriedFirst(candidates []candidate) {
 	}
 }
 
-// pickFrom leaves the nodes with batch work alone for as long as an empty one can go.
+// pickFrom takes those first whose work suffers least.
 func (s *shrinker) pickFrom(candidates []candidate) {
-	isEmpty, hasBatch := func(c candidate) bool { return c.empty }, func(c candidate) bool { return c.batch }
-	if batch := keep(candidates, hasBatch); len(batch) > 0 {
-		others := slices.DeleteFunc(candidates, hasBatch)
-		empty := len(keep(others, isEmpty))
-		candidates = append(s.pickByZone(others, &empty), batch...)
+	for level := harmless; len(candidates) > 0 && s.plan.Short > 0; level++ {
+		isWorse := func(c candidate) bool { return c.harm > level }
+		worse := keep(candidates, isWorse)
+		s.pickByZone(slices.DeleteFunc(candidates, isWorse), level == harmless && len(worse) > 0)
+		candidates = worse
 	}
-	s.pickByZone(candidates, nil)
 }
 
-// pickByZone takes from the fullest zone, and within it by the strategy. It returns those that it did not try.
-// If empty is not nil, it stops once it has tried that many empty nodes.
-func (s *shrinker) pickByZone(candidates []candidate, empty *int) []candidate {
+// pickByZone takes from the fullest zone, and within it by the strategy.
+func (s *shrinker) pickByZone(candidates []candidate, beforeOthers bool) {
 	slices.SortFunc(candidates, s.compare)
 	inQueue := map[string]int{}
 	for i := range candidates {
@@ -174,7 +212,7 @@ func (s *shrinker) pickByZone(candidates []candidate, empty *int) []candidate {
 	for _, c := range candidates {
 		queues[c.zone] = append(queues[c.zone], c)
 	}
-	for s.plan.Short > 0 && len(queues) > 0 && (empty == nil || *empty > 0) {
+	for s.plan.Short > 0 && len(queues) > 0 {
 		zone := slices.MinFunc(slices.Collect(maps.Keys(queues)), func(a, b string) int {
 			return cmp.Or(cmp.Compare(s.inZone[b], s.inZone[a]), s.compare(queues[a][0], queues[b][0]))
 		})
@@ -183,16 +221,9 @@ func (s *shrinker) pickByZone(candidates []candidate, empty *int) []candidate {
 		if len(queues[zone]) == 0 {
 			delete(queues, zone)
 		}
-		c.beforeBatch = empty != nil
-		if c.beforeBatch && c.empty {
-			*empty--
-		}
+		c.beforeOthers = beforeOthers
 		s.pick(c)
 	}
-	if empty == nil {
-		return nil
-	}
-	return slices.Concat(slices.Collect(maps.Values(queues))...)
 }
 
 func (s *shrinker) countCapacity(c candidate, sign int) {
@@ -211,8 +242,8 @@ func (s *shrinker) pick(c candidate) {
 		return
 	}
 	for _, m := range c.members {
-		if why := s.makeRoom(m); why != "" {
-			s.plan.Spared = append(s.plan.Spared, Spared{m, why})
+		if why := s.admit(m, ScaleIn); why != "" {
+			s.spare(m, why, true)
 			return
 		}
 	}
@@ -223,6 +254,9 @@ func (s *shrinker) pick(c candidate) {
 		queued = queued || retirement.Queued
 		retirement.Queued = queued
 		s.plan.Retire = append(s.plan.Retire, retirement)
+		if retirement.WaitsFor != "" && retirement.Motive != ForMoney {
+			s.waiting = append(s.waiting, Spared{m, retirement.WaitsFor})
+		}
 	}
 	s.countCapacity(c, -1)
 	if !c.standIn {
@@ -253,7 +287,6 @@ func (c *candidate) weigh(m *Member, allocations []drain.Allocation) {
 		a := &allocations[i]
 		c.empty = c.empty && a.System
 		if !a.Stopping {
-			c.batch = c.batch || a.Batch
 			used.CPU += a.Resources.CPU
 			used.MemoryMB += a.Resources.MemoryMB
 		}
@@ -282,8 +315,8 @@ func (s *shrinker) why(c candidate, m *Member) string {
 	if s.policy.Strategy == config.LeastBusy {
 		why += fmt.Sprintf(" (%d%% allocated)", c.load)
 	}
-	if c.beforeBatch {
-		why += " among the nodes without batch work"
+	if c.beforeOthers {
+		why += " among the nodes whose work loses nothing"
 	}
 	if c.zone != "" {
 		why += fmt.Sprintf(" from zone %s, which holds %d", c.zone, s.inZone[c.zone])
@@ -291,12 +324,16 @@ func (s *shrinker) why(c candidate, m *Member) string {
 	return why
 }
 
-// summarise groups the spared by reason, and stays short however many there are.
-func summarise(spared []Spared) string {
-	const mostReasons, mostNames = 5, 3
+func whyShort(spared []Spared) string {
 	if len(spared) == 0 {
 		return "no other server is unneeded"
 	}
+	return "spared " + Summarise(spared)
+}
+
+// Summarise groups servers by their reason, and stays short however many there are.
+func Summarise(spared []Spared) string {
+	const mostReasons, mostNames = 5, 3
 	names := map[string][]string{}
 	var reasons []string
 	for _, s := range spared {
@@ -312,7 +349,7 @@ func summarise(spared []Spared) string {
 	if more := len(reasons) - mostReasons; more > 0 {
 		parts = append(parts, fmt.Sprintf("and %d more reasons", more))
 	}
-	return "spared " + strings.Join(parts, "; ")
+	return strings.Join(parts, "; ")
 }
 
 // Abridge lists the first few items, and counts the rest.

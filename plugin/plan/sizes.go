@@ -81,11 +81,14 @@ func (p *Pool) swapText(m *Member) string {
 }
 
 // orderFor says what a successor must be. Where servers are chosen for the work, it is as like its predecessor as can be.
+// In any pool, one that is to take work over is in the same zone.
 func (p *Pool) orderFor(old *Member, reason Reason) (order Order) {
-	if !p.policy.Demand.On {
+	if !p.policy.Demand.On && p.idle(old) {
 		return order
 	}
-	order.Sizes = p.sizesLike(old)
+	if p.policy.Demand.On {
+		order.Sizes = p.sizesLike(old)
+	}
 	if reason == Cheaper {
 		order.Sizes = []string{p.memory.Swaps[old.ID]}
 	}

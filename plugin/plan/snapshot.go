@@ -23,6 +23,7 @@ type Snapshot struct {
 	Instances []cloud.Instance
 	Nodes     []*drain.Node
 	OwnNode   string
+	Cluster   drain.Identity
 	// Index is that of an earlier survey, if any. It is used only if the nodes are the same.
 	Index *NodeIndex
 	// Recipe and Work cost more requests, so they are nil until a decision needs them.
@@ -49,15 +50,6 @@ type Recipe struct {
 	Quotas   []cloud.Quota
 }
 
-// Work is what runs in the cluster.
-type Work struct {
-	Allocations map[string][]drain.Allocation // by node ID
-	// Last holds what the nodes in Pool.Silent ran when they went down, by node ID.
-	Last map[string][]drain.Allocation
-	// Jobs holds those read so far, with nil for one that is gone. Plan.Unread asks for more.
-	Jobs map[drain.JobKey]*drain.Job
-}
-
 // Memory is what this process knows and has not stored. Losing it costs time, never safety.
 type Memory struct {
 	Underway       map[string]Underway  // by server ID
@@ -65,8 +57,14 @@ type Memory struct {
 	UnhealthySince map[string]time.Time
 	DeletingSince  map[string]time.Time
 	Kept           map[string]string // why a server was just given back, which a snapshot may not show yet
-	Rests          map[OfferKey]Rest
-	Strikes        cloud.Strikes
+	// Setbacks says why a server is spared whose removal we gave up.
+	Setbacks map[string]string
+	// SeenStopped is when each server was last seen StoppedByPerson.
+	SeenStopped map[string]time.Time
+	// Joined and WorkFailed stand in for the marks Cluster and WorkFailed, where those are not written.
+	Joined, WorkFailed map[string]bool
+	Rests              map[OfferKey]Rest
+	Strikes            cloud.Strikes
 	// ScaleWaiting is true while a scale-out that fell short waits to try again.
 	ScaleWaiting bool
 	// ScaleOutPaused is true while scaling out backs off.
@@ -106,6 +104,8 @@ type Underway struct {
 	Committed bool
 	// Returning is true once the server is to stay, and is being given back.
 	Returning bool
+	// Waiting is true once its drain may take long, and the agent need not wait for it.
+	Waiting bool
 }
 
 // Reason says why a server is retired. The values are a stored format: docs/safety.md.

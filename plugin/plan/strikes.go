@@ -33,13 +33,13 @@ func (p *Pool) Revision() string {
 func (p *Pool) Strikes() cloud.Strikes {
 	latest := p.memory.Strikes
 	for _, m := range p.Members {
-		if m.Marks.Strikes.At.After(latest.At) {
+		if m.Marks.Strikes.At.After(latest.At) && m.Phase != Foreign {
 			latest = m.Marks.Strikes
 		}
 	}
 	for _, m := range p.Members {
 		// A server that was launched since, and serves as the policy wants, shows that the cause has passed.
-		if latest.Count > 0 && m.Phase == Serving && m.Marks.Launch != "" && m.Marks.Replaces == "" && m.Created.After(latest.At) &&
+		if latest.Count > 0 && !latest.Work && m.Phase == Serving && m.Marks.Launch != "" && m.Marks.Replaces == "" && m.Created.After(latest.At) &&
 			p.policy.Filter.Matches(m.Node) && len(m.Drift) == 0 && !m.Marks.Unattached {
 			return cloud.Strikes{Revision: latest.Revision, At: m.Created.Truncate(time.Second).Add(time.Second)}
 		}
@@ -49,13 +49,16 @@ func (p *Pool) Strikes() cloud.Strikes {
 
 // After returns the record of failed successors that follows from this verdict.
 func (v Verdict) After(before cloud.Strikes, now time.Time) cloud.Strikes {
+	if before.Work && before.Revision == v.Revision && !v.Failed && !v.Work {
+		return before // that a server joins was never in doubt
+	}
 	// Marks hold whole seconds, and the latest record must win.
 	next := cloud.Strikes{Revision: v.Revision, At: later(now.Truncate(time.Second), before.At.Add(time.Second))}
 	if v.Failed {
-		next.Count = 1
+		next.Count, next.Work = 1, v.Work
 	}
 	if v.Failed && before.Revision == v.Revision {
-		next.Count += before.Count
+		next.Count, next.Work = next.Count+before.Count, next.Work || before.Work
 	}
 	return next
 }
@@ -69,10 +72,10 @@ func (p *Pool) currentStrikes() cloud.Strikes {
 
 // heldByStrikes says why failed successors hold up a replacement for this reason, or "".
 func (p *Pool) heldByStrikes(strikes cloud.Strikes, reason Reason) string {
-	if strikes.Count < maxStrikes {
+	if !halts(strikes) {
 		return ""
 	}
-	failures := fmt.Sprintf("%d successors in a row failed", strikes.Count)
+	failures := failuresText(strikes)
 	switch until := nextTry(strikes, reason); {
 	case !until.After(p.now):
 		return ""
@@ -81,6 +84,11 @@ func (p *Pool) heldByStrikes(strikes cloud.Strikes, reason Reason) string {
 	default:
 		return "replacing backs off until " + Clock(until) + ", because " + failures + "; check the image and the user data"
 	}
+}
+
+func (p *Pool) haltedByWork(reason Reason) bool {
+	strikes := p.currentStrikes()
+	return strikes.Work && p.heldByStrikes(strikes, reason) != ""
 }
 
 // strikeChores keeps the record on one server, and none that is out of date on any.
@@ -94,7 +102,8 @@ func (p *Pool) strikeChores() map[*Member]cloud.Strikes {
 	stored := current.Count == 0
 	for _, m := range p.Members {
 		switch has := m.Marks.Strikes; {
-		case has.Count == current.Count && has.At.Equal(current.At) && has.Revision == current.Revision:
+		case m.Phase == Foreign:
+		case has.Count == current.Count && has.Work == current.Work && has.At.Equal(current.At) && has.Revision == current.Revision:
 			stored = stored || m.Phase.Counted()
 		case has.Count > 0:
 			wanted[m] = current

@@ -33,6 +33,9 @@ type Pool struct {
 	memory  Memory
 	byID    map[string]*Member
 	health  health
+	cluster drain.Identity
+	// newestUnmatched is the last of the Strangers to have registered, or nil.
+	newestUnmatched *drain.Node
 }
 
 // Survey matches servers to nodes and gives each its phase.
@@ -40,7 +43,7 @@ func Survey(snapshot Snapshot, settings Settings, now time.Time) *Pool {
 	p := &Pool{
 		agent: settings.Agent, policy: settings.Policy, now: now,
 		ownNode: snapshot.OwnNode, recipe: snapshot.Recipe, work: snapshot.Work, release: snapshot.Release, orders: snapshot.Orders,
-		memory: snapshot.Memory, byID: make(map[string]*Member, len(snapshot.Instances)),
+		cluster: snapshot.Cluster, memory: snapshot.Memory, byID: make(map[string]*Member, len(snapshot.Instances)),
 	}
 	members := make([]Member, len(snapshot.Instances))
 	p.Members = slices.Grow(p.Members, len(members))
@@ -54,8 +57,11 @@ func Survey(snapshot Snapshot, settings Settings, now time.Time) *Pool {
 	}
 	p.Index = indexOf(snapshot.Nodes, p.agent, snapshot.Index)
 	p.Strangers = match(p.Members, p.Index, settings, now)
+	p.newestUnmatched = newest(p.Strangers)
 	for _, m := range p.Members {
-		m.Phase, m.Detail = p.phaseOf(m)
+		if m.Phase, m.Detail = p.phaseOf(m); m.Phase == Unhealthy && m.Marks.SetAside {
+			m.Phase = SetAside
+		}
 		m.Drift = p.driftOf(m)
 	}
 	// Up to here the order is the listing's, which reads a large pool's memory from end to end.
@@ -109,12 +115,19 @@ func (p *Pool) Allocations(m *Member) []drain.Allocation {
 
 // NeedsWork reports whether choosing among these servers needs the snapshot's Work.
 func (p *Pool) NeedsWork() bool {
-	return slices.ContainsFunc(p.Members, (*Member).hasLiveNode) || len(p.Silent()) > 0
+	return slices.ContainsFunc(p.Members, (*Member).hasLiveNode) || len(p.Silent()) > 0 || p.NeedsWriters()
 }
 
-// Silent returns the servers whose nodes went down so lately that their last work still protects them.
+// NeedsWriters reports whether rating these servers needs the Writers of that Work.
+func (p *Pool) NeedsWriters() bool {
+	return slices.ContainsFunc(p.Members, func(m *Member) bool { return m.Node != nil && MayHoldData(m.Node, p.policy) })
+}
+
+// Silent returns the servers whose nodes are down, and whose last work still protects them or has yet to be marked.
 func (p *Pool) Silent() []*Member {
-	return keep(p.Members, func(m *Member) bool { return m.Node != nil && m.Phase.Counted() && p.downLately(m) })
+	return keep(p.Members, func(m *Member) bool {
+		return m.Node != nil && !m.Node.Alive() && m.Phase.Counted() && (p.downLately(m) || m.Marks.Down.IsZero())
+	})
 }
 
 func (p *Pool) downLately(m *Member) bool {

@@ -8,13 +8,15 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 )
 
+// longestPartition is how long many nodes may be down together before they count as dead. Nomad itself then forgets them.
+const longestPartition = 24 * time.Hour
+
 // health is what the pool as a whole says about how far Nomad's view of it can be trusted.
 type health struct {
 	size int
 	// cutOff counts the servers that are not stopped and whose nodes are silent, and unexplained those of them that the cloud says are running.
 	cutOff, unexplained int
 	matched, forgotten  int
-	newestUnmatched     *drain.Node
 }
 
 func (p *Pool) measureHealth() health {
@@ -23,38 +25,43 @@ func (p *Pool) measureHealth() health {
 		if m.Node != nil {
 			h.matched++
 		}
-		if m.State == cloud.Deleting || m.Phase == Failed || m.Phase == Retiring && m.poweredOff() {
+		if m.Node == nil && m.Marks.Node != "" && !m.poweredOff() && !m.collected() && m.State != cloud.Deleting {
+			h.forgotten++
+		}
+		if m.State == cloud.Deleting || m.Phase == Failed || m.Phase == Foreign || m.Phase == SetAside || m.Phase == Retiring && m.poweredOff() {
 			continue
 		}
 		// Or each successor would shrink the silent share, until a partition no longer looked like one.
 		if m.Predecessor == nil {
 			h.size++
 		}
-		if cutOff(m) {
+		if p.cutOff(m) {
 			h.cutOff++
 			if m.State != cloud.Errored {
 				h.unexplained++
 			}
 		}
-		if m.Node == nil && m.Marks.Node != "" && !m.poweredOff() && !m.collected() {
-			h.forgotten++
-		}
-	}
-	for _, node := range p.Strangers {
-		if h.newestUnmatched == nil || node.FirstSeen.IsZero() ||
-			!h.newestUnmatched.FirstSeen.IsZero() && node.FirstSeen.After(h.newestUnmatched.FirstSeen) {
-			h.newestUnmatched = node
-		}
 	}
 	return h
+}
+
+// newest takes a node of unknown age to be the newest.
+func newest(nodes []*drain.Node) (found *drain.Node) {
+	for _, node := range nodes {
+		if found == nil || node.FirstSeen.IsZero() || !found.FirstSeen.IsZero() && node.FirstSeen.After(found.FirstSeen) {
+			found = node
+		}
+	}
+	return found
 }
 
 // much is true for more than a fifth of the pool, and more than one.
 func (h health) much(n int) bool { return n > 1 && n*5 > h.size }
 
-func cutOff(m *Member) bool {
+func (p *Pool) cutOff(m *Member) bool {
 	silent := m.collected() || m.Node != nil && (m.Node.Status == drain.Down || m.Node.Status == drain.Disconnected)
-	return silent && !m.poweredOff()
+	since := p.downSince(m)
+	return silent && !m.poweredOff() && (since.IsZero() || p.now.Sub(since) <= longestPartition)
 }
 
 // partitioned is true for a server that may be at work behind a break in the network.
@@ -64,11 +71,25 @@ func (p *Pool) partitioned(m *Member) bool {
 		// Its guest may still run. But errors alone are no sign of a partition, or they could never be cleared.
 		silent = p.health.unexplained
 	}
-	return cutOff(m) && p.health.much(silent)
+	return p.cutOff(m) && p.health.much(silent)
 }
 
-// Doubt says why the server may be running work that no drain of ours would move. It is empty if it cannot be.
+// Doubt says why the server may be another cluster's, or may be running work that no drain of ours would move.
+// It is empty if neither can be, or if a person has forced the removal of a server that no live node may be on.
 func (p *Pool) Doubt(m *Member) string {
+	if m.lookalike == nil && p.forced(m) {
+		return ""
+	}
+	if p.foreign(m) {
+		return m.foreignText()
+	}
+	if why := p.unseenWork(m); why != "" || p.shownOurs(m) || LaunchHasFailed(m.Instance) {
+		return why
+	}
+	return m.foreignText()
+}
+
+func (p *Pool) unseenWork(m *Member) string {
 	// Some clouds do not record that a server ran, so only a young one's word for it is taken.
 	neverRan := LaunchHasFailed(m.Instance) && m.Node == nil
 	switch {
@@ -84,12 +105,11 @@ func (p *Pool) Doubt(m *Member) string {
 		return "Nomad has lost touch with more than a fifth of the pool, which may be a partition"
 	case m.Node != nil || m.State == cloud.Errored && p.health.matched > 0:
 		return ""
-	case m.collected() && p.knowsItsNomad():
+	case m.collected() && (p.knowsItsNomad() || p.MarkedOurs(m)):
 		return ""
 	case m.Marks.Node != "":
-		return fmt.Sprintf("it joined as node %s, which this Nomad does not know, so it may be another cluster's; "+
-			"check the agent's Nomad address, or stop or delete the server by hand", shortID(m.Marks.Node))
-	case p.health.matched > 0 || neverRan && p.health.newestUnmatched == nil:
+		return m.foreignText()
+	case p.health.matched > 0 || neverRan && p.newestUnmatched == nil:
 		return ""
 	}
 	return p.unprovenMapping(m)
@@ -98,7 +118,7 @@ func (p *Pool) Doubt(m *Member) string {
 func (p *Pool) unprovenMapping(m *Member) string {
 	const unproven = "no server of the pool matches any node"
 	const fix = "; check id_attribute, name_attribute and the agent's Nomad address"
-	switch unmatched := p.health.newestUnmatched; {
+	switch unmatched := p.newestUnmatched; {
 	case m.Marks.Launch == "":
 		return unproven + ", so it may have joined unseen" + fix
 	case p.health.forgotten > 0:

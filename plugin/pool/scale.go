@@ -56,7 +56,8 @@ func (p *Pool) ScaleBecause(b *Binding, wanted int, dryRun bool, why string) err
 	if err != nil {
 		return err
 	}
-	if hold := snapshot.Memory.Hold; hold.On() {
+	hold := snapshot.Memory.Hold
+	if hold.On() {
 		return NoOp(hold.String())
 	}
 	p.shared.Memory.Failures.ForgetShortfall()
@@ -66,6 +67,8 @@ func (p *Pool) ScaleBecause(b *Binding, wanted int, dryRun bool, why string) err
 	switch resize := r.observer.Survey(snapshot).Resize(wanted); {
 	case resize.Grows():
 		return exported(r.runner.Report(memory.Out, r.grow(ctx, snapshot, resize, recipe)))
+	case resize.Shrinks() && !hold.MayRemove():
+		return NoOp(hold.String())
 	case resize.Shrinks():
 		return exported(r.runner.Report(memory.In, r.shrink(ctx, snapshot, resize)))
 	default:

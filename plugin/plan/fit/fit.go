@@ -110,7 +110,7 @@ func (c *Cluster) moversOn(nodeID string) []movers {
 	for i := range c.allocations[nodeID] {
 		allocation := &c.allocations[nodeID][i]
 		job, read := c.jobs[allocation.Job]
-		if allocation.Pinned || allocation.Stopping || read && job == nil {
+		if !allocation.Service() || allocation.Stopping || read && job == nil {
 			continue
 		}
 		k := c.kindOf(allocation, job)

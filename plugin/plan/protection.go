@@ -3,15 +3,11 @@ package plan
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/config"
 )
-
-// stopGrace is how long past its deadline a drain may take before we give the node back.
-const stopGrace = 15 * time.Minute
 
 // ServerObjection says why the server may not be removed, or "".
 func ServerObjection(instance *cloud.Instance) string {
@@ -32,7 +28,7 @@ func NodeObjection(meta drain.Properties) string {
 	return ""
 }
 
-// WorkObjection says why a node with these allocations may not be removed for this reason, or "".
+// WorkObjection says what protects a node with these allocations from a removal for this reason, or "".
 func WorkObjection(allocations []drain.Allocation, policy *config.Policy, reason Reason) string {
 	mustBeEmpty := reason == ScaleIn && (policy.Strategy == config.Empty || policy.Strategy == config.EmptyIgnoreSystem)
 	for i := range allocations {
@@ -40,8 +36,6 @@ func WorkObjection(allocations []drain.Allocation, policy *config.Policy, reason
 		case a.Stopping:
 		case a.Protected:
 			return protectedJob(a.Job)
-		case a.Batch && (reason == ScaleIn || reason == Cheaper) && policy.Demand.On:
-			return fmt.Sprintf("it runs %s, and batch work is not drained to save money", a.Name)
 		case mustBeEmpty && (!a.System || policy.Strategy == config.Empty):
 			return fmt.Sprintf("it runs %s, and node_selector_strategy is %s", a.Name, policy.Strategy)
 		}
@@ -63,22 +57,4 @@ func Awaited(allocations []drain.Allocation, policy *config.Policy) []drain.Allo
 	return slices.DeleteFunc(slices.Clone(allocations), func(a drain.Allocation) bool {
 		return a.System && policy.Drain.IgnoreSystemJobs
 	})
-}
-
-// DrainStuck reports whether the node's drain is so far past its deadline that waiting is useless.
-func DrainStuck(node *drain.Node, policy *config.Policy, now time.Time) bool {
-	return Overrun(now.Sub(node.LastDrain.Started), policy)
-}
-
-// Overrun reports whether a drain of this age is so far past its deadline that waiting for its tasks is useless.
-func Overrun(age time.Duration, policy *config.Policy) bool {
-	deadline := policy.Drain.Deadline
-	return deadline != 0 && age > max(deadline, 0)+stopGrace
-}
-
-// LeftoversOverdue reports whether a drain of this age has waited long enough for disks and volumes to be let go.
-// Tasks that the deadline stops leave theirs only then, so the wait goes on for a while past it.
-func LeftoversOverdue(age time.Duration, policy *config.Policy) bool {
-	deadline := policy.Drain.Deadline
-	return deadline != 0 && age > deadline+min(deadline, stopGrace)
 }
