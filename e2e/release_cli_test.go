@@ -161,7 +161,7 @@ func TestReleaseJSONAndExitCodes(t *testing.T) {
 	// What people ask for.
 	asked := nova.Machines()[0].Name
 	c.same(plain, 0, "pause -pool workers -why lunch"+files)
-	c.same(plain, 3, "status"+files)
+	c.same(plain, 0, "status"+files)
 	c.same(plain, 0, "resume -pool workers"+files)
 	c.same(plain, 0, "replace -yes"+files+" "+asked)
 	c.same(plain, 0, "status"+files)
