@@ -143,6 +143,11 @@ func (c holdCommand) record(in *invocation, p *openPool) (plan.Hold, error) {
 		p.add(levelWarning, topicRequest, doubt, "no plugin has written this pool's record yet", path)
 	case !before.Running.Stopped.IsZero():
 		p.add(levelWarning, topicRequest, doubt, "no plugin has written this pool's record since one stopped at "+moment(before.Running.Stopped), path)
+	default:
+		// The hold is recorded, so a heartbeat that cannot be read fails nothing.
+		if silence, _ := p.store().Silence(ctx, p.name(), before); silence > 0 {
+			p.add(levelWarning, topicRequest, doubt, "the plugin has sent no heartbeat for "+silence.Truncate(time.Second).String(), path)
+		}
 	}
 	return hold, nil
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/record"
@@ -21,26 +22,29 @@ type healthView struct {
 type runningView struct {
 	record.Running
 	SamePolicy bool `json:"same_policy"`
+	// SilentSeconds is the time since the last heartbeat, once that is too long for a plugin that lives.
+	SilentSeconds int `json:"silent_seconds,omitempty"`
 }
 
-// live is true unless the plugin has said that it stopped. One that was killed could not say so.
-func (v *runningView) live() bool { return v != nil && v.Stopped.IsZero() }
+// live is true unless the plugin has said that it stopped, or has gone silent.
+func (v *runningView) live() bool { return v != nil && v.Stopped.IsZero() && v.SilentSeconds == 0 }
+
+func (v *runningView) silence() time.Duration { return time.Duration(v.SilentSeconds) * time.Second }
 
 func (c *connection) healthView(p *policy, s poolLook) healthView {
 	ctx, cancel := p.target.bounded()
 	defer cancel()
 	store := record.NewStore(c.Nomad(), p.target.agent.StatePath)
-	stored, err := store.Read(ctx, p.settings.Pool.Name)
-	view := healthView{Troubles: []troubleView{}}
+	running, err := p.readRunning(ctx, store)
+	view := healthView{Running: running, Troubles: []troubleView{}}
 	switch {
 	case !store.On():
 		view.unknown = err.Error()
 	case err != nil:
 		view.Troubles = append(view.Troubles, trouble(troubleUnknown, "the pool's record cannot be read, so it may be stuck: %s", s.secrets.Clean(err.Error())))
-	case stored.Running == nil:
+	case running == nil:
 		view.unknown = "no plugin has written " + store.Path(p.settings.Pool.Name) + " yet, and a dry run never does"
 	default:
-		view.Running = p.runningIn(stored)
 		for i, o := range view.Running.Stuck {
 			view.Running.Stuck[i].Why = s.secrets.Clean(o.Why)
 		}
@@ -50,23 +54,27 @@ func (c *connection) healthView(p *policy, s poolLook) healthView {
 	return view
 }
 
-// runningIn returns nil if no plugin has written the record.
-func (p *policy) runningIn(stored record.Record) *runningView {
-	if stored.Running == nil {
-		return nil
+// readRunning returns nil if no plugin has written the record.
+func (p *policy) readRunning(ctx context.Context, store record.Store) (*runningView, error) {
+	stored, err := store.Read(ctx, p.settings.Pool.Name)
+	if err != nil || stored.Running == nil {
+		return nil, err
 	}
-	return &runningView{*stored.Running, stored.Running.Policy == p.settings.FullDigest}
+	silence, err := store.Silence(ctx, p.settings.Pool.Name, stored)
+	if err != nil {
+		return nil, err
+	}
+	return &runningView{Running: *stored.Running, SamePolicy: stored.Running.Policy == p.settings.FullDigest, SilentSeconds: int(silence.Seconds())}, nil
 }
 
 // warnIfOutdated keeps a person from trusting a plan that was made from another policy than the plugin's.
 func (p *policy) warnIfOutdated(store record.Store) *runningView {
 	ctx, cancel := p.target.bounded()
 	defer cancel()
-	stored, err := store.Read(ctx, p.settings.Pool.Name)
+	running, err := p.readRunning(ctx, store)
 	if err != nil {
 		return nil // the look has reported a record that cannot be read
 	}
-	running := p.runningIn(stored)
 	p.warnOfOtherPolicy(running)
 	return running
 }
@@ -77,7 +85,7 @@ func (p *policy) warnOfOtherPolicy(running *runningView) {
 	case !running.live() || running.SamePolicy:
 	case p.settings.DryRun:
 		p.add(levelWarning, topicRecord, "dry-run is on in this file, but the plugin last ran the pool without it (%s), and may still create and "+
-			"delete servers; %s. If it was killed and has started since, this warning is out of date, as a dry run writes no record", moment(running.Changed), fix)
+			"delete servers; %s. If it was killed and has started since, this warning ends within three minutes", moment(running.Changed), fix)
 	default:
 		p.add(levelWarning, topicRecord, "this is not the policy that is running, so what is shown may not be what the plugin does; %s", fix)
 	}
@@ -88,6 +96,8 @@ func (v healthView) writeRunning(out printer) {
 	case v.unknown != "":
 		out.line(plain, "What the running plugin knows is not shown: %s.", v.unknown)
 	case r == nil:
+	case r.SilentSeconds > 0:
+		out.line(yellow, "The plugin has sent no heartbeat for %s. It has died, or runs as a dry run or with no access to the record.", r.silence())
 	case !r.live():
 		out.line(yellow, "The plugin stopped at %s. None has run the pool since, unless as a dry run or with no access to the record.", moment(r.Stopped))
 	case r.Wanted != nil:
@@ -111,9 +121,9 @@ func (c *connection) checkRecord(p *policy) {
 	}
 	ctx, cancel := p.target.bounded()
 	defer cancel()
-	if stored, err := store.Read(ctx, p.settings.Pool.Name); !p.failed(topicRecord, err) {
+	if running, err := p.readRunning(ctx, store); !p.failed(topicRecord, err) {
 		p.add(levelOK, topicRecord, "the token can read %s", store.Path(p.settings.Pool.Name))
-		p.warnOfOtherPolicy(p.runningIn(stored))
+		p.warnOfOtherPolicy(running)
 	}
 }
 

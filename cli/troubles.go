@@ -16,6 +16,7 @@ type troubleKind string
 const (
 	troubleUnknown   troubleKind = "unknown"
 	troubleStopped   troubleKind = "stopped"
+	troubleSilent    troubleKind = "silent"
 	troubleStuck     troubleKind = "stuck"
 	troubleShort     troubleKind = "short"
 	troubleUnhealthy troubleKind = "unhealthy"
@@ -42,7 +43,10 @@ func troublesOf(p *policy, s poolLook, running *runningView, now time.Time) (tro
 		if stuck = running.Stuck; running.Wanted != nil {
 			wanted = max(wanted, *running.Wanted)
 		}
-	case running != nil && !dryRun:
+	case running == nil || dryRun:
+	case running.SilentSeconds > 0:
+		troubles = append(troubles, trouble(troubleSilent, "the plugin has sent no heartbeat for %s, so it may have died; see the agent's log, and restart the agent", running.silence()))
+	default:
 		troubles = append(troubles, trouble(troubleStopped, "no plugin has written the record since one stopped at %s", moment(running.Stopped)))
 	}
 	troubles = append(troubles, stuckTroubles(s, stuck, now)...)

@@ -2,6 +2,7 @@ package drain
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -9,6 +10,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/nomad/api"
 )
@@ -30,6 +32,10 @@ type Variable struct {
 	Path  string
 	Items map[string]string
 	Index uint64 `json:"ModifyIndex"`
+	// Modified is when it was last written, in nanoseconds since 1970 by the clock of Nomad's leader.
+	Modified int64 `json:"ModifyTime"`
+	// Age is the time from then until the read, by the clock of the Nomad agent that answered.
+	Age time.Duration `json:"-"`
 }
 
 // Size is what Nomad holds against MaxVariableSize.
@@ -53,14 +59,28 @@ var _ Variables = (*Client)(nil)
 // Variable implements Variables.
 func (c *Client) Variable(ctx context.Context, path string) (Variable, error) {
 	r := request{what: "read the Nomad variable " + path, needs: variableRule(path), timeout: requestTimeout}
-	v, err := get[Variable](ctx, c, r, "/v1/var/"+path, api.QueryOptions{Namespace: variableNamespace})
+	var v Variable
+	err := c.stream(ctx, r, "/v1/var/"+path, api.QueryOptions{Namespace: variableNamespace}, func(body *json.Decoder, header http.Header) error {
+		v = Variable{}
+		err := body.Decode(&v)
+		v.Age = sentAt(header).Sub(time.Unix(0, v.Modified))
+		return err
+	})
 	switch {
 	case errors.Is(err, ErrNotFound):
 		return Variable{Path: path}, nil
 	case err != nil:
 		return Variable{}, err
 	}
-	return *v, nil
+	return v, nil
+}
+
+// sentAt falls back on our own clock, for a proxy that drops the date.
+func sentAt(header http.Header) time.Time {
+	if date, err := http.ParseTime(header.Get("Date")); err == nil {
+		return date
+	}
+	return time.Now()
 }
 
 // PutVariable implements Variables.

@@ -57,6 +57,15 @@ func (p *Plugin) stopListening() {
 	}
 }
 
+func (p *Plugin) checkAPM() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.relay != nil && p.relay.APMHasDied() {
+		return errors.New("the process of " + DemandName + " has died, so the pool is not sized; restart the agent")
+	}
+	return nil
+}
+
 func (p *Plugin) published() json.RawMessage {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -92,7 +92,7 @@ func (p *Plugin) SetConfig(raw map[string]string) error {
 		}
 		target, problems := pool.Connect(agent, pool.Options{
 			Log: p.options.Log, Getenv: p.options.Getenv, Metrics: p.metrics,
-			Transport: p.options.Transport, Nomad: p.options.Nomad, Peers: p.peers,
+			Transport: p.options.Transport, Nomad: p.options.Nomad, Peers: p.peers, CheckAPM: p.checkAPM,
 		})
 		if err := p.settle(problems); err != nil {
 			return err

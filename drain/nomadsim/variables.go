@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 )
@@ -36,7 +37,7 @@ func (s *Sim) setVariable(path string, items map[string]string) {
 		s.variables = map[string]drain.Variable{}
 		fallthrough
 	default:
-		s.variables[path] = drain.Variable{Path: path, Items: items, Index: s.nextIndex()}
+		s.variables[path] = drain.Variable{Path: path, Items: items, Index: s.nextIndex(), Modified: time.Now().UnixNano()}
 	}
 }
 

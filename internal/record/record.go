@@ -20,6 +20,8 @@ type Record struct {
 
 	// events stay as they were read, with the fields that a later release has added.
 	events []json.RawMessage
+	// age is the time since anyone wrote it.
+	age time.Duration
 }
 
 // HoldKind is how a pool is held. One that this release does not know is to be taken as Paused.
@@ -46,6 +48,8 @@ type Running struct {
 	Changed time.Time `json:"changed"`
 	// Stopped is zero unless the plugin has let go of the pool in good order.
 	Stopped time.Time `json:"stopped,omitzero"`
+	// HeartbeatSeconds is how often the plugin writes the heartbeat. It is 0 for a release that writes none.
+	HeartbeatSeconds int `json:"heartbeat_seconds,omitempty"`
 	// Policy is the digest of the policy's target block.
 	Policy string `json:"policy"`
 	// Wanted is nil until the plugin has been told a count, or has worked one out.

@@ -38,7 +38,9 @@ func (s Store) On() bool { return s.nomad != nil && s.folder != "" }
 
 // Path returns the path of a pool's variable. A byte that Nomad refuses there is written as ~XX, and a name that is
 // then too long ends in a hash.
-func (s Store) Path(pool string) string {
+func (s Store) Path(pool string) string { return s.path(pool, "") }
+
+func (s Store) path(pool, suffix string) string {
 	var path strings.Builder
 	path.WriteString(s.folder + "/")
 	for _, b := range []byte(pool) {
@@ -48,10 +50,11 @@ func (s Store) Path(pool string) string {
 			fmt.Fprintf(&path, "~%02X", b)
 		}
 	}
+	path.WriteString(suffix)
 	if path.Len() <= drain.MaxVariablePath {
 		return path.String()
 	}
-	sum := sha256.Sum256([]byte(pool))
+	sum := sha256.Sum256([]byte(pool + suffix))
 	hash := fmt.Sprintf("~~%x", sum[:8])
 	return path.String()[:drain.MaxVariablePath-len(hash)] + hash
 }
@@ -71,6 +74,7 @@ func (s Store) read(ctx context.Context, pool string) (drain.Variable, Record, e
 		return v, Record{}, err
 	}
 	r, err := decode(v)
+	r.age = v.Age
 	return v, r, err
 }
 

@@ -12,6 +12,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -30,6 +31,8 @@ var ErrUnknownPool = errors.New("unknown pool")
 type request struct {
 	Pool      string
 	Published bool
+	// APM is the ID of the process that asks for a count.
+	APM int
 }
 
 type reply struct {
@@ -71,6 +74,8 @@ type Target struct {
 type Server struct {
 	dir      string
 	listener net.Listener
+	// apm is the ID of the process that last asked for a count.
+	apm atomic.Int64
 }
 
 // Serve answers questions in dir until the Server is closed.
@@ -86,6 +91,7 @@ func Serve(dir string, target Target) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
+	s := &Server{dir: dir, listener: listener}
 	go func() {
 		for {
 			conn, err := listener.Accept()
@@ -95,16 +101,22 @@ func Serve(dir string, target Target) (*Server, error) {
 				time.Sleep(time.Second) // such as too many open files
 				continue
 			}
-			go serveOne(conn, target)
+			go s.serveOne(conn, target)
 		}
 	}()
-	return &Server{dir, listener}, nil
+	return s, nil
 }
 
 // Close stops answering.
 func (s *Server) Close() {
 	_ = s.listener.Close()
 	_ = os.Remove(s.dir) // the last target to stop finds it empty
+}
+
+// APMHasDied reports whether the process that last asked for a count is gone.
+func (s *Server) APMHasDied() bool {
+	pid := int(s.apm.Load())
+	return pid > 0 && errors.Is(syscall.Kill(pid, 0), syscall.ESRCH)
 }
 
 // Peers returns what the other targets have published. One that does not answer in time is left out.
@@ -119,7 +131,7 @@ func (s *Server) Peers(ctx context.Context) (published []json.RawMessage) {
 	return published
 }
 
-func serveOne(conn net.Conn, target Target) {
+func (s *Server) serveOne(conn net.Conn, target Target) {
 	defer conn.Close()
 	var result reply
 	err := guard.Call(func() error {
@@ -131,6 +143,7 @@ func serveOne(conn net.Conn, target Target) {
 			result.Published = target.Published()
 			return nil
 		}
+		s.apm.Store(int64(asked.APM))
 		count, err := target.Count(asked.Pool)
 		result.Count = &count
 		return err
@@ -147,7 +160,7 @@ func Ask(ctx context.Context, dir, pool string) (int, error) {
 		return 0, err
 	}
 	var known []reply
-	for _, r := range askAll(ctx, dir, "", request{Pool: pool}) {
+	for _, r := range askAll(ctx, dir, "", request{Pool: pool, APM: os.Getpid()}) {
 		if !r.Unknown {
 			known = append(known, r)
 		}

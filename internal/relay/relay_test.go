@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -41,6 +42,29 @@ func wantError(t *testing.T, ctx context.Context, dir, pool, text string) {
 	t.Helper()
 	if count, err := Ask(ctx, dir, pool); err == nil || !strings.Contains(err.Error(), text) {
 		t.Errorf("Ask(%q) = %d, %v; want an error with %q", pool, count, err, text)
+	}
+}
+
+func TestTargetNoticesThatTheAPMHasDied(t *testing.T) {
+	dir := newDir(t)
+	server, err := Serve(dir, Target{Count: having("a", 1, nil)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer server.Close()
+	if server.APMHasDied() {
+		t.Error("an APM that has yet to ask is taken for dead")
+	}
+	if _, err := Ask(t.Context(), dir, "a"); err != nil || server.APMHasDied() {
+		t.Errorf("a live APM is taken for dead, or cannot ask: %v", err)
+	}
+	ended := exec.Command("true")
+	if err := ended.Run(); err != nil {
+		t.Fatal(err)
+	}
+	askAll(t.Context(), dir, "", request{Pool: "a", APM: ended.Process.Pid})
+	if !server.APMHasDied() {
+		t.Error("an APM that has ended is taken to live")
 	}
 }
 

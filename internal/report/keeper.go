@@ -51,7 +51,10 @@ func sameWrite(a, b *record.Running) bool {
 }
 
 func (r *Reporter) running() record.Running {
-	return record.Running{Stopped: r.stopped, Policy: r.config.Digest, Wanted: r.wanted(), Stuck: r.obstacles()}
+	return record.Running{
+		Stopped: r.stopped, HeartbeatSeconds: int(record.HeartbeatEvery.Seconds()),
+		Policy: r.config.Digest, Wanted: r.wanted(), Stuck: r.obstacles(),
+	}
 }
 
 func (r *Reporter) hasNews() bool {

@@ -4,6 +4,7 @@ package report
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"sync"
@@ -28,6 +29,8 @@ type Config struct {
 	Store   record.Store
 	Hook    *webhook.Hook // nil for none
 	Secrets *redact.Filter
+	// CheckAPM fails once the process that sizes the pool has died, which ends the heartbeat. It may be nil.
+	CheckAPM func() error
 }
 
 // Reporter serves one pool, across changes of config.
@@ -47,13 +50,17 @@ type Reporter struct {
 	stopped time.Time
 	repeats repeats
 	health
+	heart
 	keeper
 	poster
 }
 
 // New returns a Reporter that sends nothing until it has a config and the agent has called.
 func New(pool string, m *metrics.Metrics, background *guard.Group) *Reporter {
-	return &Reporter{pool: pool, metrics: m, background: background, hurry: make(chan struct{}), repeats: newRepeats()}
+	return &Reporter{
+		pool: pool, metrics: m, background: background, hurry: make(chan struct{}), repeats: newRepeats(),
+		heart: heart{process: rand.Text()},
+	}
 }
 
 // Configure takes a new config. Writing under it stops when ctx ends.
@@ -94,6 +101,7 @@ func (r *Reporter) change(f func()) {
 	f()
 	if r.active {
 		r.metrics.SetHealth(r.pool, r.forMetrics())
+		r.startBeating()
 		r.startWriting()
 		r.startPosting()
 	}

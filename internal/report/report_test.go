@@ -37,6 +37,16 @@ func withNomad(t *testing.T, test func(t *testing.T, nomad *nomadsim.Sim, start 
 	})
 }
 
+// recordWrites leaves out those of the heartbeat.
+func recordWrites(nomad *nomadsim.Sim) (n int) {
+	for _, write := range nomad.Wire().Writes() {
+		if write.Path == "/v1/var/pools/workers" {
+			n++
+		}
+	}
+	return n
+}
+
 func TestShapesOutliveTheProcessAndAreWrittenOnlyWhenTheyChange(t *testing.T) {
 	withNomad(t, func(t *testing.T, nomad *nomadsim.Sim, start func() *Reporter) {
 		plugin, commandLine := start(), start()
@@ -47,7 +57,7 @@ func TestShapesOutliveTheProcessAndAreWrittenOnlyWhenTheyChange(t *testing.T) {
 			time.Sleep(time.Minute)
 		}
 		shapes, err := start().Shapes(t.Context())
-		if writes := len(nomad.Wire().Writes()); string(shapes) != `{"small": 1}` || err != nil || writes != 1 {
+		if writes := recordWrites(nomad); string(shapes) != `{"small": 1}` || err != nil || writes != 1 {
 			t.Errorf("read %s, %v, after %d writes", shapes, err, writes)
 		}
 	})
@@ -62,7 +72,7 @@ func TestErrorWhoseWordsKeepChangingIsWrittenOnce(t *testing.T) {
 			time.Sleep(10 * time.Second)
 		}
 		stuck := r.obstacles()
-		if writes := len(nomad.Wire().Writes()); len(stuck) != 1 || stuck[0].What != "demand" || stuck[0].Cause != "denied" || writes != 2 {
+		if writes := recordWrites(nomad); len(stuck) != 1 || stuck[0].What != "demand" || stuck[0].Cause != "denied" || writes != 2 {
 			t.Errorf("stuck on %+v, after %d writes; want one for the start, and one for this", stuck, writes)
 		}
 	})

@@ -89,19 +89,28 @@ func TestRecordSaysWhyAServerWentAfterAPurgeAndARestart(t *testing.T) {
 	})
 }
 
+func (r *rig) variableRequests(op sim.Op, name string) (n int) {
+	for _, request := range r.nomad.Wire().Requests(op) {
+		if request.Path == "/v1/var/pools/"+name {
+			n++
+		}
+	}
+	return n
+}
+
 func TestRecordIsWrittenInBatchesAndNotWhileNothingChanges(t *testing.T) {
 	on(t, nova, func(t *testing.T, r *rig) {
 		r.keepRecord()
 		r.grow(12)
-		if created, writes := ofKind(r.stored().Events(), event.Created), r.requests(sim.OpPutVariable); len(created) != 12 || writes > 3 {
+		if created, writes := ofKind(r.stored().Events(), event.Created), r.variableRequests(sim.OpPutVariable, "workers"); len(created) != 12 || writes > 3 {
 			t.Errorf("%d creates were recorded in %d writes", len(created), writes)
 		}
 		r.forgetRequests()
 		r.drive(12, 10*time.Minute)
-		r.wantRequests(0, sim.OpPutVariable)
-		if reads := r.requests(sim.OpReadVariable); reads > 60 {
-			t.Errorf("60 ticks read the record %d times", reads)
-		}
+		r.wantAtMost("writes of the record in 60 ticks", r.variableRequests(sim.OpPutVariable, "workers"), 0)
+		r.wantAtMost("reads of the record in 60 ticks", r.variableRequests(sim.OpReadVariable, "workers"), 60)
+		r.wantAtMost("writes in ten minutes", r.requests(sim.OpPutVariable), 11)
+		r.wantAtMost("reads of the heartbeat in ten minutes", r.variableRequests(sim.OpReadVariable, "workers~beat"), 11)
 	})
 }
 
@@ -193,6 +202,7 @@ func TestDryRunWritesNoRecordNotEvenWhatWasWaiting(t *testing.T) {
 		received := r.receiveWebhooks(nil)
 		r.status()
 		pass(time.Second)
+		r.forgetRequests() // the first heartbeat does not wait
 		r.set(keys{"dry-run": "true"})
 		r.drive(2, time.Minute)
 		r.plugin().SignOff()

@@ -12,8 +12,12 @@ import (
 func (p *Pool) SignOff(ctx context.Context) { p.report.SignOff(ctx) }
 
 func (b *Binding) reportConfig() report.Config {
-	return report.Config{
+	config := report.Config{
 		Digest: b.Policy.FullDigest, DryRun: b.Policy.DryRun, Secrets: b.Agent.Secrets,
 		Store: record.NewStore(b.options.Nomad, b.Agent.StatePath), Hook: webhook.New(b.Agent.WebhookURL, b.options.Transport),
 	}
+	if b.Policy.Demand.On {
+		config.CheckAPM = b.options.CheckAPM
+	}
+	return config
 }

@@ -32,6 +32,8 @@ type Options struct {
 	Nomad     drain.Cluster
 	// Peers returns what the agent's other targets have Published. It may be nil.
 	Peers func(context.Context) []json.RawMessage
+	// CheckAPM fails once the agent's nomad-demand has died. It may be nil.
+	CheckAPM func() error
 }
 
 // Target is the clients of one agent config, which all of its pools share.
