@@ -2,13 +2,16 @@ package e2e
 
 import (
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/go-version"
 	"github.com/hashicorp/nomad/api"
@@ -19,7 +22,7 @@ import (
 )
 
 // TestExampleJob runs the example job with raw_exec in place of Docker, and all else as it is: the artifact, the
-// secrets from a variable, the task's API socket, the ACL policies, mTLS and the election.
+// secrets from a variable, the task's API socket, the ACL policies, mTLS, the election, and the restart after a plugin's death.
 func TestExampleJob(t *testing.T) {
 	t.Parallel()
 	s := newStack(t, nomadtest.Options{ACL: true, TLS: true})
@@ -68,7 +71,8 @@ func TestExampleJob(t *testing.T) {
 	group := job.TaskGroups[0]
 	group.Networks = []*api.NetworkResource{{DynamicPorts: []api.Port{{Label: "http"}}}} // the hosts share one loopback
 	task := group.Tasks[0]
-	args := append([]any{"-c", `cd local && exec "$0" "$@" -http-bind-port $NOMAD_PORT_http`, agent}, task.Config["args"].([]any)...)
+	inWorkDir := []any{"-c", `cd local && exec "$0" "$@" -http-bind-port $NOMAD_PORT_http`}
+	args := slices.Concat(inWorkDir, task.Config["entrypoint"].([]any), []any{agent}, task.Config["args"].([]any))
 	task.Driver, task.Config = "raw_exec", map[string]any{"command": "/bin/sh", "args": args}
 	_, _, err = nomad.Jobs().Register(job, nil)
 	s.must(err)
@@ -92,6 +96,38 @@ func TestExampleJob(t *testing.T) {
 	if lock, _, err := nomad.Variables().Read("nomad-autoscaler/lock", nil); err != nil || lock.Lock == nil {
 		t.Errorf("no agent holds the lock: %+v, %v", lock, err)
 	}
+
+	// Only an agent that was started again, or the standby, can follow the dial now.
+	s.killPlugin(agent, c.Driver)
+	s.scaleTo(c, 0)
+	s.await("both agents run, and one was restarted", func() error { return s.wantRestarts(*job.ID, task.Name, len(hosts), 1) })
+
+	// The script passes Nomad's signal on, so that the leader frees its lock.
+	_, _, err = nomad.Jobs().Deregister(*job.ID, false, nil)
+	s.must(err)
+	s.patience = 30 * time.Second // the lock would expire only after a minute
+	s.await("the lock is free", func() error {
+		lock, _, err := nomad.Variables().Peek("nomad-autoscaler/lock", nil)
+		if lock != nil && lock.Lock != nil {
+			return errors.New("it is held")
+		}
+		return err
+	})
+}
+
+func (s *stack) wantRestarts(job, task string, running int, restarts uint64) error {
+	allocations, _, err := s.nomad.API().Jobs().Allocations(job, true, nil)
+	var gotRunning int
+	var gotRestarts uint64
+	for _, allocation := range allocations {
+		if state := allocation.TaskStates[task]; state != nil && state.State == "running" {
+			gotRunning, gotRestarts = gotRunning+1, gotRestarts+state.Restarts
+		}
+	}
+	if err == nil && (gotRunning != running || gotRestarts != restarts) {
+		return fmt.Errorf("%d run, after %d restarts", gotRunning, gotRestarts)
+	}
+	return err
 }
 
 func (s *stack) logTasks(job, task string) {

@@ -70,9 +70,38 @@ job "autoscaler" {
       config {
         image    = var.image
         work_dir = "/local"
-        command  = "nomad-autoscaler"
-        args     = ["agent", "-config", "agent.hcl", "-high-availability-enabled"]
         ports    = ["metrics"]
+
+        entrypoint = ["/bin/sh", "watch.sh"]
+        command    = "nomad-autoscaler"
+        args       = ["agent", "-config", "agent.hcl", "-high-availability-enabled"]
+      }
+
+      # The agent never restarts a plugin that has died, and stays healthy and in the lead without it. So this stops the
+      # agent, which frees the lock for the standby, and fails the task, which Nomad then restarts.
+      template {
+        destination = "local/watch.sh"
+        data        = <<-EOT
+          "$@" &
+          agent=$!
+          trap 'kill $agent; wait $agent; exit' INT TERM
+
+          plugins=
+          while kill -0 $agent 2>/dev/null; do
+            for plugin in $plugins; do
+              if [ ! -e "$plugin" ]; then
+                echo "a plugin has died, so the agent is stopped" >&2
+                kill $agent
+                wait $agent
+                exit 1
+              fi
+            done
+            # The agent's only children are its plugins. A standby has none.
+            plugins=$({ echo "$plugins"; grep -ls "^PPid:.$agent$" /proc/[0-9]*/status; } | sort -u)
+            sleep 1
+          done
+          wait $agent
+        EOT
       }
 
       env {
