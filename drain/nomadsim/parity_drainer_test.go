@@ -34,6 +34,8 @@ func needsNomad(t *testing.T, oldest string) {
 
 // TestParityOfMigration drains one node of services that differ in their migrate blocks and deployments.
 func TestParityOfMigration(t *testing.T) {
+	// Before that, the drainer counts an allocation that it has just marked as healthy, and so may exceed max_parallel.
+	needsNomad(t, "1.10.3")
 	holdParity(t, patient, func(s *scenario) {
 		single := smallJob("single", nomadsim.Migrate{MaxParallel: 1})
 		single.StopTakes = 2 * time.Second
