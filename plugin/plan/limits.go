@@ -17,7 +17,7 @@ type limits struct {
 	room       *fit.Cluster
 	departures *Departures
 	drainSlots int
-	// refused lists the servers whose jobs, once read, may show that they can go after all.
+	// refused lists the servers whose jobs, once read, may show that they can go after all, or that they are protected.
 	refused []*Member
 }
 
@@ -146,16 +146,17 @@ func (g *limits) admit(m *Member, reason Reason) string {
 	case motive == ByForce:
 		g.room = nil // the next one is made with this node leaving
 	default:
+		g.refused = append(g.refused, m)
 		return motive.refusalFor(err.Error())
 	}
 	return ""
 }
 
-// harm is Harm, and remembers a refusal that rests on what a job says.
+// harm is Harm, and remembers a refusal that a job may overturn.
 func (g *limits) harm(m *Member, reason Reason) string {
 	impact := g.Impact(m, reason)
 	why := g.motive(m, reason).Refusal(impact)
-	if why != "" && (impact.Rating == Interruption || impact.Rating == Outage) {
+	if why != "" && impact.Rating != Unfinished {
 		g.refused = append(g.refused, m)
 	}
 	return why
