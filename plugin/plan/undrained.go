@@ -25,7 +25,7 @@ func (p *Pool) measureHealth() health {
 		if m.Node != nil {
 			h.matched++
 		}
-		if m.Node == nil && m.Marks.Node != "" && !m.poweredOff() && !m.collected() && m.State != cloud.Deleting {
+		if m.Node == nil && (m.Marks.Node != "" || m.Phase == Foreign) && !m.poweredOff() && !m.collected() && m.State != cloud.Deleting {
 			h.forgotten++
 		}
 		if m.State == cloud.Deleting || m.Phase == Failed || m.Phase == Foreign || m.Phase == SetAside || m.Phase == Retiring && m.poweredOff() {
@@ -122,7 +122,7 @@ func (p *Pool) unprovenMapping(m *Member) string {
 	case m.Marks.Launch == "":
 		return unproven + ", so it may have joined unseen" + fix
 	case p.health.forgotten > 0:
-		return unproven + ", and some joined nodes that this Nomad does not know" + fix
+		return unproven + ", and some may have joined nodes that this Nomad does not know" + fix
 	case unmatched != nil && !predates(unmatched, m):
 		return fmt.Sprintf("%s, and node %s may be its own%s", unproven, unmatched.Name, fix)
 	}
