@@ -13,7 +13,11 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
 )
 
-const quickestDrainPoll = 100 * time.Millisecond
+const (
+	quickestDrainPoll = 100 * time.Millisecond
+	// quickestMovePoll is for a drain that moves services, which have to start and become healthy before it is over.
+	quickestMovePoll = 500 * time.Millisecond
+)
 
 // waitUntilSafeToDelete passes once the server may be stopped or deleted, or is gone. Errors are waited out.
 func (r *Runner) waitUntilSafeToDelete(ctx context.Context, m *removal) error {
@@ -37,6 +41,8 @@ func (r *Runner) waitUntilSafeToDelete(ctx context.Context, m *removal) error {
 			r.judge(verdict)
 		}
 		return nil
+	case errors.Is(err, errNotYet) && m.watch.hadServices:
+		return retry{error: err, patience: forever, least: quickestMovePoll}
 	case errors.Is(err, errNotYet):
 		return retry{error: err, patience: forever, least: quickestDrainPoll}
 	case isKept(err) || ctx.Err() != nil || r.superseded():
