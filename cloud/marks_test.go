@@ -17,8 +17,9 @@ var (
 	everyMark = cloud.Marks{
 		Launch: "0b6f7c1e-52d4-4a4e-9d0a-3f1c2b7e8a90", Zone: "ch-gva-2", Template: "9f86d081", Replaces: "1d2e", Node: "v-3f4a",
 		Revision: "ab12", Retiring: "drift", Restart: true, Unattached: true, SparedUntil: time.Unix(1800000000, 0),
-		Strikes:       cloud.Strikes{Count: 2, Revision: "ab_12", At: time.Unix(1700000000, 0)},
+		Strikes:       cloud.Strikes{Count: 2, Revision: "ab_12", At: time.Unix(1700000000, 0), Work: true},
 		WasIneligible: true, Down: time.Unix(1750000000, 0), DownProtected: true, Request: "retire",
+		DownData: true, SetAside: true, WorkFailed: true, Cluster: "5c6d", Force: "7e8f",
 	}
 	// Servers outlive releases, so these strings may never change.
 	everyLabel = map[string]string{
@@ -26,6 +27,8 @@ var (
 		"na_replaces": "v-1d2e", "na_node": "v-v-3f4a", "na_retiring": "v-drift", "na_restart": "v-true", "na_unattached": "v-true",
 		"na_revision": "v-ab12", "na_spared_until": "v-1800000000", "na_strikes": "v-2_1700000000_ab_12",
 		"na_was_ineligible": "v-true", "na_down": "v-1750000000", "na_down_protected": "v-true", "na_request": "v-retire",
+		"na_down_data": "v-true", "na_set_aside": "v-true", "na_work_failed": "v-true", "na_strikes_work": "v-true",
+		"na_cluster": "v-5c6d", "na_force": "v-7e8f",
 	}
 )
 
@@ -62,6 +65,7 @@ func TestMalformedMarksReadAsAbsent(t *testing.T) {
 		"na_spared_until": {"", "v-", "v-soon", "v-0", "v--5", "v-99999999999999999"},
 		"na_strikes":      {"v-2", "v-2_1700000000", "v-0_1700000000_ab", "v-x_1700000000_ab", "v-2_x_ab"},
 		"na_unattached":   {"v-false", "v-1"},
+		"na_strikes_work": {"v-true"},
 		"owner":           {"v-true"},
 	} {
 		for _, value := range values {

@@ -10,12 +10,13 @@ import (
 
 func TestOfTwoPoolsThatCountOnEachOtherOnlyOneReleases(t *testing.T) {
 	for name, released := range map[string]int{"a-first": 0, "z-last": 1} {
-		cluster, pool := world(2, config.Demand{})
+		cluster, pool := world(2, config.Demand{On: true})
+		pool.Policy.MayInterrupt = true
 		theirs := cluster.Nodes[1]
 		pool.Survey.Members = pool.Survey.Members[:1]
-		job := drain.JobKey{Namespace: "default", ID: "web"}
-		cluster.Work.Jobs[job] = &drain.Job{Groups: map[string]drain.Group{"main": needing(1)}}
 		for _, node := range cluster.Nodes {
+			job := drain.JobKey{Namespace: "default", ID: "on-" + node.Name}
+			cluster.Work.Jobs[job] = &drain.Job{Groups: map[string]drain.Group{"main": needing(1)}}
 			cluster.Work.Allocations[node.ID] = []drain.Allocation{{Job: job, Group: "main", Resources: needing(1).Resources}}
 		}
 		other := Supply{Name: name, Servers: []Server{{NodeID: theirs.ID, Serves: true, Unneeded: true}}}

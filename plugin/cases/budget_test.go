@@ -21,7 +21,7 @@ func (r *rig) seedSettled(pool string, n int) []server {
 	servers, zones := make([]server, n), r.cloud.Zones()
 	for i := range servers {
 		servers[i] = r.add(cloudtest.Machine{Pool: pool, Zone: zones[i%len(zones)]})
-		for key, value := range (cloud.Marks{Node: servers[i].node}).Labels() {
+		for key, value := range (cloud.Marks{Node: servers[i].node, Cluster: r.nomad.ServerID()}).Labels() {
 			r.cloud.SetLabel(servers[i].ID, key, value)
 		}
 	}

@@ -21,11 +21,11 @@ func TestEachStrategyPicksItsNode(t *testing.T) {
 				if r.set(keys{"evenly_split_azs": "false"}); strategy != "" {
 					r.set(keys{"node_selector_strategy": strategy})
 				}
-				servers := r.seed(4)
-				r.run(servers[heavy], nomadsim.JobSpec{Resources: drain.Resources{CPU: 2000}})
-				r.run(servers[light], nomadsim.JobSpec{Resources: drain.Resources{CPU: 100}})
+				servers, elsewhere := r.seed(4), r.roomElsewhere()
+				r.runReplicas(nomadsim.JobSpec{Resources: drain.Resources{CPU: 2000}}, servers[heavy], elsewhere)
+				r.runReplicas(nomadsim.JobSpec{Resources: drain.Resources{CPU: 100}}, servers[light], elsewhere)
 				r.run(servers[systemOnly], nomadsim.JobSpec{Type: nomadsim.System, Datacenters: []string{"none"}, Resources: drain.Resources{CPU: 800}})
-				r.run(servers[medium], nomadsim.JobSpec{Resources: drain.Resources{CPU: 1000}})
+				r.runReplicas(nomadsim.JobSpec{Resources: drain.Resources{CPU: 1000}}, servers[medium], elsewhere)
 				r.mustScale(3)
 				r.wantServers(append(servers[:picked:picked], servers[picked+1:]...)...)
 			})
@@ -64,7 +64,7 @@ func TestStrategyEmptyKeepsANodeOnWhichWorkLandsAfterTheChoice(t *testing.T) {
 
 func TestServerThatNeverJoinedGoesFirst(t *testing.T) {
 	onBothCloudsWithEach(t, map[string]time.Duration{"still booting": 0, "overdue": time.Hour}, func(t *testing.T, r *rig, age time.Duration) {
-		r.add(cloudtest.Machine{}, neverJoins)
+		r.add(cloudtest.Machine{Labels: r.ourMarks(nil)}, neverJoins)
 		joined := r.add(cloudtest.Machine{})
 		pass(age)
 		r.mustScale(1)
@@ -75,7 +75,7 @@ func TestServerThatNeverJoinedGoesFirst(t *testing.T) {
 
 func TestBrokenServerIsCountedBlocksNothingAndGoesFirst(t *testing.T) {
 	onBothCloudsWithEach(t, map[string]func(*rig, server){
-		"stopped":   func(r *rig, s server) { r.setStateByHand(s, cloud.Stopped) },
+		"stopped":   func(r *rig, s server) { r.set(deletesStopped); r.setStateByHand(s, cloud.Stopped) },
 		"in error":  func(r *rig, s server) { r.setStateByHand(s, cloud.Errored) },
 		"node down": func(r *rig, s server) { r.nomad.PowerOff(s.node) },
 	}, func(t *testing.T, r *rig, breakIt func(*rig, server)) {
@@ -94,11 +94,13 @@ func TestBrokenServerIsCountedBlocksNothingAndGoesFirst(t *testing.T) {
 
 func TestScaleInKeepsZonesEven(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, r *rig) {
+		var busy []server
 		for i, s := range r.seed(9) {
 			if i%3 != 0 { // by load alone, the first zone would be emptied
-				r.run(s, nomadsim.JobSpec{})
+				busy = append(busy, s)
 			}
 		}
+		r.runReplicas(nomadsim.JobSpec{}, busy...)
 		r.mustScale(6)
 		r.wantZones(2, 2, 2)
 	})

@@ -153,7 +153,7 @@ func TestWorkerStartsNothingOnceStatusStopsYetFinishesARetirement(t *testing.T) 
 		leaving := r.grow(1)[0]
 		allocation := r.runBatch(leaving)
 		r.mustScale(0)
-		dud := r.add(cloudtest.Machine{Labels: keys{"na_launch": "v-token"}}, neverJoins)
+		dud := r.add(cloudtest.Machine{Labels: r.ourMarks(keys{"na_launch": "v-token"})}, neverJoins)
 		r.tick(20 * time.Second)
 		r.forgetRequests()
 

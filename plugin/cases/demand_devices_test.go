@@ -81,7 +81,7 @@ func TestDevicesThatNoNodeHasBuyNothing(t *testing.T) {
 
 func TestServicesAreGatheredOnlyAsFarAsTheDevicesGo(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, r *rig) {
-		r.withGPUs(nil)
+		r.withGPUs(mayInterrupt)
 		for _, s := range r.growFirst(3) {
 			r.run(s, needingDevices(nomadsim.Service, "gpu", 1))
 		}

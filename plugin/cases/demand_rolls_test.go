@@ -96,7 +96,7 @@ func TestDryRunNamesTheServersThatDemandWouldRelease(t *testing.T) {
 
 func TestUnneededServerMakesWayAtAQuota(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, r *rig) {
-		r.byDemand(nil)
+		r.byDemand(deletesStopped)
 		r.setStateByHand(r.growFirst(1)[0], cloud.Stopped)
 		r.cloud.SetQuota(r.cloud.Quotas()[0], 1)
 		pass(time.Minute)
@@ -127,7 +127,7 @@ func TestFullNodeWithUnlikeServicesIsRolled(t *testing.T) {
 
 func TestPurchaseDoesNotWaitForServersThatMinSizeKeeps(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, r *rig) {
-		r.byDemand(keys{"min_size": "1"})
+		r.byDemand(with(deletesStopped, keys{"min_size": "1"}))
 		for _, s := range r.growFirst(2) {
 			r.setStateByHand(s, cloud.Stopped)
 		}

@@ -160,13 +160,14 @@ func TestServerIsSwappedForACheaperOneOnlyAsAsked(t *testing.T) {
 	onBothCloudsWithEach(t, map[string]row{
 		"asked":               {asked, needing(500), true},
 		"not asked":           {nil, needing(500), false},
+		"no consent":          {with(asked, keys{"may_interrupt": "false"}), needing(500), false},
 		"too small a saving":  {keys{"swap_min_saving": "2.01"}, needing(500), false},
 		"too large a service": {asked, needing(2500), false},
 		"batch work":          {asked, batchOf(500), false},
 		"the headroom":        {with(asked, keys{"headroom": "count=1,memory=1500"}), needing(500), false},
 		"outside the window":  {with(asked, keys{"replace_window": "12:00-13:00"}), needing(500), false},
 	}, func(t *testing.T, r *rig, c row) {
-		small, large := r.twoSizes(c.keys)
+		small, large := r.twoSizes(with(mayInterrupt, c.keys))
 		r.leftOnALargeServer(c.job)
 		r.follow(2*time.Minute, noMax)
 		r.wantSizes(large)
@@ -199,7 +200,7 @@ func TestServerIsSwappedThoughItIsUnneededIfMinSizeKeepsIt(t *testing.T) {
 
 func TestServerIsSwappedThoughItIsNeededOnlyNowAndThen(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, r *rig) {
-		small, large := r.twoSizes(keys{"swap_min_saving": "1"})
+		small, large := r.twoSizes(with(mayInterrupt, keys{"swap_min_saving": "1"}))
 		sizes := r.policy[r.sizeKey]
 		r.set(keys{r.sizeKey: large})
 		servers := r.growFirst(2)
@@ -222,7 +223,7 @@ func TestServerIsSwappedThoughItIsNeededOnlyNowAndThen(t *testing.T) {
 
 func TestSwapGoesOnAfterARestart(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, r *rig) {
-		small, _ := r.twoSizes(keys{"swap_min_saving": "1"})
+		small, _ := r.twoSizes(with(mayInterrupt, keys{"swap_min_saving": "1"}))
 		r.leftOnALargeServer(needing(500))
 		r.interval = time.Second
 		for range 300 {
@@ -239,7 +240,7 @@ func TestSwapGoesOnAfterARestart(t *testing.T) {
 
 func TestWorkSpillsToTheNextPoolWhichIsGivenBackFirst(t *testing.T) {
 	onBothCloudsWithEach(t, map[string]string{"at its max": "max", "sold out": "sold out"}, func(t *testing.T, r *rig, limit string) {
-		small, large := r.twoSizes(nil)
+		small, large := r.twoSizes(mayInterrupt)
 		first, next := with(r.policy, keys{r.sizeKey: large}), with(r.policy, keys{r.sizeKey: small, "pool_name": "spill", "name_prefix": "spill-", "priority": "10"})
 		r.interval = 4 * time.Second
 		most := map[string]int{"max": 1, "sold out": noMax}[limit]
@@ -254,7 +255,9 @@ func TestWorkSpillsToTheNextPoolWhichIsGivenBackFirst(t *testing.T) {
 		r.nomad.Submit(batchOf(7500), 1, 10*time.Minute)
 		follow(time.Minute)
 		r.cloud.SetSoldOut(large, limit == "sold out")
-		r.nomad.Submit(needing(r.smallMemory()-100), 2, 0)
+		for range 2 {
+			r.nomad.Submit(needing(r.smallMemory()-100), 1, 0)
+		}
 		follow(5 * time.Minute)
 		r.wantSizes(large, small, small)
 		follow(15 * time.Minute)

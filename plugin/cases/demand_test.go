@@ -215,7 +215,7 @@ func TestHeldOrSickServerIsNoRoom(t *testing.T) {
 		"stopped": func(r *rig, s server) { r.setStateByHand(s, cloud.Stopped) },
 	}, func(t *testing.T, r *rig, spoil func(*rig, server)) {
 		for _, most := range []int{2, 1} {
-			r.byDemand(nil)
+			r.byDemand(deletesStopped)
 			spoilt := r.growFirst(1)[0]
 			spoil(r, spoilt)
 			pass(time.Minute)
@@ -230,14 +230,14 @@ func TestHeldOrSickServerIsNoRoom(t *testing.T) {
 	})
 }
 
-func TestServicesAreGatheredOntoFewerNodes(t *testing.T) {
+func TestServicesAreGatheredOntoFewerNodesButNotOntoOne(t *testing.T) {
 	type row struct {
 		job  nomadsim.JobSpec
 		left int
 	}
 	onBothCloudsWithEach(t, map[string]row{
-		"plain": {nomadsim.JobSpec{}, 1}, "distinct_hosts": {nomadsim.JobSpec{Constraints: distinctHosts}, 3},
-		"spread": {nomadsim.JobSpec{Spread: "${node.unique.id}"}, 3}, "spread over what all share": {nomadsim.JobSpec{Spread: "${node.datacenter}"}, 1},
+		"plain": {nomadsim.JobSpec{}, 2}, "distinct_hosts": {nomadsim.JobSpec{Constraints: distinctHosts}, 3},
+		"spread": {nomadsim.JobSpec{Spread: "${node.unique.id}"}, 3}, "spread over what all share": {nomadsim.JobSpec{Spread: "${node.datacenter}"}, 2},
 		"batch": {nomadsim.JobSpec{Type: nomadsim.Batch}, 3}, "protected": {nomadsim.JobSpec{Meta: keys{protectedKey: "true"}}, 3},
 	}, func(t *testing.T, r *rig, c row) {
 		r.byDemand(nil)

@@ -65,7 +65,7 @@ func TestWorkerWritesNothingInADryRun(t *testing.T) {
 		r.nomad.FinishAllocation(one)
 		r.nomad.FinishAllocation(other)
 		r.cloud.SetLabel(r.seed(1)[0].ID, "na_retiring", "v-scale-in")
-		r.add(cloudtest.Machine{Labels: keys{"na_launch": "v-token", "na_unattached": "v-true"}}, neverJoins)
+		r.add(cloudtest.Machine{Labels: r.ourMarks(keys{"na_launch": "v-token", "na_unattached": "v-true"})}, neverJoins)
 
 		r.set(keys{"dry-run": "True", "node_meta": "team=blue", "min_size": "3", "join_timeout": "1m", "node_purge": "true"})
 		r.forgetRequests()

@@ -98,16 +98,29 @@ func TestRestartStillWaitsUntilWorkIsFinished(t *testing.T) {
 	})
 }
 
-func TestDeadlineBoundsTheWaitForALeftover(t *testing.T) {
-	onBothCloudsWithEach(t, map[string]aftermath{"disk": migratingDisk, "volume": claimedVolume}, func(t *testing.T, r *rig, a aftermath) {
-		leaving, staying, call := r.beginAftermath(a, nomadsim.Never)
+func TestDeadlineBoundsTheWaitForAVolumesClaim(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		leaving, staying, call := r.beginAftermath(claimedVolume, nomadsim.Never)
 		r.tick(14 * time.Minute)
 		r.wantServers(leaving, staying)
+		r.tickUntil(17*time.Minute, "it is gone", func() bool { return !r.exists(leaving) })
 		if err := call.wait(); err != nil || call.took > 31*time.Minute {
 			t.Errorf("Scale = %v after %s", err, call.took)
 		}
 		r.wantServers(staying)
-		r.wantLogged("[WARN]", leaving.Name, a.said)
+		r.wantLogged("[WARN]", leaving.Name, claimedVolume.said)
+	})
+}
+
+func TestDeadlineDoesNotCutTheCopyOfADiskShort(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		leaving, staying, _ := r.beginAftermath(migratingDisk, 45*time.Minute)
+		r.forbidRemovalWhileNeeded(leaving)
+		r.tick(44 * time.Minute)
+		r.wantServers(leaving, staying)
+		r.wantLogged("waiting", leaving.Name, migratingDisk.said)
+		r.tick(2 * time.Minute)
+		r.wantServers(staying)
 	})
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/hashicorp/nomad-autoscaler/sdk"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/cloudtest"
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain/nomadsim"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sim"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/config"
 )
@@ -115,7 +116,9 @@ func TestGzipHelpsUserDataPastTheCloudsLimit(t *testing.T) {
 func TestWrongNameOrTemplateFailsScaleOutOnlyAndBeforeAnyWrite(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, r *rig) {
 		r.set(keys{r.imageKey: "no-such-image", "security_groups": "no-such-group", "user_data_template": r.writeFile("{{.Hostname}}")})
-		r.seed(2, neverJoins)
+		for range 2 {
+			r.add(cloudtest.Machine{Labels: r.ourMarks(nil)}, neverJoins)
+		}
 		r.wantReady(2)
 		r.wantError(r.scale(3), "no-such-image", "no-such-group", "Hostname")
 		r.wantNoWrites()
@@ -215,7 +218,8 @@ func TestLargestWantedCountStopsAtTheQuota(t *testing.T) {
 func TestScaleEndsAtScaleTimeoutAndTheRetirementGoesOn(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, r *rig) {
 		r.config["scale_timeout"] = "1m"
-		allocation := r.runBatch(r.seed(1)[0])
+		r.roomElsewhere()
+		allocation := r.run(r.seed(1)[0], nomadsim.JobSpec{StopTakes: nomadsim.Never})
 		r.wantError(r.scale(0), "scale_timeout")
 		r.nomad.FinishAllocation(allocation)
 		r.tick(30 * time.Second)

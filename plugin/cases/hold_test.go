@@ -104,6 +104,7 @@ func TestEmptiedPoolStaysAtZeroUntilItIsResumed(t *testing.T) {
 		r.attachEverything()
 		r.set(keys{"min_size": "3", "auto_repair": "true", "max_concurrent_drains": "1", "node_selector_strategy": "empty"})
 		pool := r.grow(3)
+		r.roomElsewhere()
 		r.run(pool[0], nomadsim.JobSpec{})
 		r.setStateByHand(pool[1], cloud.Stopped)
 		r.ask("replace", pool[2])

@@ -40,6 +40,7 @@ func TestNodeIsDrainedBeforeItsServerGoesHoweverItIsNamed(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			onBothClouds(t, func(t *testing.T, r *rig) {
 				r.config = with(r.config, c.config)
+				r.roomElsewhere()
 				r.run(r.add(cloudtest.Machine{Name: c.server}, unrecognisable, c.shape), nomadsim.JobSpec{StopTakes: 5 * time.Second})
 				r.mustScale(0)
 				r.wantSize(0)
@@ -152,6 +153,7 @@ func TestNewServerIsNotMistakenForTheRetiredOneWhoseNameAndAddressItHas(t *testi
 		heir = r.serverOf(heir.Machine)
 		r.wantServing(heir)
 
+		r.roomElsewhere()
 		r.run(heir, nomadsim.JobSpec{StopTakes: 10 * time.Second})
 		r.mustScale(0)
 		r.wantSize(0)
@@ -182,7 +184,7 @@ func TestOnlyServersWithThePoolsOwnMarkAreCountedOrTouched(t *testing.T) {
 	})
 }
 
-func TestServersOfOSNovaAreAdoptedAndNoneIsRemovedUnasked(t *testing.T) {
+func TestServersOfOSNovaAreAdoptedAndOnlyADeadOneIsReplaced(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, r *rig) {
 		lastYear := time.Now().AddDate(-1, 0, 0)
 		r.interval = time.Minute
@@ -196,7 +198,12 @@ func TestServersOfOSNovaAreAdoptedAndNoneIsRemovedUnasked(t *testing.T) {
 		r.nomad.SetStatus(inherited[4].node, drain.Down)
 		r.drive(5, 40*time.Minute)
 		r.wantReady(5)
-		r.wantServers(inherited...)
-		r.wantRequests(0, sim.OpCreate, sim.OpStop, sim.OpDelete, sim.OpDrain)
+		successor := r.servers()[4]
+		r.wantServers(append(inherited[:4:4], successor)...)
+		r.wantServing(inherited[0], inherited[1], inherited[2], successor)
+		r.wantLoggedOnce("created server", "to replace "+inherited[4].Name)
+		r.wantRequests(1, sim.OpCreate)
+		r.wantRequests(1, sim.OpDrain)
+		r.wantRequests(1, sim.OpStop, sim.OpDelete)
 	})
 }

@@ -23,6 +23,7 @@ func TestRetirementTakesItsStepsInOrder(t *testing.T) {
 		r.attachEverything()
 		r.set(keys{"stop_first": "true", "node_purge": "true"})
 		s := r.grow(1)[0]
+		r.roomElsewhere()
 		r.run(s, nomadsim.JobSpec{StopTakes: 20 * time.Second})
 
 		var mu sync.Mutex
@@ -106,6 +107,7 @@ func TestOneHungDrainHoldsUpNoOther(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, r *rig) {
 		servers := r.seed(6)
 		hung := servers[3]
+		r.roomElsewhere()
 		allocation := r.run(hung, nomadsim.JobSpec{ID: "ledger", StopTakes: nomadsim.Never})
 		call := r.beginScale(0)
 		r.tick(20 * time.Second)
@@ -140,6 +142,7 @@ func TestWatchOfADrainResumesAfterErrors(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, r *rig) {
 		servers := r.seed(6)
 		slow := servers[0]
+		r.roomElsewhere()
 		r.run(slow, nomadsim.JobSpec{StopTakes: 40 * time.Second})
 		call := r.beginScale(0)
 		pass(time.Second)

@@ -167,6 +167,16 @@ func (r *rig) seed(n int, shapes ...func(cloudtest.Machine, *guest)) []server {
 	return servers
 }
 
+// ourMarks returns these labels, and the one that shows a machine to have been launched for this cluster.
+func (r *rig) ourMarks(more keys) keys {
+	return with(cloud.Marks{Cluster: r.nomad.ServerID()}.Labels(), more)
+}
+
+// roomElsewhere adds a node outside the pool, which any service can move to.
+func (r *rig) roomElsewhere() server {
+	return server{node: r.nomad.AddNode(nomadsim.NodeSpec{Name: "elsewhere", Class: "other"})}
+}
+
 // byHand runs a person's change to a machine, which the plugin is not to blame for.
 func (r *rig) byHand(s server, change func()) {
 	r.locked(func() { r.guests[s.ID].byHand = true })
@@ -190,7 +200,15 @@ func (r *rig) run(s server, job nomadsim.JobSpec) string {
 	return id
 }
 
-// runBatch starts work that holds up a drain until the deadline, or until FinishAllocation.
+// runReplicas starts one job with an allocation on each server.
+func (r *rig) runReplicas(job nomadsim.JobSpec, servers ...server) {
+	key := r.nomad.AddJob(job)
+	for _, s := range servers {
+		r.nomad.AddAllocation(nomadsim.AllocationSpec{Job: key, NodeID: s.node})
+	}
+}
+
+// runBatch starts work that holds up a drain until FinishAllocation, or a deadline that the policy sets.
 func (r *rig) runBatch(s server) string {
 	r.t.Helper()
 	return r.run(s, nomadsim.JobSpec{Type: nomadsim.Batch})

@@ -37,6 +37,13 @@ func TestMain(m *testing.M) {
 // keys is a target block.
 type keys = map[string]string
 
+var (
+	// mayInterrupt lets a service of one be moved to save money.
+	mayInterrupt = keys{"may_interrupt": "true"}
+	// deletesStopped lets a server go that a person has stopped.
+	deletesStopped = keys{"auto_repair": "true"}
+)
+
 // cloudKind is a driver with its simulator.
 type cloudKind struct {
 	driver    func() cloud.Driver

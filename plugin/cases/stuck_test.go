@@ -168,7 +168,7 @@ func TestUnderSkewedClocksThePoolWorksOrTheLogNamesTheClock(t *testing.T) {
 				onBothClouds(t, func(t *testing.T, r *rig) {
 					r.interval = time.Minute
 					r.skew(c[0], c[1])
-					r.set(keys{"replace_on_drift": "true", "auto_repair": "true"})
+					r.set(keys{"replace_on_drift": "true", "node_drain_deadline": "15m"})
 					r.guestsAre(func(m cloudtest.Machine, g *guest) {
 						g.after = 50 * time.Second
 						if byID {

@@ -18,6 +18,7 @@ func TestTokenThatLosesSightOfWorkMidDrainDeletesNothing(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, r *rig) {
 		r.set(keys{"node_drain_deadline": "30s"})
 		s := r.seed(1)[0]
+		r.roomElsewhere()
 		r.run(s, nomadsim.JobSpec{StopTakes: nomadsim.Never})
 		r.drive(0, 20*time.Second)
 		r.nomad.SetToken(nomadsim.Token{NoReadJob: true})
@@ -87,16 +88,17 @@ func TestServerTakenOutOfThePoolMidDrainIsGivenBack(t *testing.T) {
 }
 
 func TestNodeThatGoesDownMidDrainIsRemoved(t *testing.T) {
-	onBothClouds(t, func(t *testing.T, r *rig) {
+	waits := map[string]time.Duration{"while it drains": 20 * time.Second, "while it is cordoned": 2 * time.Minute}
+	onBothCloudsWithEach(t, waits, func(t *testing.T, r *rig, wait time.Duration) {
 		s := r.grow(1)[0]
 		r.runBatch(s)
 		call := r.beginScale(0)
-		r.tick(20 * time.Second)
+		r.tick(wait)
 		r.setStateByHand(s, cloud.Errored)
 		if err := call.wait(); err != nil || call.took > 2*time.Minute {
 			t.Errorf("Scale = %v after %s", err, call.took)
 		}
-		r.wantSize(0)
+		r.tickUntil(90*time.Second, "it is gone", func() bool { return !r.exists(s) })
 	})
 }
 
@@ -104,6 +106,7 @@ func TestServerThatIsRebootingOrMigratingIsDrainedAndRemoved(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, r *rig) {
 		r.set(keys{"stop_first": "true"})
 		s := r.grow(1)[0]
+		r.roomElsewhere()
 		r.run(s, nomadsim.JobSpec{StopTakes: 5 * time.Second})
 		r.cloud.SetState(s.ID, cloud.Changing)
 		r.wantReady(1)
@@ -240,6 +243,7 @@ func TestBrokenLoadBalancerDoesNotStopAScaleInAndItsMemberGoesLater(t *testing.T
 
 func TestDrainThatBeginsWhileWorkIsAlreadyStoppingEndsWithThatWork(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, r *rig) {
+		r.roomElsewhere()
 		s := r.seed(1)[0]
 		r.run(s, nomadsim.JobSpec{StopTakes: 20 * time.Second})
 		r.nomad.Drain(s.node, drain.Spec{Deadline: -1})

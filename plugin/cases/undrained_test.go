@@ -84,9 +84,16 @@ func TestPluginPointedAtTheWrongNomadRemovesNothing(t *testing.T) {
 		servers := fill(r)
 		defer r.restartAtTheWrongNomad().Close()
 		r.tick(3 * time.Minute)
-		r.wantError(r.scale(1), "Nomad address")
-		r.drive(1, 2*time.Minute)
-		r.wantServers(servers...)
+		r.wantReady(0)
+		r.wantLogged("[WARN]", servers[0].Name, "not counted", "Nomad address")
+		r.forgetRequests()
+
+		// The server that the agent now buys joins the right Nomad, and may be given work there.
+		r.drive(1, 10*time.Minute)
+		r.wantError(r.scale(0), "Nomad address")
+		r.wantSize(len(servers) + 1)
+		r.wantRequests(1, sim.OpCreate)
+		r.wantRequests(0, sim.OpStop, sim.OpDelete)
 		r.wantNothingLeftBehind()
 	})
 }

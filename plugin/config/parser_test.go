@@ -111,11 +111,12 @@ func TestPolicy(t *testing.T) {
 			}},
 		{keys{"node_filter_ignore_init": "true", "node_filter_ignore_drain": "true", "node_filter_ignore_ineligible": "false"},
 			func(p *Policy) { p.IgnoreInit, p.IgnoreDrain, p.IgnoreIneligible = true, true, false }},
-		{keys{"max_concurrent_drains": "25 %", "replace_budget": "3", "min_size": "2", "require_fit": "on", "wait_for_join": "yes"}, func(p *Policy) {
-			p.MaxConcurrentDrains, p.ReplaceBudget, p.MinSize, p.RequireFit, p.WaitForJoin = Amount{25, true}, Amount{3, false}, 2, true, true
+		{keys{"max_concurrent_drains": "25 %", "replace_budget": "3", "min_size": "2", "require_fit": "off", "wait_for_join": "yes"}, func(p *Policy) {
+			p.MaxConcurrentDrains, p.ReplaceBudget, p.MinSize, p.RequireFit, p.WaitForJoin = Amount{25, true}, Amount{3, false}, 2, false, true
 		}},
 		{keys{"max_age": "30D", "auto_repair": "true", "replace_on_drift": "true"},
-			func(p *Policy) { p.MaxAge, p.AutoRepair, p.ReplaceOnDrift = 720*time.Hour, true, true }},
+			func(p *Policy) { p.MaxAge, p.DeleteStopped, p.ReplaceOnDrift = 720*time.Hour, true, true }},
+		{keys{"auto_repair": "false", "may_interrupt": "true"}, func(p *Policy) { p.AutoRepair, p.MayInterrupt = false, true }},
 		{keys{"max_age": "1d12h"}, func(p *Policy) { p.MaxAge = 36 * time.Hour }},
 		{keys{"max_age": "0"}, func(*Policy) {}},
 	} {
@@ -123,12 +124,12 @@ func TestPolicy(t *testing.T) {
 			want := &Policy{
 				Pool: cloud.Pool{Name: "workers", NamePrefix: "worker-"}, Filter: Filter{Class: "worker"},
 				UserData: userdata.Source{Limit: p.Driver.MaxUserData}, JoinTimeout: 15 * time.Minute, IgnoreIneligible: true,
-				Strategy: LeastBusy, Drain: drain.Spec{Deadline: 15 * time.Minute}, UnhealthyTimeout: 15 * time.Minute, ReplaceBudget: Amount{Value: 1},
+				Strategy: LeastBusy, RequireFit: true, AutoRepair: true, UnhealthyTimeout: 15 * time.Minute, ReplaceBudget: Amount{Value: 1},
 				Demand: Demand{ScaleInAfter: 10 * time.Minute, Priority: 50},
 			}
 			c.want(want)
 			ignored := cmpopts.IgnoreFields(Policy{}, "Digest", "FullDigest", "Shape", "ReplaceWindow")
-			if diff := cmp.Diff(want, mustPolicy(t, p, c.changes), ignored); diff != "" {
+			if diff := cmp.Diff(want, mustPolicy(t, p, c.changes), ignored, cmp.AllowUnexported(VolumePatterns{})); diff != "" {
 				t.Errorf("%v: %s", c.changes, diff)
 			}
 		}

@@ -41,7 +41,7 @@ func TestChores(t *testing.T) {
 		"unattached":               {all(booting, unattached), "attach"},
 		"unattached, being built":  {all(booting, unattached, state(cloud.Building)), ""},
 		"just joined":              {unrecorded, "mark na_node"},
-		"os-nova's":                {byHand, "mark na_node"},
+		"os-nova's":                {byHand, "mark na_cluster na_node"},
 		"just joined, and locked":  {all(unrecorded, locked), ""},
 		"ignored":                  {all(unrecorded, unattached, state(cloud.Stopped), ignoring("stopped")), ""},
 		"a halt only in memory":    {all(struck(3, 0), func(w *world, s *server) { w.Memory.Strikes, s.Marks.Strikes = s.Marks.Strikes, cloud.Strikes{} }), "mark na_strikes"},

@@ -146,7 +146,7 @@ func TestDeletingUndrained(t *testing.T) {
 		doubt  string
 	}{
 		"it never joined":              {all(unjoined, with("b")), ""},
-		"os-nova's never joined":       {all(unjoined, byHand, with("b")), ""},
+		"os-nova's has yet to join":    {all(booting, byHand, with("b")), "another cluster's"},
 		"a live node has its address":  {all(unjoined, with("b"), sameAddress), lookalike},
 		"a live node has its name":     {all(unjoined, with("b"), foreign(func(n *drain.Node, _ *server) { n.Name = "A.novalocal" })), lookalike},
 		"a live node has its ID":       {all(unrecorded, behindNAT, hostname("x"), meta("instance_id", "id-a"), matchingBy("meta.id", "")), lookalike},
@@ -162,16 +162,17 @@ func TestDeletingUndrained(t *testing.T) {
 		"down and disconnected":        {all(down, with("b", status(drain.Disconnected, 0)), with("c")), partition},
 		"all are down, it is stopped":  {all(stopped, with("b c", down)), ""},
 		"the others are being deleted": {all(down, with("b c", down, state(cloud.Deleting))), ""},
-		"no match, os-nova's":          {all(unjoined, byHand), unproven},
+		"no match, os-nova's":          {all(booting, byHand), unproven},
 		"no match, ours":               {unjoined, ""},
 		"no match, a later unmatched":  {all(unjoined, unmatched(time.Hour), unmatched(48*time.Hour)), unproven},
 		"no match, an older unmatched": {all(unjoined, unmatched(48*time.Hour)), ""},
+		"no match, beside os-nova's":   {all(unjoined, with("b", unjoined, byHand)), unproven},
 		"no match, the wrong Nomad":    {all(unjoined, with("b", forgotten)), unproven},
 		"a match, a later unmatched":   {all(unjoined, with("b"), unmatched(time.Hour)), ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld()
-			w.add("a", row.change)
+			w.add("a", deletingStopped, row.change)
 			pool := w.survey()
 			expectText(t, "doubt", pool.Doubt(pool.Member("id-a")), row.doubt)
 			chosen := pool.Scale(0)

@@ -15,6 +15,12 @@ func TestPhases(t *testing.T) {
 	drained := ourDrain(plan.ScaleIn, drain.DrainComplete, time.Minute)
 	counted := map[plan.Phase]int{plan.Unhealthy: 1, plan.Booting: 1, plan.Held: 1, plan.Serving: 1}
 	for want, rows := range map[plan.Phase]map[string]change{
+		plan.Foreign: {
+			"os-nova's, not joined in time": all(unjoined, byHand),
+			"launched for another cluster":  all(booting, otherCluster),
+			"joined another cluster":        all(forgotten, otherCluster),
+			"stopped by another cluster":    all(unjoined, otherCluster, state(cloud.Stopped), retiringMark),
+		},
 		plan.Retiring: {
 			"our drain runs":             leaving,
 			"our drain is complete":      drained,
@@ -64,6 +70,7 @@ func TestPhases(t *testing.T) {
 		plan.Serving: {
 			"joined":                 nothing,
 			"os-nova's":              byHand,
+			"another cluster's mark": otherCluster,
 			"migrating":              state(cloud.Changing),
 			"eligible after a drain": all(drained, eligible),
 			"stale mark":             retiringMark,
@@ -185,6 +192,7 @@ func TestNotes(t *testing.T) {
 		"a stale node":  {func(w *world, _ *server) { w.addNode("odd").Status = drain.Down }, ""},
 		"wrong class":   {otherClass, `a: it joined with class "other"`},
 		"drift":         {oldImage, "a: it differs from the policy in image"},
+		"foreign":       {all(forgotten, otherCluster), "it is not counted"},
 		"unhealthy":     {forgotten, "it will not be removed"},
 	} {
 		w := newWorld()

@@ -11,9 +11,11 @@ import (
 )
 
 var (
-	repairing = policy(func(p *config.Policy) { p.AutoRepair = true })
-	drifted   = all(oldImage, policy(func(p *config.Policy) { p.ReplaceOnDrift = true }))
-	expired   = all(aged(49*time.Hour), policy(func(p *config.Policy) { p.MaxAge = 48 * time.Hour }))
+	// deletingStopped is an explicit auto_repair = true.
+	deletingStopped = policy(func(p *config.Policy) { p.DeleteStopped = true })
+	notRepairing    = policy(func(p *config.Policy) { p.AutoRepair = false })
+	drifted         = all(oldImage, policy(func(p *config.Policy) { p.ReplaceOnDrift = true }))
+	expired         = all(aged(49*time.Hour), policy(func(p *config.Policy) { p.MaxAge = 48 * time.Hour }))
 )
 
 func budget(amount config.Amount) change {
@@ -37,19 +39,19 @@ func TestBeginningAReplacement(t *testing.T) {
 	}{
 		"never joined":           {unjoined, "+x>a", ""},
 		"os-nova's never joined": {all(unjoined, byHand), "", ""},
-		"repair is opt-in":       {stopped, "", ""},
+		"repair is switched off": {all(notRepairing, down), "", ""},
 		"drift is opt-in":        {oldImage, "", ""},
-		"stopped":                {all(repairing, stopped), "+x>a", ""},
-		"down":                   {all(repairing, status(drain.Down, 16*time.Minute)), "+x>a", ""},
-		"not down for long":      {all(repairing, status(drain.Down, 14*time.Minute)), "", ""},
-		"disconnected":           {all(repairing, status(drain.Disconnected, time.Hour)), "", ""},
-		"just seen in error":     {all(repairing, state(cloud.Errored)), "", ""},
-		"long in error": {all(repairing, state(cloud.Errored), func(w *world, s *server) {
+		"stopped":                {stopped, "+x>a", ""},
+		"down":                   {status(drain.Down, 16*time.Minute), "+x>a", ""},
+		"not down for long":      {status(drain.Down, 14*time.Minute), "", ""},
+		"disconnected":           {status(drain.Disconnected, time.Hour), "", ""},
+		"just seen in error":     {state(cloud.Errored), "", ""},
+		"long in error": {all(state(cloud.Errored), func(w *world, s *server) {
 			w.Memory.UnhealthySince = map[string]time.Time{s.ID: ago(time.Hour)}
 		}), "+x>a", ""},
-		"much is stopped":              {all(repairing, stopped, also("b", stopped)), "+x>a", ""},
-		"a partition":                  {all(repairing, down, also("b", down)), "+x>a", ""},
-		"a partition, and enough work": {all(repairing, down, also("b", down), func(w *world, _ *server) { w.Memory.ShrinkingTo = new(2) }), "", ""},
+		"much is stopped":              {all(stopped, also("b", stopped)), "+x>a", ""},
+		"a partition":                  {all(down, also("b", down)), "+x>a", ""},
+		"a partition, and enough work": {all(down, also("b", down), func(w *world, _ *server) { w.Memory.ShrinkingTo = new(2) }), "", ""},
 		"drift":                        {drifted, "+x>a", ""},
 		"drift, by hand":               {all(drifted, byHand), "+x>a", ""},
 		"drift, protected":             {all(drifted, runs("precious", 1)), "", ""},
@@ -57,16 +59,17 @@ func TestBeginningAReplacement(t *testing.T) {
 		"age":                          {expired, "+x>a", ""},
 		"not yet of age":               {all(expired, aged(47*time.Hour)), "", ""},
 
-		"the oldest first":    {all(drifted, also("b", expired)), "+x>b", ""},
-		"the sick first":      {all(expired, also("b", repairing, stopped)), "+x>b", ""},
-		"a budget of two":     {all(drifted, also("b c", drifted), budget(config.Amount{Value: 2})), "+y>a +x>b", ""},
-		"a percentage":        {all(drifted, also("b c", drifted), budget(config.Amount{Value: 40, Percent: true})), "+y>a +x>b", ""},
-		"a pair takes budget": {all(drifted, also("b", drifted), also("c", booting, succeeds("b"))), "", ""},
-		"so does its drain":   {all(drifted, also("b", ourDrain("drift", drain.DrainRunning, 0)), also("c", succeeds("b"))), "", ""},
-		"a delete that hangs": {all(drifted, also("b", unjoined, succeeds("a"), state(cloud.Deleting))), "+x>a", ""},
-		"scaling comes first": {all(drifted, func(w *world, _ *server) { w.Memory.ScaleWaiting = true }), "", "scale-out"},
-		"no quota":            {all(drifted, full), "", "quota of instances"},
-		"no quota, no use":    {all(repairing, stopped, full), "-a", ""},
+		"the oldest first":       {all(drifted, also("b", expired)), "+x>b", ""},
+		"the sick first":         {all(expired, also("b", stopped)), "+x>b", ""},
+		"a budget of two":        {all(drifted, also("b c", drifted), budget(config.Amount{Value: 2})), "+y>a +x>b", ""},
+		"a percentage":           {all(drifted, also("b c", drifted), budget(config.Amount{Value: 40, Percent: true})), "+y>a +x>b", ""},
+		"a pair takes budget":    {all(drifted, also("b", drifted), also("c", booting, succeeds("b"))), "", ""},
+		"so does its drain":      {all(drifted, also("b", ourDrain("drift", drain.DrainRunning, 0)), also("c", succeeds("b"))), "", ""},
+		"a delete that hangs":    {all(drifted, also("b", unjoined, succeeds("a"), state(cloud.Deleting))), "+x>a", ""},
+		"scaling comes first":    {all(drifted, func(w *world, _ *server) { w.Memory.ScaleWaiting = true }), "", "scale-out"},
+		"no quota":               {all(drifted, full), "", "quota of instances"},
+		"no quota, no use":       {all(deletingStopped, stopped, full), "-a", ""},
+		"no quota, but it stays": {all(stopped, full), "", "quota of instances"},
 
 		"two strikes":         {all(drifted, struck(2, 0)), "+x>a", ""},
 		"three strikes":       {all(drifted, struck(3, 50*time.Minute)), "", "halted"},
@@ -91,7 +94,6 @@ func TestBeginningAReplacement(t *testing.T) {
 
 func TestAdvancingAReplacement(t *testing.T) {
 	young := aged(time.Minute)
-	fit := policy(func(p *config.Policy) { p.RequireFit = true })
 	noSlot := func(w *world, _ *server) { w.policy.MaxConcurrentDrains.Value = 1; w.add("c", leaving) }
 	for name, row := range map[string]struct {
 		old, successor change
@@ -106,15 +108,15 @@ func TestAdvancingAReplacement(t *testing.T) {
 		"it stays in that class":    {drifted, otherClass, "-new!"},
 		"it joined ineligible":      {drifted, ineligible, ""},
 		"it may have joined unseen": {drifted, all(unrecorded, matchingBy("meta.id", "")), ""},
-		"the sick one recovers":     {repairing, booting, "-new"},
-		"it recovers too late":      {repairing, young, "unpair:new"},
+		"the sick one recovers":     {nothing, booting, "-new"},
+		"it recovers too late":      {nothing, young, "unpair:new"},
 		"protected meanwhile":       {all(drifted, protected), booting, "-new"},
 		"vetoed":                    {all(drifted, ourDrain("drift", drain.DrainCanceled, 0), eligible), young, "unpair:new"},
 		"no drain slot":             {all(drifted, noSlot), young, ""},
-		"its work fits":             {all(drifted, fit, runs("web", 90)), young, "-old"},
-		"its work does not fit":     {all(drifted, fit, runs("web", 90)), all(young, runs("system", 20)), ""},
+		"its work fits":             {all(drifted, runs("web", 90)), young, "-old"},
+		"its work does not fit":     {all(drifted, runs("web", 90)), all(young, runs("system", 20)), ""},
 		"it is outdated too":        {drifted, all(young, oldImage), "-new!"},
-		"but the old one is sick":   {all(drifted, stopped), all(young, oldImage), "-old"},
+		"but the old one is sick":   {all(drifted, down), all(young, oldImage), "-old"},
 		"names do not resolve":      {all(drifted, func(w *world, _ *server) { w.Recipe = nil }), young, ""},
 	} {
 		w := newWorld()

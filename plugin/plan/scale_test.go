@@ -79,10 +79,10 @@ func TestSelection(t *testing.T) {
 	varied := func(strategy config.Strategy) func(*world) {
 		return func(w *world) {
 			w.policy.Strategy = strategy
-			w.add("a", runs("web", 50))
+			w.add("a", runs("web", 30))
 			w.add("b")
 			w.add("c", runs("system", 5))
-			w.add("d", runs("web", 50), runs("db", 20))
+			w.add("d", runs("web", 30), runs("web", 30))
 		}
 	}
 	spread := func(w *world) { w.policy.Pool.SpreadZones, w.policy.Strategy = true, config.Oldest }
@@ -94,11 +94,12 @@ func TestSelection(t *testing.T) {
 		"oldest_create_index": {varied(config.Oldest), 2, "-a -b", ""},
 		"min_size":            {func(w *world) { varied(config.Oldest)(w); w.policy.MinSize = 3 }, 0, "-a", ""},
 		"sick, unjoined, then working": {func(w *world) {
-			w.add("a", stopped)
+			w.add("a", down)
 			w.add("b")
 			w.add("c", booting)
 		}, 0, "-a -c -b", ""},
-		"sick before zones": {func(w *world) { spread(w); w.add("a b c"); w.add("d", down, zone("y")) }, 3, "-d", ""},
+		"harmless before the strategy": {func(w *world) { w.policy.Strategy = config.Oldest; w.add("a", runs("db", 10)); w.add("b c") }, 2, "-b", ""},
+		"sick before zones":            {func(w *world) { spread(w); w.add("a b c"); w.add("d", down, zone("y")) }, 3, "-d", ""},
 		"zones before the strategy": {func(w *world) {
 			spread(w)
 			w.add("a b c")
@@ -120,10 +121,10 @@ func TestSelection(t *testing.T) {
 
 func TestRequireFit(t *testing.T) {
 	fitting := func(build func(*world)) func(*world) {
-		return func(w *world) { w.policy.RequireFit, w.policy.Strategy = true, config.Oldest; build(w) }
+		return func(w *world) { w.policy.Strategy = config.Oldest; build(w) }
 	}
 	checkScaling(t, map[string]scaleRow{
-		"off by default":                    {func(w *world) { w.add("a b", runs("web", 60)) }, 1, "-b", ""},
+		"switched off":                      {func(w *world) { w.policy.RequireFit = false; w.add("a b", runs("web", 60)) }, 1, "-b", ""},
 		"no room":                           {fitting(func(w *world) { w.add("a b", runs("web", 60)) }), 1, "", "web.main[0]"},
 		"picks count together":              {fitting(func(w *world) { w.add("a b c", runs("web", 40)) }), 1, "-a", "web.main[0]"},
 		"drains take room":                  {fitting(func(w *world) { w.add("a b", runs("web", 40)); w.add("c", runs("web", 40), leaving) }), 1, "", "web.main[0]"},
@@ -222,6 +223,19 @@ func TestOnlyTheJobsOfChosenNodesAreAskedFor(t *testing.T) {
 			w.Work.Jobs[key] = jobs[key]
 		}
 	}
+}
+
+func TestServerWithNoRoomElsewhereIsNotCalledHinderedIfItsJobProtectsIt(t *testing.T) {
+	w := newWorld()
+	w.add("a", runs("precious", 10))
+	jobs := w.Work.Jobs
+	w.Work.Jobs = map[drain.JobKey]*drain.Job{}
+	for _, key := range w.survey().Scale(0).Unread {
+		w.Work.Jobs[key] = jobs[key]
+	}
+	chosen := w.survey().Scale(0)
+	expectText(t, "why it falls short", chosen.WhyShort, "job precious")
+	expect(t, "hindered", len(chosen.Hindered), 0)
 }
 
 func TestPlacerGoesOnToTheOtherZonesAndThenTheNextSize(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
 )
 
-const poolName, class = "pool", "worker"
+const poolName, class, cluster = "pool", "worker", "cluster"
 
 var now = time.Date(2026, 3, 4, 12, 0, 0, 0, time.UTC)
 
@@ -43,9 +43,10 @@ func newWorld() *world {
 		policy: config.Policy{
 			Pool: cloud.Pool{Name: poolName}, Filter: config.Filter{Class: class}, Strategy: config.LeastBusy,
 			JoinTimeout: 15 * time.Minute, UnhealthyTimeout: 15 * time.Minute, IgnoreIneligible: true,
-			Drain: drain.Spec{Deadline: 15 * time.Minute}, ReplaceBudget: config.Amount{Value: 1},
+			RequireFit: true, AutoRepair: true, ReplaceBudget: config.Amount{Value: 1},
 		},
 	}
+	w.Cluster = drain.Identity{Alive: []string{cluster}}
 	w.Work = &plan.Work{Allocations: map[string][]drain.Allocation{}, Jobs: map[drain.JobKey]*drain.Job{}}
 	w.Recipe = &plan.Recipe{Template: "template", Blueprint: cloud.Blueprint{ZonesListed: true}}
 	w.offer("small", 0, "x", "y", "z")
@@ -72,7 +73,7 @@ func (w *world) add(names string, changes ...change) (s *server) {
 			Ref: cloud.Ref{ID: "id-" + name, Zone: "x"}, Name: name, Pool: poolName, State: cloud.Running, CloudState: "ACTIVE",
 			Created: ago(24*time.Hour - time.Duration(n)*time.Millisecond), Traits: traits("small"),
 			Addresses: []netip.Addr{netip.AddrFrom4([4]byte{10, 0, byte(n >> 8), byte(n)})},
-			Marks:     cloud.Marks{Launch: "launch-" + name, Template: "template", Node: "node-" + name},
+			Marks:     cloud.Marks{Launch: "launch-" + name, Template: "template", Node: "node-" + name, Cluster: cluster},
 		}}
 		s.node.Addresses, s.node.FirstSeen = s.Addresses, s.Created
 		w.servers = append(w.servers, s)
@@ -117,6 +118,7 @@ func all(changes ...change) change {
 func nothing(*world, *server)          {}
 func unrecorded(_ *world, s *server)   { s.Marks.Node = "" }
 func byHand(_ *world, s *server)       { s.Marks = cloud.Marks{} }
+func otherCluster(_ *world, s *server) { s.Marks.Cluster = "other" }
 func ineligible(_ *world, s *server)   { s.node.Eligible = false }
 func eligible(_ *world, s *server)     { s.node.Eligible = true }
 func otherClass(_ *world, s *server)   { s.node.Class = "other" }
