@@ -124,7 +124,7 @@ func (r *Runner) stepReplacements(decision admit.Decision, recipe *observe.Recip
 	for _, dead := range chosen.SetAside {
 		tasks = append(tasks, func() error {
 			aside := dead.Marks
-			aside.SetAside = true
+			aside.SetAside, aside.Replaces = true, ""
 			return r.observer.Write(func() error { return r.mark(r.ctx, dead.Instance, aside) })
 		})
 	}

@@ -123,6 +123,9 @@ func (r *replacer) advance(old, successor *Member) {
 	pairStays := objection != "" && r.repairsAnyway(reason)
 	hasServed := serves || successor.Phase != Serving && successor.Marks.Node != "" && !r.broken(successor)
 	switch {
+	case successor.Phase == Unhealthy && r.canBeSetAside(successor) && (outOfTime || r.broken(successor)):
+		// It cannot be dropped, and in its pair it would hold a share of the budget for good.
+		r.plan.SetAside = append(r.plan.SetAside, successor)
 	case successor.Marks.WorkFailed || r.memory.WorkFailed[successor.ID]:
 		r.drop(successor, "the work of "+old.Name+" did not become healthy when it moved", VerdictOfWork(successor.Instance, true))
 	case pairStays && hasServed && r.canBeSetAside(old):
@@ -358,7 +361,7 @@ func (p *Pool) beingReplaced() map[string]bool {
 	replaced := map[string]bool{}
 	for _, m := range p.Members {
 		if old := p.byID[m.Marks.Replaces]; old != nil && old.Phase != Ignored && old.Phase != SetAside && old.Phase != Foreign && old.State != cloud.Deleting &&
-			m.Phase != Ignored && m.State != cloud.Deleting {
+			m.Phase != Ignored && m.Phase != SetAside && m.State != cloud.Deleting {
 			replaced[old.ID] = true
 		}
 	}
