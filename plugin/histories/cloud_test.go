@@ -84,7 +84,7 @@ func (c modelCloud) Quotas(ctx context.Context) (quotas []cloud.Quota, err error
 func (c modelCloud) report(m *machine) cloud.Instance {
 	instance := m.Instance
 	instance.CloudState = string(m.State)
-	if m.pool == c.pool {
+	if m.pool == c.pool || m.listedIn == c.pool {
 		instance.Pool = c.pool.name
 	}
 	return instance
@@ -99,6 +99,8 @@ func (c modelCloud) List(ctx context.Context, _ time.Time) (instances []cloud.In
 		for _, m := range c.machines {
 			lags := time.Now().Before(m.visibleFrom)
 			switch {
+			case m.listedIn == c.pool:
+				instances = append(instances, c.report(m))
 			case m.pool != c.pool || m.gone:
 			case lags || c.chance(c.weather.hideListed):
 				c.noteMissed(m, lags)
@@ -195,6 +197,9 @@ func (p *process) mark(m *machine, changes cloud.MarkChanges) {
 	}
 	if before.Replaces != "" && m.Marks.Replaces == "" {
 		m.succeeded, m.unpaired = before.Replaces, time.Now()
+	}
+	if before.Retiring == "" && m.Marks.Retiring != "" {
+		m.notePick()
 	}
 	if before.Retiring != "" && m.Marks.Retiring == "" {
 		m.givenBack, m.givenBackBy = time.Now(), p

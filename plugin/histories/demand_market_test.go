@@ -135,7 +135,7 @@ func (c modelCloud) marketRefusal(offer cloud.Offer) error {
 
 // couldBuy is true if the pool could have one more server that holds so much.
 func (d *demandAgent) couldBuy(p *pool, r drain.Resources) bool {
-	return len(d.members(p)) < d.queue.limits[p].max &&
+	return len(d.counted(p)) < d.queue.limits[p].max &&
 		slices.ContainsFunc(d.queue.all(), func(s size) bool { return s.holds(r) && d.refusal(p, s.name, s.cores) == nil })
 }
 
@@ -173,6 +173,9 @@ func (d *demandAgent) overpaid() string {
 			d.machine(m.Marks.Replaces) != nil || time.Since(q.lastBatch[m.node]) < 2*d.scaleInAfter+d.billingPeriod {
 			continue
 		}
+		if slices.ContainsFunc(m.node.allocations, d.keptFromSaving) {
+			continue
+		}
 		// Only a node of the latest image shows what a cheaper one would be like.
 		if !slices.ContainsFunc(d.members(m.pool), func(m *machine) bool { return m.works() && m.Traits.Image == d.offer("", 0).Traits.Image }) {
 			continue
@@ -184,4 +187,20 @@ func (d *demandAgent) overpaid() string {
 		}
 	}
 	return ""
+}
+
+// keptFromSaving is true for a service that a move would interrupt without consent, or could gather onto one node, or
+// whose group lacks a replica.
+func (d *demandAgent) keptFromSaving(a *allocation) bool {
+	j := d.queue.job(a.Job)
+	if j == nil || !a.Service() {
+		return false
+	}
+	nodes := 0
+	for _, n := range d.nodes {
+		if slices.ContainsFunc(n.allocations, func(other *allocation) bool { return other.Job == a.Job }) {
+			nodes++
+		}
+	}
+	return j.waiting > 0 || j.count == 1 && !d.rules.mayInterrupt || nodes == 2 && !j.distinct && len(j.ports) == 0
 }

@@ -248,7 +248,7 @@ func headroomIn(free drain.Resources) int {
 // wasted names a server that runs nothing, and that nothing keeps.
 func (d *demandAgent) wasted() string {
 	for _, p := range d.pools {
-		count, headroom := p.count(func(m *machine) bool { return !m.gone }), d.headroom
+		count, headroom := p.count(func(m *machine) bool { return !m.gone && !m.Marks.SetAside }), d.headroom
 		if d.recurring != nil && headroom > 0 {
 			// The headroom must be left while the recurring work runs, too.
 			headroom += int(max(d.recurring.size.CPU/headroomSize.CPU, d.recurring.size.MemoryMB/headroomSize.MemoryMB)) + 1
@@ -257,7 +257,7 @@ func (d *demandAgent) wasted() string {
 			idle := m.node == nil || m.node.load(d.clock) == 0 && time.Since(d.queue.lastBatch[m.node]) > 2*d.scaleInAfter+d.billingPeriod
 			// The agent's own server stays, and by promise 14 so does its successor.
 			forAgent := d.runsAgent(m) || "n-"+m.Marks.Replaces == d.rules.ownNode
-			if idle && !forAgent && count > d.rules.minSize && d.roomForHeadroom(p, m) >= headroom {
+			if idle && !forAgent && !d.onlyAPersonRemoves(m) && count > d.rules.minSize && d.roomForHeadroom(p, m) >= headroom {
 				return m.ID + " runs nothing"
 			}
 		}

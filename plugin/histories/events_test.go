@@ -51,6 +51,7 @@ func (w *world) placeWork(n *node) {
 	}
 	if w.chance(0.2) {
 		a.leftover = w.seconds(2, 30) * time.Duration(1+w.rng.IntN(30))
+		a.copiesDisk = w.chance(0.5)
 	}
 	if len(n.allocations) < slotsPerNode-1 {
 		w.place(n, a)
@@ -64,19 +65,19 @@ func (w *world) veto() {
 		n.vetoed = time.Now()
 		w.seen["veto"]++
 		switch way := w.rng.IntN(4); {
-		case way == 0 && n.Draining():
+		case way == 0 && n.drains():
 			n.cancelDrain(false)
 			n.heldByPerson = true
-		case way == 1 && !n.Draining():
+		case way == 1 && !n.drains():
 			// Eligible and ineligible again, between two of the plugin's looks.
 			n.toggle(true)
 			n.toggle(false)
-		case way == 2 && !n.Draining():
+		case way == 2 && !n.drains():
 			n.toggle(true)
 		default:
-			if !n.Draining() {
+			if !n.drains() {
 				// Nomad records no event for this, but it does date the node's last change.
-				n.LastDrain.Overridden = time.Now()
+				n.override()
 			}
 			n.cancelDrain(true)
 			n.heldByPerson = false
@@ -167,6 +168,7 @@ func (w *world) heal() {
 		for _, a := range n.allocations {
 			if !a.System {
 				a.ends, a.stopTime = w.clock.Add(w.seconds(0, 60)), time.Second
+				a.leftover = min(a.leftover, 15*time.Minute)
 			}
 		}
 	}
@@ -184,6 +186,9 @@ func (w *world) populate() {
 	inherit("bystander", nil)
 	inherit("other-pool", nil).node.Class = "other"
 	for _, p := range w.pools {
+		if w.chance(0.2) {
+			w.addForeigner(p)
+		}
 		for i := range w.rng.IntN(7) {
 			m := inherit(fmt.Sprint("old-", p.name, i), p)
 			if i == 0 && w.chance(0.2) {
@@ -197,4 +202,15 @@ func (w *world) populate() {
 			}
 		}
 	}
+}
+
+// addForeigner makes a server of another cluster, whose pool has the same name.
+func (w *world) addForeigner(p *pool) {
+	marks := cloud.Marks{Launch: "theirs", Cluster: "their-cluster"}
+	if w.chance(0.5) {
+		marks.Node = "their-node"
+	}
+	m := w.addMachine("foreigner-"+p.name, nil, w.offer(zones[0], 0), marks.Labels())
+	m.State, m.NeverRan, m.Created, m.joinDelay, m.listedIn = cloud.Running, false, w.clock.Add(-time.Hour), -1, p
+	w.seen["foreign server"]++
 }

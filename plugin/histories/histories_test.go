@@ -2,7 +2,6 @@ package histories
 
 import (
 	"flag"
-	"fmt"
 	"math/rand/v2"
 	"testing"
 	"time"
@@ -44,9 +43,6 @@ func play(t *testing.T, seed int, changes ...func(*world)) *world {
 		delete(w.rules.keys, "max_age")
 	}
 	if !lasting && rng.IntN(4) == 0 {
-		// It is under require_fit that one pool counts on the other.
-		w.rules.requireFit = rng.IntN(4) > 0
-		w.rules.keys["require_fit"] = fmt.Sprint(w.rules.requireFit)
 		w.pools = append(w.pools, w.rules.newPool("spares"))
 	}
 	w.pools = append(w.pools, w.rules.newPool(firstPool))

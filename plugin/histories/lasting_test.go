@@ -2,6 +2,7 @@ package histories
 
 import (
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
@@ -63,6 +64,9 @@ var serverFaults = []serverFault{
 		w.place(m.node, &allocation{stopTime: forever, Allocation: drain.Allocation{Job: drain.JobKey{ID: "web"}}})
 	}},
 	{"has a disk that is copied for ever", false, false, func(w *world, m *machine) {
+		w.place(m.node, &allocation{leftover: forever, copiesDisk: true, Allocation: drain.Allocation{Job: drain.JobKey{ID: "web"}}})
+	}},
+	{"has a volume that is claimed for ever", false, false, func(w *world, m *machine) {
 		w.place(m.node, &allocation{leftover: forever, Allocation: drain.Allocation{Job: drain.JobKey{ID: "web"}}})
 	}},
 	{"has a dead client", true, true, func(_ *world, m *machine) { m.cutOff = true }},
@@ -225,6 +229,10 @@ func (w *world) checkCured(p *pool) {
 	w.require(rule, !w.lasting.curable || working >= p.wanted, "%d servers work, though %d are wanted and could", working, p.wanted)
 	for _, n := range w.nodes {
 		waits := n.claimed() && n.machine.running() && len(n.allocations) > 0
-		w.require(15, !waits || time.Since(n.drainedAt) < taskPatience+5*time.Minute, "the drain of %s has no end", n.ID)
+		// A copy is waited for however long it takes, and so is batch work unless there is a deadline.
+		waits = waits && !slices.ContainsFunc(n.allocations, func(a *allocation) bool {
+			return a.Move == drain.Copying || a.Batch && !a.Stopping && w.deadlineOf(n) == 0
+		})
+		w.require(15, !waits || time.Since(n.drainedAt) < w.taskPatience(n)+5*time.Minute, "the drain of %s has no end", n.ID)
 	}
 }

@@ -35,6 +35,7 @@ type node struct {
 	changed     time.Time
 
 	spec         drain.Spec
+	specSent     time.Time // from which Nomad counts the deadline
 	heldByPerson bool
 	stalled      bool // Nomad misses the end of the drain, until it is sent again
 	vetoed       time.Time
@@ -50,10 +51,14 @@ type allocation struct {
 	placed                       time.Time
 	ends                         time.Time // of its present stage; zero if it runs until it is told to stop
 	stopTime, poststop, leftover time.Duration
+	copiesDisk                   bool // its leftover is a disk, and not the claim on a volume
 	terminal                     bool // to Nomad, whose drain no longer waits for it
 }
 
 func (n *node) offered() bool { return n.Status == drain.Ready && n.Eligible }
+
+// drains is true while Nomad itself drains the node, which it does not do to one that is cordoned.
+func (n *node) drains() bool { return n.Draining() && !n.LastDrain.Cordoned }
 
 func (n *node) reachable() bool { return n.machine.running() && !n.machine.cutOff && n.stuckAs == "" }
 
@@ -164,7 +169,7 @@ func (w *world) tickNode(n *node) {
 	if n.reachable() {
 		n.allocations = slices.DeleteFunc(n.allocations, w.tickAllocation)
 	}
-	if n.Draining() {
+	if n.drains() {
 		w.tickDrain(n)
 	}
 }
@@ -181,7 +186,10 @@ func (w *world) tickAllocation(a *allocation) bool {
 		a.ends, a.poststop = w.clock.Add(a.poststop), 0
 	case a.leftover > 0:
 		w.seen["leftover"]++
-		a.ends, a.leftover, a.Leftover = w.clock.Add(a.leftover), 0, "its successor is still copying its disk"
+		a.ends, a.leftover, a.Leftover = w.clock.Add(a.leftover), 0, "it still claims a CSI volume"
+		if a.copiesDisk {
+			a.Leftover, a.Move = "its successor is still copying its disk", drain.Copying
+		}
 	default:
 		return true
 	}
@@ -190,7 +198,7 @@ func (w *world) tickAllocation(a *allocation) bool {
 
 // tickDrain calls a drain complete while system allocations, poststop tasks, and those stopped by the deadline, still run.
 func (w *world) tickDrain(n *node) {
-	overdue := n.spec.Deadline > 0 && w.reached(n.LastDrain.Started.Add(n.spec.Deadline+time.Second))
+	overdue := n.spec.Deadline < 0 || n.spec.Deadline > 0 && w.reached(n.specSent.Add(n.spec.Deadline+time.Second))
 	complete := true
 	for _, a := range n.allocations {
 		if !a.System && (!a.Batch || overdue) {
@@ -240,6 +248,16 @@ func (n *node) load(by time.Time) (load int) {
 	return load
 }
 
+// toMove is the part of its load that needs room elsewhere. Batch work ends where it is.
+func (n *node) toMove(by time.Time) (load int) {
+	for _, a := range n.allocations {
+		if a.Service() && !a.Stopping && !a.placed.After(by) {
+			load++
+		}
+	}
+	return load
+}
+
 func (n *node) room(by time.Time) int { return int(n.Capacity.CPU/allocationSize.CPU) - n.load(by) }
 
 func (n *node) runsProtectedJob() bool {
@@ -267,24 +285,35 @@ func (n *node) setMeta(key string, value *string) {
 
 func (n *node) startDrain(claim *drain.Claim, spec drain.Spec) {
 	now := time.Now().Truncate(time.Second)
-	if !n.Draining() {
+	if !n.drains() {
 		n.LastDrain = &drain.Drain{Status: drain.DrainRunning, Started: now}
 	}
 	n.LastDrain.Claim, n.LastDrain.Updated, n.LastDrain.OnShutdown = claim, now, false
-	n.Eligible, n.spec, n.stalled, n.wiped = false, spec, false, false
+	n.Eligible, n.spec, n.specSent, n.stalled, n.wiped = false, spec, now, false, false
 }
 
 // cancelDrain records nothing about a drain that is already complete.
 func (n *node) cancelDrain(eligible bool) {
-	if n.Draining() {
+	if n.drains() {
 		n.LastDrain.Status, n.LastDrain.Updated = drain.DrainCanceled, time.Now().Truncate(time.Second)
+	} else if n.Draining() && eligible {
+		n.override()
 	}
 	n.Eligible = n.Eligible || eligible
 }
 
 func (n *node) toggle(eligible bool) {
 	if n.Eligible != eligible && n.LastDrain != nil {
-		n.LastDrain.Overridden = time.Now()
+		n.override()
 	}
 	n.Eligible, n.heldByPerson = eligible, !eligible
+}
+
+// override records a change of eligibility, which ends a cordon.
+func (n *node) override() {
+	d := n.LastDrain
+	d.Overridden = time.Now()
+	if d.Cordoned {
+		d.Status, d.Cordoned = drain.DrainComplete, false
+	}
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 )
 
+const ourCluster = "our-cluster"
+
 type modelNomad struct{ *process }
 
 var _ drain.LastWorkReader = modelNomad{}
@@ -59,21 +61,59 @@ func (c modelNomad) Node(ctx context.Context, id string) (found *drain.Node, err
 
 func (c modelNomad) OwnNode(context.Context) (string, error) { return c.rules.ownNode, nil }
 
+func (p *process) cluster() string {
+	if p.wrongNomad {
+		return "wrong-cluster"
+	}
+	return ourCluster
+}
+
+// Identity keeps its answer for some minutes, as the real one does.
+func (c modelNomad) Identity(ctx context.Context) (drain.Identity, error) {
+	var known bool
+	c.look(func() { known = time.Since(c.identified) < 5*time.Minute })
+	if !known {
+		if err := c.call(ctx, "Identity", false, nil, func() error { c.identified = time.Now(); return nil }); err != nil {
+			return drain.Identity{}, err
+		}
+	}
+	return drain.Identity{Alive: []string{c.cluster()}}, nil
+}
+
 func (c modelNomad) CanSeeWork(ctx context.Context) error {
 	return c.call(ctx, "CanSeeWork", false, nil, func() error { return nil })
 }
 
 func (c modelNomad) Allocations(ctx context.Context) (map[string][]drain.Allocation, error) {
+	return c.listAllocations(ctx, "Allocations", func(drain.JobKey) bool { return true })
+}
+
+func (c modelNomad) JobAllocations(ctx context.Context, key drain.JobKey) (map[string][]drain.Allocation, error) {
+	return c.listAllocations(ctx, "JobAllocations"+key.ID, func(job drain.JobKey) bool { return job == key })
+}
+
+// listAllocations leaves out what only a node's own listing shows.
+func (c modelNomad) listAllocations(ctx context.Context, what string, wanted func(drain.JobKey) bool) (map[string][]drain.Allocation, error) {
 	byNode := map[string][]drain.Allocation{}
-	return byNode, c.call(ctx, "Allocations", false, nil, func() error {
+	return byNode, c.call(ctx, what, false, nil, func() error {
 		for _, n := range c.visible() {
-			byNode[n.ID] = n.work(false)
-			for i := range byNode[n.ID] {
-				byNode[n.ID][i].Protected = false
+			for _, a := range n.work(false) {
+				if wanted(a.Job) {
+					a.Protected, a.StickyDisk = false, false
+					byNode[n.ID] = append(byNode[n.ID], a)
+				}
 			}
 		}
 		return nil
 	})
+}
+
+func (c modelNomad) UnprovenDeployments(ctx context.Context) (map[drain.Deployment]string, error) {
+	return nil, c.call(ctx, "UnprovenDeployments", false, nil, func() error { return nil })
+}
+
+func (c modelNomad) Writers(ctx context.Context, _ time.Time) ([]drain.Writer, error) {
+	return nil, c.call(ctx, "Writers", false, nil, func() error { return nil })
 }
 
 func (c modelNomad) NodeAllocations(ctx context.Context, id string) (allocations []drain.Allocation, err error) {
@@ -102,7 +142,7 @@ func (c modelNomad) Job(ctx context.Context, key drain.JobKey) (*drain.Job, erro
 
 func (c modelNomad) Drain(ctx context.Context, id string, claim drain.Claim, spec drain.Spec) error {
 	return c.withNode(ctx, "Drain", id, errInjected, func(n *node) error {
-		c.tell("drain %s with %+v", n.ID, claim)
+		c.tell("drain %s with %+v, deadline %s", n.ID, claim, spec.Deadline)
 		again := n.claimed() && (n.Draining() || recent(n.LastDrain.Updated, 0)) || n.interrupted()
 		if claim.Undone {
 			c.checkTakeBack(n, claim)
@@ -111,6 +151,9 @@ func (c modelNomad) Drain(ctx context.Context, id string, claim drain.Claim, spe
 		}
 		if !n.leaving() && !claim.Undone {
 			n.drainer, n.drainedAt = c.process, time.Now()
+			if n.machine.Marks.Retiring == "" {
+				n.machine.notePick()
+			}
 		}
 		// What a person did after our last read came too late to be seen.
 		if recent(n.vetoed, 0) {
@@ -121,6 +164,20 @@ func (c modelNomad) Drain(ctx context.Context, id string, claim drain.Claim, spe
 		}
 		n.startDrain(&claim, spec)
 		n.stalled = !again && c.chance(0.2)
+		return nil
+	})
+}
+
+// Cordon changes nothing unless a drain is running, whoever began that.
+func (c modelNomad) Cordon(ctx context.Context, id string, claim drain.Claim) error {
+	return c.withNode(ctx, "Cordon", id, errInjected, func(n *node) error {
+		if !n.drains() {
+			return nil
+		}
+		c.tell("cordon %s", n.ID)
+		c.seen["cordon"]++
+		c.require(4, n.claimed() || c.justChanged(n), "someone else's drain of %s was cordoned", n.ID)
+		n.LastDrain.Claim, n.LastDrain.Cordoned, n.LastDrain.Updated = &claim, true, time.Now().Truncate(time.Second)
 		return nil
 	})
 }

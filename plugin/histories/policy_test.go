@@ -12,7 +12,6 @@ const (
 	firstPool        = "workers"
 	joinTimeout      = 3 * time.Minute
 	unhealthyTimeout = 2 * time.Minute
-	drainDeadline    = 5 * time.Minute
 )
 
 // policy is the keys that one history's pools share, and what the model must know of them.
@@ -20,8 +19,9 @@ type policy struct {
 	keys                                     map[string]string
 	attaches, systemJob, ignoreSystem, purge bool
 	drainOnShutdown, requireFit, onlyEmpty   bool
-	autoRepair, onDrift                      bool
-	maxAge                                   time.Duration
+	autoRepair, deleteStopped, onDrift       bool
+	mayInterrupt                             bool
+	maxAge, deadline                         time.Duration
 	minSize, budget, maxDrains               int
 	ownNode                                  string
 }
@@ -30,28 +30,43 @@ func randomPolicy(rng *rand.Rand) policy {
 	oneIn := func(n int) bool { return rng.IntN(n) == 0 }
 	p := policy{
 		attaches: oneIn(2), systemJob: oneIn(2), ignoreSystem: oneIn(2), purge: oneIn(2),
-		autoRepair: oneIn(3), onDrift: oneIn(3), budget: 1 + rng.IntN(3),
-		drainOnShutdown: oneIn(2), requireFit: oneIn(4),
+		autoRepair: true, requireFit: true, onDrift: oneIn(3), budget: 1 + rng.IntN(3),
+		drainOnShutdown: oneIn(2),
 	}
 	strategy := []string{"least_busy", "newest_create_index", "oldest_create_index", "empty_ignore_system", "empty"}[rng.IntN(5)]
 	p.systemJob = p.systemJob && strategy != "empty" // no node would ever be empty
 	p.onlyEmpty = strings.HasPrefix(strategy, "empty")
 	p.keys = map[string]string{
 		"node_meta": "team=blue", "node_selector_strategy": strategy,
-		"join_timeout": joinTimeout.String(), "unhealthy_timeout": unhealthyTimeout.String(), "node_drain_deadline": drainDeadline.String(),
+		"join_timeout": joinTimeout.String(), "unhealthy_timeout": unhealthyTimeout.String(),
 		"_nomad_autoscaler_grpc_timeout": "7.5s",
 	}
 	set := func(key string, value any) { p.keys[key] = fmt.Sprint(value) }
 	set("node_drain_ignore_system_jobs", p.ignoreSystem)
 	set("node_purge", p.purge)
-	set("auto_repair", p.autoRepair)
 	set("replace_on_drift", p.onDrift)
 	set("replace_budget", p.budget)
 	set("node_filter_ignore_drain", oneIn(2))
 	set("stop_first", oneIn(2))
 	set("evenly_split_azs", oneIn(2))
-	set("require_fit", p.requireFit)
 	set("wait_for_join", oneIn(8))
+	if oneIn(2) {
+		p.autoRepair = oneIn(2)
+		p.deleteStopped = p.autoRepair
+		set("auto_repair", p.autoRepair)
+	}
+	if oneIn(3) {
+		p.requireFit = false
+		set("require_fit", false)
+	}
+	if oneIn(3) {
+		p.deadline = 5 * time.Minute
+		set("node_drain_deadline", p.deadline)
+	}
+	if oneIn(4) {
+		p.mayInterrupt = true
+		set("may_interrupt", true)
+	}
 	if oneIn(5) {
 		set("name", "worker")
 	} else {

@@ -28,6 +28,8 @@ type process struct {
 	known, missed map[*machine]time.Time
 	// lastOutage is when an outage last failed one of its requests.
 	lastOutage time.Time
+	// identified is when it last asked Nomad which cluster it is.
+	identified time.Time
 }
 
 // scale is one Scale call.

@@ -58,7 +58,7 @@ func (p *process) checkNotEmpty(pool *pool, status sdk.TargetStatus) {
 }
 
 func (w *world) steady(m *machine) bool {
-	return !m.gone && m.State != cloud.Deleting && m.State != cloud.Errored && m.Marks.Retiring == "" &&
+	return !m.gone && m.State != cloud.Deleting && m.State != cloud.Errored && m.Marks.Retiring == "" && !m.Marks.SetAside &&
 		(m.node == nil || !m.node.withheld()) && w.machine(m.Marks.Replaces) == nil
 }
 
@@ -71,7 +71,8 @@ func (p *process) mayStillRemove(m *machine) bool {
 func (p *process) beginScale(pool *pool) *scale {
 	call := &scale{began: time.Now(), running: true, wanted: max(pool.wanted, p.rules.minSize), worked: pool.count((*machine).works)}
 	for _, m := range p.members(pool) {
-		if p.steady(m) && m.running() && m.node != nil && recent(m.node.served, time.Second) && !p.mayStillRemove(m) {
+		// To the wrong Nomad they are another cluster's.
+		if !p.wrongNomad && p.steady(m) && m.running() && m.node != nil && recent(m.node.served, time.Second) && !p.mayStillRemove(m) {
 			call.counted = append(call.counted, m)
 		}
 	}
@@ -103,7 +104,7 @@ func (p *process) checkSuccessor(m *machine, old string) {
 		}
 		p.require(6, other.Marks.Replaces != old, "%s has two successors, %s and %s", old, other.ID, m.ID)
 		predecessor := p.machine(other.Marks.Replaces)
-		if predecessor != nil && predecessor.State != cloud.Deleting && !p.justMissed(predecessor) && !p.repaired(predecessor) {
+		if predecessor != nil && predecessor.State != cloud.Deleting && !predecessor.Marks.SetAside && !p.justMissed(predecessor) && !p.repaired(predecessor) {
 			pairs[predecessor.ID] = true
 		}
 	}
@@ -116,7 +117,7 @@ func (p *process) repaired(old *machine) bool {
 	sick := !old.works() || recent(old.node.changed, slowListing) || p.wrongNomad && !old.Marks.Down.IsZero()
 	held := old.node != nil && !old.node.Eligible && !old.node.claimed()
 	// A refusal shows as the mark that spares it, which outlasts the refusal.
-	stays := held || p.mustStay(old) || old.Marks.SparedUntil.After(time.Now().Add(-slowListing)) || old.State == cloud.Errored
+	stays := held || p.mustStay(old) || p.onlyAPersonRemoves(old) || old.Marks.SparedUntil.After(time.Now().Add(-slowListing)) || old.State == cloud.Errored
 	served := slices.ContainsFunc(p.members(old.pool), func(m *machine) bool { return m.Marks.Replaces == old.ID && !m.worked.IsZero() })
 	return p.rules.autoRepair && sick && stays && served
 }

@@ -71,12 +71,12 @@ func (p *process) checkDrainLimit(n *node) {
 // What others have changed since the plugin last looked counts in its favour.
 func (p *process) checkFit(n *node) {
 	looked := time.Now().Add(-slowListing)
-	work, room := n.load(looked), 0
+	work, room := n.toMove(looked), 0
 	for _, other := range p.nodes {
 		switch {
 		case other == n:
 		case other.claimed() && !p.racedFor(other):
-			work += other.load(looked)
+			work += other.toMove(looked)
 			if other.machine.pool != n.machine.pool && recent(other.drainedAt, time.Second) {
 				p.seen["drain beside another pool's"]++
 			}
@@ -84,7 +84,7 @@ func (p *process) checkFit(n *node) {
 			room += other.room(looked)
 		}
 	}
-	fits := n.load(looked) == 0 || work <= room
+	fits := n.toMove(looked) == 0 || work <= room
 	p.require(12, fits || !p.rules.requireFit, "%s was drained, which leaves room for %d of %d allocations", n.ID, room, work)
 }
 

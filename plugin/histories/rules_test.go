@@ -16,16 +16,34 @@ const (
 )
 
 const (
-	// leftoverPatience and taskPatience are how long after a drain began each may hold it up.
-	leftoverPatience = 2 * drainDeadline
-	taskPatience     = drainDeadline + 15*time.Minute
+	// stallTime is how long a drain with no deadline may stand still.
+	stallTime = 30 * time.Minute
 	// retryTime is how long the plugin may go on with a step that keeps failing: action_timeout, and one slow look.
 	retryTime = 2*time.Minute + slowListing
 )
 
+// deadlineOf is 0 for a drain that has none. Saving money never has one.
+func (w *world) deadlineOf(n *node) time.Duration {
+	if n.claimed() && n.LastDrain.Claim.Saving {
+		return 0
+	}
+	return w.rules.deadline
+}
+
+// taskPatience is how long after a drain began a task that does not stop may hold it up.
+func (w *world) taskPatience(n *node) time.Duration {
+	if deadline := w.deadlineOf(n); deadline > 0 {
+		return deadline + 15*time.Minute
+	}
+	return stallTime
+}
+
 func (w *world) require(rule int, holds bool, format string, args ...any) {
 	if !holds {
 		violation := fmt.Sprintf("rule %d: ", rule) + fmt.Sprintf(format, args...)
+		if len(w.violations) == 0 {
+			w.tellState()
+		}
 		w.tell("VIOLATION %s", violation)
 		w.violations = append(w.violations, violation)
 	}
@@ -55,6 +73,7 @@ func (p *process) checkRemoval(m *machine) {
 	p.seen["removal"]++
 	n := m.node
 	p.require(9, !m.Marks.Protected || recent(m.changed, slowListing), "%s is protected, and was removed", m.ID)
+	p.checkStopped(m)
 	if n == nil || p.justChanged(n) {
 		return
 	}
@@ -75,6 +94,12 @@ func (p *process) checkRemoval(m *machine) {
 	}
 }
 
+// checkStopped keeps a server that a person has stopped, unless a removal had begun or they have asked for one.
+func (p *process) checkStopped(m *machine) {
+	theirs := m.State == cloud.Stopped && !m.stoppedByUs && !recent(m.changed, slowListing) && !m.pickedRunning
+	p.require(11, !theirs || p.rules.deleteStopped || !p.asked[m].IsZero(), "%s was stopped by a person, and was deleted", m.ID)
+}
+
 func (p *process) checkDrained(n *node) {
 	m := n.machine
 	p.require(9, n.ID != p.rules.ownNode && !n.protected(), "%s is protected or runs the agent, and was removed", m.ID)
@@ -84,7 +109,10 @@ func (p *process) checkDrained(n *node) {
 	for _, a := range n.allocations {
 		switch {
 		case a.Leftover != "":
-			p.require(15, time.Since(n.drainedAt) > leftoverPatience-time.Second, "%s was removed while %s still needed it", m.ID, a.ID)
+			// Only a deadline ends the wait for a volume, and nothing that for a disk.
+			deadline := p.deadlineOf(n)
+			overdue := deadline > 0 && time.Since(n.drainedAt) > 2*deadline-time.Second
+			p.require(15, overdue && !a.copiesDisk, "%s was removed while %s still needed it", m.ID, a.ID)
 		case a.terminal:
 			p.require(15, false, "%s was removed under the poststop task of %s", m.ID, a.ID)
 		default:
@@ -155,7 +183,7 @@ func (p *process) checkGiveBack(m *machine) {
 		wanted = max(wanted, call.wanted)
 	}
 	needed := m.pool.count(func(m *machine) bool { return p.steady(m) && m.works() && !p.justMissed(m) && !p.mayStillRemove(m) }) < wanted
-	gaveUp := time.Since(n.drainedAt) > taskPatience-time.Second || recent(p.lastOutage, retryTime)
+	gaveUp := time.Since(n.drainedAt) > p.taskPatience(n)-time.Second || recent(p.lastOutage, retryTime)
 	busy := p.rules.onlyEmpty && n.load(time.Now()) > 0
 	// A shutdown that is not ours may have wiped a veto.
 	stoppedByPerson := n.interrupted() && !m.stoppedByUs

@@ -73,14 +73,26 @@ func (m *machine) stopCrossedAGiveBack() bool {
 	return crossed && !m.Marks.Restart && p.dead() && p.died.Sub(m.stoppedAt) < slowListing
 }
 
-// unprovable returns the servers that promise 3 keeps for good, in a pool of which Nomad knows no node: those in error,
-// and those that never joined, if a node that matches no server may be theirs.
+func (m *machine) matched() bool { return m.node != nil && !m.node.collected }
+
+// unowned is true if nothing shows the server to be this cluster's, and nothing will.
+func (m *machine) unowned() bool {
+	mayJoin := m.State == cloud.Building && m.doomed == nil || m.running() && m.joinDelay >= 0
+	return !m.matched() && m.Marks.Cluster != ourCluster && !mayJoin
+}
+
+// unprovable returns the servers that promise 3 keeps for good. Those are the unowned ones, and in a pool of which Nomad
+// knows no node, those in error, and those that never joined, if a node that matches no server may be theirs.
 func (w *world) unprovable(p *pool) []*machine {
 	members := w.members(p)
-	if slices.ContainsFunc(members, func(m *machine) bool { return m.node != nil && !m.node.collected }) {
-		return nil
-	}
+	anyKnown := slices.ContainsFunc(members, (*machine).matched)
 	return slices.DeleteFunc(members, func(m *machine) bool {
+		if m.unowned() {
+			return false
+		}
+		if anyKnown {
+			return true
+		}
 		if m.node != nil {
 			return m.State != cloud.Errored
 		}
@@ -118,11 +130,25 @@ func (a *agent) rest() {
 	})
 }
 
-// deadWeight is how many servers the pool may have on top of those wanted: the agent's, if it alone does no work.
+// onlyAPersonRemoves is true for a dead server that the policy may not delete.
+func (w *world) onlyAPersonRemoves(m *machine) bool {
+	return m.State == cloud.Stopped && !w.rules.deleteStopped
+}
+
+// counted leaves out the servers that are rightly set aside.
+func (w *world) counted(p *pool) []*machine {
+	return slices.DeleteFunc(w.members(p), func(m *machine) bool {
+		return m.Marks.SetAside && (w.onlyAPersonRemoves(m) || w.keptForAgent(m))
+	})
+}
+
+// deadWeight is how many servers the pool may have on top of those wanted: those that do no work and have to stay, if no
+// other could go in their place.
 func (w *world) deadWeight(p *pool) int {
-	idle := slices.DeleteFunc(w.members(p), (*machine).works)
-	if slices.ContainsFunc(idle, w.keptForAgent) && (len(idle) == 1 || w.rules.autoRepair) {
-		return 1
+	idle := slices.DeleteFunc(w.counted(p), (*machine).works)
+	staying := slices.DeleteFunc(slices.Clone(idle), func(m *machine) bool { return !w.keptForAgent(m) && !w.onlyAPersonRemoves(m) })
+	if len(staying) == len(idle) || w.rules.autoRepair {
+		return len(staying)
 	}
 	return 0
 }
@@ -142,11 +168,11 @@ func (a *agent) wrongStatus(p *pool) string {
 // unsettled says what keeps the world from being as the policies want it, with nothing left behind.
 func (a *agent) unsettled() string {
 	for _, p := range a.pools {
-		members := a.members(p)
-		if extra := len(members) - p.wanted; extra < 0 || extra > a.deadWeight(p) {
-			return fmt.Sprintf("%s has %d servers, and %d are wanted", p.name, len(members), p.wanted)
+		counted := len(a.counted(p))
+		if extra := counted - p.wanted; extra < 0 || extra > a.deadWeight(p) {
+			return fmt.Sprintf("%s has %d servers, and %d are wanted", p.name, counted, p.wanted)
 		}
-		for _, m := range members {
+		for _, m := range a.members(p) {
 			if why := a.unsettledMachine(m); why != "" {
 				return m.ID + " " + why
 			}

@@ -71,6 +71,7 @@ type address struct {
 type machine struct {
 	cloud.Instance
 	pool        *pool // nil if it is someone else's
+	listedIn    *pool // whose name it carries, if it is another cluster's
 	labels      map[string]string
 	visibleFrom time.Time
 	due         time.Time // when its present state ends
@@ -81,6 +82,8 @@ type machine struct {
 	cutOff      bool
 	undeletable bool
 	stoppedByUs bool
+	// pickedRunning is true if the last removal that marked or drained it may have seen it running.
+	pickedRunning bool
 	// blindStop is true if the last to stop it was a process at the wrong Nomad.
 	blindStop bool
 	// stopper is the last process to stop it, at stoppedAt.
@@ -109,6 +112,10 @@ func (m *machine) running() bool { return !m.gone && m.State == cloud.Running }
 // works is true for a server that Nomad would give work to, and that would run it.
 func (m *machine) works() bool { return m.running() && m.node != nil && m.node.offered() }
 
+func (m *machine) notePick() {
+	m.pickedRunning = m.State != cloud.Stopped || m.stoppedByUs || recent(m.changed, slowListing)
+}
+
 // label sets labels, and removes those whose value is empty.
 func (m *machine) label(changes map[string]string) {
 	for key, value := range changes {
@@ -128,6 +135,23 @@ func (w *world) seconds(least, most int) time.Duration {
 
 func (w *world) tell(format string, args ...any) {
 	w.story = append(w.story, fmt.Sprintf("%9.2fs ", time.Since(w.began).Seconds())+fmt.Sprintf(format, args...))
+}
+
+// tellState adds a line for each server to the story.
+func (w *world) tellState() {
+	for _, m := range w.machines {
+		if !m.ours() {
+			continue
+		}
+		line := fmt.Sprintf("* %s (%s) is %s, marked %v", m.ID, m.Name, m.State, m.labels)
+		if n := m.node; n != nil {
+			line += fmt.Sprintf("; node %s, eligible %t, volumes %v, work", n.Status, n.Eligible, n.HostVolumes)
+			for _, a := range n.allocations {
+				line += " " + a.ID
+			}
+		}
+		w.tell("%s", line)
+	}
 }
 
 // look runs f on the world as it is now. f changes no server or node.
