@@ -58,7 +58,8 @@ func moveOf(moved *nodeAllocationReply, replicas []replicaReply) leftover {
 		if r.Name != moved.Name || r.CreateIndex <= moved.CreateIndex {
 			continue
 		}
-		if verdict := r.DeploymentStatus.Healthy; verdict != nil && *verdict {
+		// A good verdict outlasts a failure, so it counts only for one that runs, or has been moved on.
+		if verdict := r.DeploymentStatus.Healthy; verdict != nil && *verdict && (r.health() == Healthy || r.DesiredStatus != api.AllocDesiredStatusRun) {
 			return leftover{}
 		}
 		if r.DesiredStatus == api.AllocDesiredStatusRun && (latest == nil || r.CreateIndex > latest.CreateIndex) {

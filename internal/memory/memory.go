@@ -37,6 +37,8 @@ type Server struct {
 	ailingSince, deletingSince, seenStopped time.Time
 	// joined is true if it has had a node in our Nomad, and its marks do not show that.
 	joined, workFailed bool
+	// These stand in for the marks of a node that is down, which a server in error does not take.
+	seenDown, downData bool
 	// These keep one server from counting twice: against the rollout, and for or against its zone.
 	judged, zoneJudged bool
 }
@@ -185,6 +187,8 @@ func (p *Store) ForPlan() plan.Memory {
 			})
 		}
 		putIfSet(&known.Setbacks, id, s.setback)
+		putIfSet(&known.SeenDown, id, s.seenDown)
+		putIfSet(&known.DownData, id, s.downData)
 		putIfSet(&known.Joined, id, s.joined)
 		putIfSet(&known.WorkFailed, id, s.workFailed)
 		putTime(&known.SeenStopped, id, s.seenStopped)
@@ -233,6 +237,10 @@ func (p *Store) Learn(pool *plan.Pool) {
 		p.sawServer = true
 		p.matched = p.matched || m.Node != nil
 		s.joined = (s.joined || m.Node != nil) && !pool.MarkedOurs(m)
+		if m.Node != nil {
+			s.seenDown = !m.Node.Alive()
+			s.downData = s.seenDown && s.downData || pool.DiedWithData(m)
+		}
 		if m.StoppedByPerson() {
 			s.seenStopped = now
 		} else if m.Phase == plan.Serving {

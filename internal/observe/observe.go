@@ -169,7 +169,7 @@ func (o *Observer) WithMemory(s plan.Snapshot) plan.Snapshot {
 
 // Survey makes sense of a snapshot, and remembers what it shows.
 func (o *Observer) Survey(snapshot plan.Snapshot) *plan.Pool {
-	snapshot.Index = o.Index.Load()
+	snapshot.Index, snapshot.OwnHost = o.Index.Load(), ownHost()
 	pool := plan.Survey(snapshot, o.Settings, time.Now())
 	o.Index.Store(pool.Index)
 	o.memory.Learn(pool)

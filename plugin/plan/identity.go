@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -12,6 +13,18 @@ const (
 	// defaultIDAttribute is where the example cloud-init puts the server's ID.
 	defaultIDAttribute = "meta.instance_id"
 )
+
+// Host is a machine, as it sees itself.
+type Host struct {
+	Name      string
+	Addresses []netip.Addr
+}
+
+// is needs both the name and an address, since each can repeat: a fixed name in a pool, a private address in two networks.
+func (h Host) is(m *Member) bool {
+	return slices.ContainsFunc(m.Addresses, func(a netip.Addr) bool { return !a.IsLoopback() && slices.Contains(h.Addresses, a) }) &&
+		slices.Contains(appendLabels(nil, h.Name), hostLabel(m.Name))
+}
 
 // Attribute returns a node's attribute, or its metadata for a name that begins with "meta.".
 func Attribute(node *drain.Node, name string) string {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/hashicorp/go-version"
+
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/schedule"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/config"
@@ -69,7 +71,7 @@ func (r Rater) Rate(node *drain.Node, allocations []drain.Allocation) Impact {
 	for _, share := range sharesOf(allocations) {
 		// What does not work on a new server that has failed can only gain by leaving it.
 		if share.healthy > 0 || r.Reason != Unneeded && r.Reason != LaunchFailed {
-			impact = impact.worst(r.move(share))
+			impact = impact.worst(r.move(node, share))
 		}
 	}
 	return impact
@@ -115,7 +117,7 @@ func (r Rater) data(node *drain.Node, allocations []drain.Allocation) Impact {
 }
 
 // move rates one node's share of a group.
-func (r Rater) move(here share) Impact {
+func (r Rater) move(node *drain.Node, here share) Impact {
 	key := groupOf(here.example)
 	all := r.Work.replicasOf(key)
 	job, read := r.Work.Jobs[key.job]
@@ -142,12 +144,25 @@ func (r Rater) move(here share) Impact {
 		}
 	}
 	// Nomad stops as many as max_parallel at once, and starts each replacement only after that.
-	if here.running >= all.running() && group.Count <= max(group.Migrate.MaxParallel, 1) {
+	if here.running >= all.running() && (group.Count <= max(group.Migrate.MaxParallel, 1) || exceedsMaxParallel(node)) {
 		impact.Rating, impact.Consented = Interruption, group.MayInterrupt || r.Policy.MayInterrupt
 		impact.Why = fmt.Sprintf("%s would be down while it moves", key)
 		impact.Fix = fmt.Sprintf("run it on a second node, or set %s in the job's meta or may_interrupt in the policy", drain.MetaMayInterrupt)
 	}
 	return impact
+}
+
+// keepsToMaxParallel is the first Nomad whose drainer never stops more of a group at once than its migrate block allows.
+var keepsToMaxParallel = version.Must(version.NewVersion("1.10.3"))
+
+// exceedsMaxParallel goes by the client's version, since Nomad's servers are upgraded first.
+func exceedsMaxParallel(node *drain.Node) bool {
+	text := node.Attributes.Get("nomad.version")
+	if text == "" {
+		return false
+	}
+	running, err := version.NewVersion(text)
+	return err == nil && running.Core().LessThan(keepsToMaxParallel)
 }
 
 // mayNotComeBack looks at the job's newest version, which is what Nomad starts in place of a drained allocation.

@@ -11,6 +11,8 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan/fit"
 )
 
+const runsAutoscaler = "the autoscaler runs on it"
+
 // limits decides which servers may be retired, and keeps count of those that it has let through.
 type limits struct {
 	*Pool
@@ -58,6 +60,9 @@ func (p *Pool) keptByChoice(m *Member, reason Reason) string {
 	if until := p.SparedUntil(m); until.After(p.now) && (p.setback(m) == "" || p.motive(m, reason) != ByForce) {
 		return cmp.Or(p.setback(m), "its last removal was vetoed or refused, so it is spared for an hour")
 	}
+	if p.ownHost.is(m) {
+		return runsAutoscaler
+	}
 	if p.staysStopped(m) && p.Asked(m) == "" {
 		return stoppedText
 	}
@@ -70,7 +75,7 @@ func (p *Pool) keptByChoice(m *Member, reason Reason) string {
 	allocations := p.Allocations(m)
 	switch {
 	case m.Node.ID == p.ownNode:
-		return "the autoscaler runs on it"
+		return runsAutoscaler
 	case ClaimToUndo(m.Node, p.policy.Pool.Name, m.ID) != nil:
 		return "an earlier removal of it is not yet finished or undone"
 	case m.Node.Draining():

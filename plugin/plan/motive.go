@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 )
 
@@ -84,10 +85,21 @@ func (p *Pool) Impact(m *Member, reason Reason) (impact Impact) {
 	case m.Node != nil:
 		impact = rater.Rate(m.Node, work.Last[m.Node.ID])
 	}
-	if impact.Rating < Data && m.Marks.DownData {
+	// A server in error takes no marks, so only a process that saw its node knows what that held.
+	unrated := m.State == cloud.Errored && m.Node == nil && m.Marks.Node != "" && m.Marks.Down.IsZero() && !p.memory.SeenDown[m.ID]
+	switch {
+	case impact.Rating == Data:
+	case m.Marks.DownData || p.memory.DownData[m.ID]:
 		return Impact{Rating: Data, Why: "its node held a host volume or a sticky disk when it went down", Fix: "bring the node back"}
+	case unrated && m.RetiringFor == "":
+		return Impact{Rating: Data, Why: "it is in error, and Nomad has forgotten its node, which may have held data", Fix: "delete it by hand"}
 	}
 	return impact
+}
+
+// DiedWithData reports whether the server is in error, and its node is down and is seen to hold data.
+func (p *Pool) DiedWithData(m *Member) bool {
+	return m.State == cloud.Errored && m.Node != nil && !m.Node.Alive() && p.Impact(m, Repair).Rating == Data
 }
 
 var noWork = new(Work)

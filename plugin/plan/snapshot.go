@@ -23,6 +23,7 @@ type Snapshot struct {
 	Instances []cloud.Instance
 	Nodes     []*drain.Node
 	OwnNode   string
+	OwnHost   Host
 	Cluster   drain.Identity
 	// Index is that of an earlier survey, if any. It is used only if the nodes are the same.
 	Index *NodeIndex
@@ -61,10 +62,12 @@ type Memory struct {
 	Setbacks map[string]string
 	// SeenStopped is when each server was last seen StoppedByPerson.
 	SeenStopped map[string]time.Time
-	// Joined and WorkFailed stand in for the marks Cluster and WorkFailed, where those are not written.
-	Joined, WorkFailed map[string]bool
-	Rests              map[OfferKey]Rest
-	Strikes            cloud.Strikes
+	// Joined, WorkFailed and DownData stand in for the marks Cluster, WorkFailed and DownData, where those are not written.
+	Joined, WorkFailed, DownData map[string]bool
+	// SeenDown holds the servers whose nodes this process has seen down.
+	SeenDown map[string]bool
+	Rests    map[OfferKey]Rest
+	Strikes  cloud.Strikes
 	// ScaleWaiting is true while a scale-out that fell short waits to try again.
 	ScaleWaiting bool
 	// ScaleOutPaused is true while scaling out backs off.

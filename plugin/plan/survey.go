@@ -26,6 +26,7 @@ type Pool struct {
 	policy  *config.Policy
 	now     time.Time
 	ownNode string
+	ownHost Host
 	recipe  *Recipe
 	work    *Work
 	release *Release
@@ -42,7 +43,8 @@ type Pool struct {
 func Survey(snapshot Snapshot, settings Settings, now time.Time) *Pool {
 	p := &Pool{
 		agent: settings.Agent, policy: settings.Policy, now: now,
-		ownNode: snapshot.OwnNode, recipe: snapshot.Recipe, work: snapshot.Work, release: snapshot.Release, orders: snapshot.Orders,
+		ownNode: snapshot.OwnNode, ownHost: snapshot.OwnHost,
+		recipe: snapshot.Recipe, work: snapshot.Work, release: snapshot.Release, orders: snapshot.Orders,
 		cluster: snapshot.Cluster, memory: snapshot.Memory, byID: make(map[string]*Member, len(snapshot.Instances)),
 	}
 	members := make([]Member, len(snapshot.Instances))
