@@ -125,8 +125,11 @@ func (p *provider) Detach(ctx context.Context, instance cloud.Instance) (bool, e
 	hasVolume, volumeErr := p.markAbandonedVolume(ctx, instance)
 	// A failure of one service must not keep the others' marks from being written, as the removal goes on without.
 	hasAddress, addressErr := p.markFloatingIPs(ctx, instance)
+	if errors.Is(addressErr, cloud.ErrTransient) && p.mayReleaseUnmarked(instance) {
+		addressErr = cloud.Errorf(cloud.ErrTransient, "%v; %w", addressErr, cloud.ErrWouldLeak)
+	}
 	balancerErr := withKind(p.leaveBalancer(ctx, instance))
-	return p.attaches() || hasAddress || hasVolume, cmp.Or(balancerErr, addressErr, volumeErr)
+	return p.attaches() || hasAddress || hasVolume, cmp.Or(addressErr, balancerErr, volumeErr)
 }
 
 // markFloatingIPs lets a floating IP stay until the server is gone, as the node may need it.

@@ -31,9 +31,15 @@ func madeAtFirstBoot(made, serverCreated, serverLaunched time.Time) bool {
 	return !made.Before(serverCreated) && !made.After(latest)
 }
 
+// mayReleaseUnmarked is true if os-nova may have given the server a floating IP, and the policy does not keep it.
+func (p *provider) mayReleaseUnmarked(instance cloud.Instance) bool {
+	chosen := p.options.releaseUnmarked
+	return p.shape.externalNetwork != "" && instance.Marks.Launch == "" && (chosen == nil || *chosen)
+}
+
 // madeByOSNova reports whether os-nova made this floating IP for this server.
 func (p *provider) madeByOSNova(ctx context.Context, ip floatingIP, instance cloud.Instance) (bool, error) {
-	if p.shape.externalNetwork == "" || instance.Marks.Launch != "" || ip.Description != "" {
+	if !p.mayReleaseUnmarked(instance) || ip.Description != "" {
 		return false, nil
 	}
 	s, err := p.server(ctx, instance.ID)

@@ -116,7 +116,17 @@ func TestDetachFailsWhileTheOriginOfAFloatingIPCannotBeRead(t *testing.T) {
 			instance := f.get(p, f.byOSNova())
 			f.fail(path, sim.Fault{Status: http.StatusServiceUnavailable})
 			_, err := p.Detach(f.Context(), instance)
-			wantError(f, err, cloud.ErrTransient)
+			wantError(f, err, cloud.ErrWouldLeak)
 		})
 	}
+}
+
+func TestDetachFailsWhileTheMarkOfAFloatingIPGoesUnanswered(t *testing.T) {
+	simulated(t, func(f *fixture) {
+		p := f.provider(withFloatingIP)
+		instance := f.get(p, f.byOSNova())
+		f.fail("/floatingips/", sim.Fault{Drop: true})
+		_, err := p.Detach(f.Context(), instance)
+		wantError(f, err, cloud.ErrWouldLeak)
+	})
 }

@@ -281,6 +281,9 @@ func (r *Runner) detach(ctx context.Context, m *removal) error {
 	owns, err := r.cloud.Detach(ctx, *m.server)
 	if err != nil {
 		return retry{error: err, patience: r.agent.ActionTimeout, giveUp: func() error {
+			if errors.Is(err, cloud.ErrWouldLeak) {
+				return err
+			}
 			// A broken load balancer must not keep the pool from shrinking. The sweep retries.
 			m.log.Warn("cannot detach the server, and going on without", "error", err)
 			return nil

@@ -1,10 +1,12 @@
 package cases
 
 import (
+	"net/http"
 	"testing"
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/openstack/novasim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sim"
 )
 
 func TestFloatingIPOfOSNovaGoesAndAPersonsStaysWhereverThePluginDies(t *testing.T) {
@@ -28,4 +30,18 @@ func TestFloatingIPOfOSNovaGoesAndAPersonsStaysWhereverThePluginDies(t *testing.
 			}
 		})
 	}
+}
+
+func TestFloatingIPOfOSNovaGoesAfterAnOutageOfNeutron(t *testing.T) {
+	on(t, nova, func(t *testing.T, r *rig) {
+		r.attachFloatingIPs()
+		r.cloud.(*novasim.Sim).AddFloatingIP(r.seed(1)[0].ID, "")
+		r.cloud.Wire().Intercept(atPath("floatingips", sim.Fault{Status: http.StatusServiceUnavailable}))
+		r.drive(0, time.Hour)
+		r.wantLogged("its address would be left allocated")
+		r.cloud.Wire().Intercept(nil)
+		r.drive(0, 15*time.Minute)
+		r.wantSize(0)
+		r.wantNothingLeftBehind()
+	})
 }
