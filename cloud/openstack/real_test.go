@@ -225,7 +225,7 @@ func TestRealLogins(t *testing.T) {
 	}
 	entry := "clouds:\n  test:\n"
 	for _, option := range new(source).options() {
-		if value := given[variable(option.names[0])]; value != "" && !option.secret {
+		if value := given[variable(option.names[0])]; value != "" && option.secret == "" {
 			entry += "    " + option.names[0] + ": '" + strings.ReplaceAll(value, "'", "''") + "'\n"
 		}
 	}
