@@ -120,6 +120,44 @@ func render(t *testing.T, path string) string {
 	return string(data)
 }
 
+type writtenFile struct{ Path, Permissions, Content string }
+
+type cloudConfig struct {
+	Files    []writtenFile `yaml:"write_files"`
+	Commands []string      `yaml:"runcmd"`
+}
+
+func parse(t *testing.T, path string) (config cloudConfig) {
+	t.Helper()
+	if err := yaml.Unmarshal([]byte(render(t, path)), &config); err != nil {
+		t.Fatal(err)
+	}
+	return config
+}
+
+// That the guard works is for `make test-guest` to show. This keeps a template from losing it between those runs.
+func TestEveryTemplateHidesItsSecretsFromTasks(t *testing.T) {
+	guard := parse(t, "openstack/templates/cloud-init.yaml.tmpl").Files[:2]
+	unit, script := guard[0], guard[1]
+	if filepath.Dir(unit.Path) != "/etc/systemd/system/nomad.service.d" || !strings.Contains(unit.Content, "\nExecStartPre=+"+script.Path+"\n") {
+		t.Fatalf("Nomad's start does not depend on %s: %+v", script.Path, unit)
+	}
+	for path := range templates {
+		files := parse(t, path).Files
+		// cloud-init stops at a file that it cannot write, so with this order there is no key without the guard.
+		if !slices.Equal(files[:2], guard) {
+			t.Errorf("%s does not begin with the guard", path)
+		}
+		for _, secret := range []string{"NODE_TLS_KEY", "a.b.c"} {
+			holders := slices.DeleteFunc(slices.Clone(files), func(file writtenFile) bool { return !strings.Contains(file.Content, secret) })
+			// The exec driver puts /etc and /usr in a task, but not /opt.
+			if len(holders) != 1 || holders[0].Permissions != "0600" || !strings.HasPrefix(holders[0].Path, "/opt/") {
+				t.Errorf("%s writes %s to %+v", path, secret, holders)
+			}
+		}
+	}
+}
+
 func TestCloudInitSchema(t *testing.T) {
 	cloudInit := program(t, "cloud-init")
 	for path := range templates {
@@ -142,16 +180,13 @@ func TestCloudInitConfiguresNomad(t *testing.T) {
 	}
 	const id = "3f0e4a0c-6c3b-4f0e-9d55-0d1c7c1b2a10"
 	for path, idFile := range templates {
-		var config struct {
-			Files    []struct{ Path, Content string } `yaml:"write_files"`
-			Commands []string                         `yaml:"runcmd"`
-		}
-		if err := yaml.Unmarshal([]byte(render(t, path)), &config); err != nil {
-			t.Fatal(err)
-		}
+		config := parse(t, path)
 		root := t.TempDir()
 		write(t, root+idFile, id+"\n")
-		file := write(t, root+config.Files[0].Path, config.Files[0].Content)
+		for _, file := range config.Files {
+			write(t, root+file.Path, file.Content)
+		}
+		file := root + "/etc/nomad.d/nomad.hcl"
 		sed := config.Commands[slices.IndexFunc(config.Commands, func(command string) bool { return strings.HasPrefix(command, "sed ") })]
 		run(t, exec.Command("sh", "-c", strings.ReplaceAll(sed, " /", " "+root+"/")))
 		if content, _ := os.ReadFile(file); !strings.Contains(string(content), `instance_id = "`+id+`"`) {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -37,7 +38,8 @@ const (
 	private network = "10.0.7"
 )
 
-// The task tells the console how it ended, as the node is gone by then.
+// The task looks for the secrets in the user data as soon as it starts. The first time, it goes on to the control and
+// to a reboot. It tells the console how it ended, as the node is gone by then.
 const job = `
 job "web" {
   group "web" {
@@ -51,8 +53,15 @@ job "web" {
       config {
         command = "/bin/sh"
         args = ["-c", <<-EOT
+          probe guarded >/dev/console 2>&1
+          if mkdir /var/lib/rebooted; then
+            lift-guard >/dev/console 2>&1
+            probe unguarded >/dev/console 2>&1
+            systemd-run break-guard-and-reboot
+            exec sleep 86400
+          fi
           trap 'sleep 2; echo the task ended by itself >/dev/console; exit 0' TERM
-          stat -c '%a %U %n' /etc/nomad.d/tls/key.pem /opt/nomad/data/client/intro_token.jwt >/dev/console
+          stat -c '%a %U %n' /opt/nomad/tls/key.pem /opt/nomad/data/client/intro_token.jwt >/dev/console
           echo the task serves on $NOMAD_IP_http >/dev/console
           sleep 86400 & wait
         EOT
@@ -73,8 +82,8 @@ func TestGuest(t *testing.T) {
 	}
 	for name, e := range map[string]example{
 		"openstack":       {harness.OpenStack, "cloud-init.yaml.tmpl", hardware{networks: []network{private}}},
-		"exoscale":        {harness.Exoscale, "cloud-init.yaml.tmpl", hardware{networks: []network{public}, idInDMI: true}},
-		"private-network": {harness.Exoscale, "private-network.yaml.tmpl", hardware{networks: []network{public, private}, idInDMI: true}},
+		"exoscale":        {harness.Exoscale, "cloud-init.yaml.tmpl", hardware{networks: []network{public}, exoscale: true}},
+		"private-network": {harness.Exoscale, "private-network.yaml.tmpl", hardware{networks: []network{public, private}, exoscale: true}},
 	} {
 		t.Run(name, func(t *testing.T) { start(t, e).live() })
 	}
@@ -146,6 +155,7 @@ func (s *story) startAgent(pluginDir string) {
 	policy := s.sim.SecureExamplePolicy().FollowDial().Set(map[string]string{
 		"stop_first": "true", "join_timeout": patience.String(), "user_data_template": s.template,
 		"user_data_vars": "datacenter=dc1,node_class=worker,nomad_server=" + s.hardware.nomadNetwork().nomad(),
+		"require_fit": "false", // the only node is to be drained, though its task has nowhere to go
 	})
 	if len(s.hardware.networks) > 1 {
 		policy.Set(map[string]string{"private_networks": s.sim.AttachmentPolicy()["private_networks"], "user_data_gzip": "true"})
@@ -184,8 +194,18 @@ func (s *story) live() {
 	}
 
 	s.must(s.nomad.Submit(s.Context(), job))
+	s.wantFound(1, "guarded", openToRoot)
+	s.wantFound(2, "unguarded", slices.Concat(openToRoot, hidden))
+	if state := s.awaitLine(1, `without iptables, Nomad is (\w+)`); state != "stopped" {
+		s.Fatalf("Nomad is %s, though the user data could not be hidden", state)
+	}
+	s.wantFound(3, "guarded", openToRoot)
+	// After the reboot too, cloud-init has had its data.
+	if source := s.awaitLine(2, `Cloud-init .* finished at .* Datasource DataSource(\w+)`); source != s.hardware.datasource() {
+		s.Errorf("cloud-init has used the datasource %s", source)
+	}
 	// Nomad logs the task's command too, in which the address is still a variable.
-	s.await("it runs the job", func() bool { return regexp.MustCompile(`the task serves on \d`).MatchString(m.console()) })
+	s.await("it serves", func() bool { return regexp.MustCompile(`the task serves on \d`).MatchString(m.console()) })
 
 	s.dial.Set(0)
 	s.await("it is drained, shut down and deleted, and its node is purged", func() bool {
@@ -193,8 +213,40 @@ func (s *story) live() {
 		return err == nil && len(nodes) == 0 && len(s.sim.Machines()) == 0
 	})
 	s.must(s.sim.Err())
-	s.wantInOrder(m.console(), "600 root /etc/nomad.d/tls/key.pem", "600 root /opt/nomad/data/client/intro_token.jwt",
+	s.wantInOrder(m.console(), "600 root /opt/nomad/tls/key.pem", "600 root /opt/nomad/data/client/intro_token.jwt",
 		"the task serves on "+address, "the task ended by itself", "Caught signal", "reboot: Power down")
+}
+
+// These are the ways in which overlay/usr/local/bin/probe looks for the key and the token.
+var (
+	// openToRoot needs root with the host's own files and devices. It shows that the probe knows a secret there.
+	openToRoot = []string{"root:cloud-init", "root:device"}
+	hidden     = []string{
+		"root:ipv4", "root:ipv6", "root:dhcp-server", "root:port-8080", "root:bound-to-link", "root:bridge", "root:exec-chroot",
+		"nobody:ipv4", "nobody:ipv6", "nobody:files",
+	}
+)
+
+// wantFound waits for the probe's nth report, which must name just these ways to a secret.
+func (s *story) wantFound(nth int, round string, want []string) {
+	s.Helper()
+	got := strings.Fields(s.awaitLine(nth, `the probe, (\w+ found[^.]*)\.`))
+	s.Logf("%s", got)
+	if got[0] != round || !slices.Equal(slices.Sorted(slices.Values(got[2:])), slices.Sorted(slices.Values(want))) {
+		s.Fatalf("want %s found %s", round, want)
+	}
+}
+
+// awaitLine returns the pattern's group from its nth match on the console.
+func (s *story) awaitLine(nth int, pattern string) string {
+	s.Helper()
+	line := regexp.MustCompile(pattern)
+	var matches [][]string
+	s.await(fmt.Sprintf("the console has match %d of %s", nth, pattern), func() bool {
+		matches = line.FindAllStringSubmatch(s.machine.Load().console(), nth)
+		return len(matches) == nth
+	})
+	return matches[nth-1][1]
 }
 
 // trouble matches what systemd, cloud-init and the kernel print when something has failed.

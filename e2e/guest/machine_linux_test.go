@@ -2,6 +2,7 @@ package guest
 
 import (
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -21,6 +22,7 @@ import (
 // network is a /24 of QEMU's own, by its first three numbers. It leads nowhere, but to Nomad where that is asked for.
 type network string
 
+// gateway is the DHCP server too.
 func (n network) gateway() string { return string(n) + ".2" }
 func (n network) guest() string   { return string(n) + ".15" }
 func (n network) nomad() string   { return string(n) + ".100" }
@@ -29,11 +31,19 @@ func (n network) nomad() string   { return string(n) + ".100" }
 type hardware struct {
 	// The cloud configures only the first network. Nomad is on the last.
 	networks []network
-	// idInDMI says where the guest finds its ID: in the DMI product UUID, or else through cloud-init.
-	idInDMI bool
+	// exoscale puts the guest's ID in the DMI product UUID, and has cloud-init ask the metadata service at each boot.
+	// Otherwise cloud-init reads the config drive, which holds the ID.
+	exoscale bool
 }
 
 func (h hardware) nomadNetwork() network { return h.networks[len(h.networks)-1] }
+
+func (h hardware) datasource() string {
+	if h.exoscale {
+		return "Exoscale"
+	}
+	return "ConfigDrive"
+}
 
 func mac(index int) string { return fmt.Sprintf("52:54:00:00:00:%02x", index+1) }
 
@@ -50,21 +60,22 @@ type machine struct {
 func boot(image, dir string, h hardware, server cloudtest.Machine, nomadRPC string) (*machine, error) {
 	m := &machine{Machine: server, dir: dir, exited: make(chan struct{})}
 	// The ID is in one place only, so a template that looks in the other fails.
-	driveID, dmiID := server.ID, uuid.NewString()
-	if h.idInDMI {
-		driveID, dmiID = dmiID, driveID
+	driveID, dmiID, product, label := server.ID, uuid.NewString(), "OpenStack Nova", "config-2"
+	if h.exoscale {
+		driveID, dmiID, product, label = dmiID, driveID, "Exoscale Compute Platform", "cidata"
 	}
-	if err := m.makeConfigDrive(driveID, h.networks[0]); err != nil {
+	if err := m.makeConfigDrive(driveID, label); err != nil {
 		return nil, err
 	}
 	forwarded := h.nomadNetwork().nomad() + ":4647"
 	kernelArgs := []string{
-		"root=/dev/vda rootfstype=ext4 rw console=ttyS0 quiet systemd.show_status=1 panic=-1 net.ifnames=0",
+		"root=/dev/vda rootfstype=ext4 rw console=ttyS0 quiet systemd.show_status=1 net.ifnames=0",
 		"mitigations=off cryptomgr.notests systemd.mask=serial-getty@ttyS0.service", // these only save time
 		"no_timer_check systemd.default_timeout_start_sec=600",                      // on a busy machine the guest would take its slowness for a fault
 		"systemd.setenv=NOMAD_ADVERTISED=" + nomadRPC, "systemd.setenv=NOMAD_FORWARDED=" + forwarded,
+		"systemd.setenv=DHCP_SERVER=" + h.nomadNetwork().gateway(), "network-config=" + h.networks[0].config(),
 	}
-	cmd := exec.Command("qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot",
+	cmd := exec.Command("qemu-system-x86_64", "-nodefaults", "-display", "none", "-smbios", "type=1,product="+product,
 		"-accel", *accel, "-m", "1024", "-uuid", dmiID, "-device", "virtio-rng-pci",
 		"-kernel", filepath.Join(image, "vmlinuz"), "-initrd", filepath.Join(image, "initrd.img"), "-append", strings.Join(kernelArgs, " "),
 		"-drive", "if=virtio,format=raw,snapshot=on,file="+filepath.Join(image, "root.img"),
@@ -95,27 +106,34 @@ func boot(image, dir string, h hardware, server cloudtest.Machine, nomadRPC stri
 	return m, nil
 }
 
-func (m *machine) makeConfigDrive(id string, n network) error {
-	type object = map[string]any
+// config is what cloud-init makes of the first network. A restricted network's DHCP names no router, and Nomad needs
+// a default route.
+func (n network) config() string {
+	subnet := fmt.Sprintf("{type: dhcp4, routes: [{network: 0.0.0.0, netmask: 0.0.0.0, gateway: %s}]}", n.gateway())
+	config := fmt.Appendf(nil, "{version: 1, config: [{type: physical, name: eth0, mac_address: %q, subnets: [%s]}]}", mac(0), subnet)
+	return base64.StdEncoding.EncodeToString(config)
+}
+
+// makeConfigDrive writes the files of both clouds. The guest's stand-in for the metadata service serves them too.
+func (m *machine) makeConfigDrive(id, label string) error {
 	// A host name need not be the server's name, and an introduction token is for the server's.
-	meta, metaErr := json.Marshal(object{"uuid": id, "name": m.Name, "hostname": "guest", "availability_zone": m.Zone})
-	// A restricted network's DHCP names no router, and Nomad needs a default route.
-	links, linksErr := json.Marshal(object{
-		"links": []object{{"id": "first", "type": "phy", "ethernet_mac_address": mac(0)}},
-		"networks": []object{{
-			"id": "first", "link": "first", "type": "ipv4", "ip_address": n.guest(), "netmask": "255.255.255.0",
-			"routes": []object{{"network": "0.0.0.0", "netmask": "0.0.0.0", "gateway": n.gateway()}},
-		}},
-	})
-	files := filepath.Join(m.dir, "drive/openstack/latest")
-	err := errors.Join(metaErr, linksErr, os.MkdirAll(files, 0o700))
-	for name, content := range map[string][]byte{"meta_data.json": meta, "network_data.json": links, "user_data": m.UserData} {
-		err = errors.Join(err, os.WriteFile(filepath.Join(files, name), content, 0o600))
+	const hostname = "guest"
+	meta, err := json.Marshal(map[string]string{"uuid": id, "name": m.Name, "hostname": hostname, "availability_zone": m.Zone})
+	for name, content := range map[string][]byte{
+		"openstack/latest/meta_data.json": meta,
+		"openstack/latest/user_data":      m.UserData,
+		"1.0/user-data":                   m.UserData,
+		"1.0/meta-data/instance-id":       []byte(id),
+		"1.0/meta-data/local-hostname":    []byte(hostname),
+	} {
+		path := filepath.Join(m.dir, "drive", name)
+		err = errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, content, 0o600))
 	}
 	if err != nil {
 		return err
 	}
-	cmd := exec.Command("genisoimage", "-quiet", "-rock", "-volid", "config-2", "-output", "config.iso", "drive")
+	// As on a cloud's drive, everyone may read the files.
+	cmd := exec.Command("genisoimage", "-quiet", "-rational-rock", "-volid", label, "-output", "config.iso", "drive")
 	cmd.Dir = m.dir
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("genisoimage: %w: %s", err, output)
