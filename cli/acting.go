@@ -26,6 +26,7 @@ const (
 type actingOptions struct {
 	servers   []string
 	yes, wait bool
+	force     bool
 	timeout   time.Duration
 	why       string
 }
@@ -37,13 +38,13 @@ const (
 )
 
 var actingCommands = []command{{
-	name: "replace", arguments: "-config PATH SERVER...", flags: waitFlags, takesServers: true, run: replaceCommand.run,
+	name: "replace", arguments: "-config PATH SERVER...", flags: removalFlags, takesServers: true, run: replaceCommand.run,
 	summary: "Launch a successor for each server, then drain and delete the server",
-	details: asks + naming + waitsFor,
+	details: asks + naming + forces + waitsFor,
 }, {
-	name: "retire", arguments: "-config PATH SERVER...", flags: waitFlags, takesServers: true, run: retireCommand.run,
+	name: "retire", arguments: "-config PATH SERVER...", flags: removalFlags, takesServers: true, run: retireCommand.run,
 	summary: "Drain and delete each server, with no successor",
-	details: asks + naming + waitsFor,
+	details: asks + naming + forces + waitsFor,
 }, {
 	name: "protect", arguments: "-config PATH SERVER...", flags: waitFlags, takesServers: true, run: protectCommand.run,
 	summary: "Keep each server from being removed, and end a drain of ours",
@@ -53,9 +54,9 @@ var actingCommands = []command{{
 	summary: "Undo protect",
 	details: asks + naming,
 }, {
-	name: "empty", arguments: "-config PATH -pool NAME", flags: waitFlags, run: emptyCommand.run,
+	name: "empty", arguments: "-config PATH -pool NAME", flags: removalFlags, run: emptyCommand.run,
 	summary: "Take a pool to zero, and hold it there until resume",
-	details: asks + "It needs state_path in the agent's config.\n" + waitsFor,
+	details: asks + "It needs state_path in the agent's config.\n" + forces + waitsFor,
 }, {
 	name: "pause", arguments: "-config PATH -pool NAME", flags: waitFlags, run: pauseCommand.run,
 	summary: "Have a pool start nothing until resume",
@@ -139,7 +140,7 @@ func (in *invocation) finish(result outcome, exitCode int) int {
 }
 
 // confirm returns exitOK if the plan that has been shown may be recorded.
-func (in *invocation) confirm() int {
+func (in *invocation) confirm(requests []requestView) int {
 	if in.sayFindings(); in.yes {
 		return exitOK
 	}
@@ -147,7 +148,7 @@ func (in *invocation) confirm() int {
 	if in.json || in.Stdin == nil || isFile && !term.IsTerminal(int(file.Fd())) {
 		return in.misuse("nothing was recorded, since only a person at a terminal is asked, and not with -json; add -yes")
 	}
-	fmt.Fprint(in.Stderr, "Go ahead? [y/N] ")
+	fmt.Fprint(in.Stderr, redact.OneLine(question(requests)), " [y/N] ")
 	answer, _ := bufio.NewReader(in.Stdin).ReadString('\n')
 	if answer = strings.ToLower(strings.TrimSpace(answer)); answer == "y" || answer == "yes" {
 		return exitOK

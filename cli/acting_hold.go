@@ -15,18 +15,20 @@ import (
 type holdCommand struct {
 	kind  record.HoldKind
 	event event.Kind
+	force bool
 }
 
 var (
-	emptyCommand  = holdCommand{record.Emptied, event.Emptied}
-	pauseCommand  = holdCommand{record.Paused, event.Paused}
-	resumeCommand = holdCommand{"", event.Resumed}
+	emptyCommand  = holdCommand{kind: record.Emptied, event: event.Emptied}
+	pauseCommand  = holdCommand{kind: record.Paused, event: event.Paused}
+	resumeCommand = holdCommand{event: event.Resumed}
 )
 
 func (c holdCommand) run(in *invocation) int {
 	if in.only == "" {
 		return in.misuse("name the pool with -pool")
 	}
+	c.force = in.force
 	open, looks := in.openRecords, c.kind == record.Emptied || in.wait
 	if looks {
 		open = in.open
@@ -52,7 +54,7 @@ func (c holdCommand) run(in *invocation) int {
 		if result.Requests = c.showPlan(in, p); in.failing() {
 			return in.finish(result, exitFailed)
 		}
-		if code := in.confirm(); code != exitOK {
+		if code := in.confirm(result.Requests); code != exitOK {
 			return in.finish(result, code)
 		}
 	}
@@ -65,7 +67,9 @@ func (c holdCommand) run(in *invocation) int {
 		return in.finish(result, exitOK)
 	}
 	w := newWatch(p, nil, c.progress)
-	w.adopts = func(m *plan.Member) bool { return c.kind == record.Emptied || m.Phase == plan.Retiring }
+	w.adopts = func(m *plan.Member) bool {
+		return c.kind == record.Emptied && m.Phase != plan.Foreign || m.Phase == plan.Retiring
+	}
 	return in.follow(result, []*watch{w})
 }
 
@@ -77,12 +81,21 @@ func (c holdCommand) showPlan(in *invocation, p *openPool) (views []requestView)
 		p.add(levelError, topicRequest, "nothing was recorded: %s", err)
 		return nil
 	}
-	s, ok := p.lookIf(func(snapshot *plan.Snapshot) { snapshot.Memory.Hold = plan.Hold{Kind: plan.HeldEmpty} })
+	s, ok := p.lookIf(func(snapshot *plan.Snapshot) { snapshot.Memory.Hold = plan.Hold{Kind: plan.HeldEmpty, Force: c.force} })
 	if !ok {
 		return nil
 	}
+	var foreign []string
 	for _, m := range s.Members {
-		views = append(views, c.progress(s, m))
+		if m.Phase == plan.Foreign {
+			foreign = append(foreign, m.Name)
+		} else {
+			views = append(views, c.progress(s, m))
+		}
+	}
+	if len(foreign) > 0 {
+		p.add(levelWarning, topicRequest, "empty leaves foreign servers alone, even with -force: %s; status says why, and retire -force removes one",
+			plan.Abridge(foreign, mostNames))
 	}
 	in.showPlan(p, s, "retire "+counted(len(views), "server"), views)
 	in.say(plain, "The count goes from %d to 0, and stays there until resume, whatever min, min_size and the work want.", s.Count)
@@ -95,7 +108,9 @@ func (c holdCommand) progress(s poolLook, m *plan.Member) requestView {
 		return newRequestView(m, "pause", plan.RequestUnderway, "its removal began before the pause, and goes on")
 	case c.kind == record.Paused:
 		return newRequestView(m, "pause", stageDone, "it stays")
-	case s.Hold().Kind == plan.HoldUnknown:
+	case m.Phase == plan.Foreign:
+		return newRequestView(m, string(plan.EmptyAsked), stageDone, "it is left alone: "+m.Detail)
+	case s.Hold().Kind == plan.HoldUnknown || s.Hold().Unread:
 		return newRequestView(m, string(plan.EmptyAsked), plan.RequestWaiting, "the pool's record cannot be read")
 	case s.Hold().Kind != plan.HeldEmpty:
 		return newRequestView(m, string(plan.EmptyAsked), stageWithdrawn, s.Hold().String())
@@ -107,18 +122,18 @@ func (c holdCommand) progress(s poolLook, m *plan.Member) requestView {
 func (c holdCommand) record(in *invocation, p *openPool) (plan.Hold, error) {
 	ctx, cancel := p.target.bounded()
 	defer cancel()
-	asked := event.Event{Time: time.Now().UTC().Truncate(time.Second), Kind: c.event, By: in.person(), Why: in.why}
+	asked := event.Event{Time: time.Now().UTC().Truncate(time.Second), Kind: c.event, By: in.person(), Why: in.reason()}
 	var before record.Record
 	var after *record.Hold
 	err := p.store().Update(ctx, p.name(), func(r *record.Record) error {
 		before = *r
 		switch {
-		case r.Hold == nil && c.kind == "" || r.Hold != nil && r.Hold.Kind == c.kind:
+		case r.Hold == nil && c.kind == "" || r.Hold != nil && r.Hold.Kind == c.kind && r.Hold.Force == c.force:
 		case c.kind == "":
 			r.Hold = nil
 			r.Add(asked)
 		default:
-			r.Hold = &record.Hold{Kind: c.kind, By: asked.By, At: asked.Time, Why: asked.Why}
+			r.Hold = &record.Hold{Kind: c.kind, By: asked.By, At: asked.Time, Why: in.why, Force: c.force}
 			r.Add(asked)
 		}
 		after = r.Hold
@@ -131,10 +146,17 @@ func (c holdCommand) record(in *invocation, p *openPool) (plan.Hold, error) {
 	switch {
 	case before.Hold == after:
 		in.say(plain, "Pool %s: nothing has changed, as %s.", p.name(), hold)
+	case was.Kind == hold.Kind && hold.Force:
+		in.say(plain, "Pool %s: %s, now with -force.", p.name(), hold)
+	case was.Kind == hold.Kind:
+		in.say(plain, "Pool %s: %s, and the earlier -force is withdrawn.", p.name(), hold)
 	case was.On():
 		in.say(plain, "Pool %s: %s. Until now, %s.", p.name(), hold, strings.Replace(was.String(), "the pool is ", "it had been ", 1))
 	default:
 		in.say(plain, "Pool %s: %s.", p.name(), hold)
+	}
+	if was.Force && !hold.Force {
+		in.say(plain, "A drain that began with -force goes on so, unless you protect its server.")
 	}
 	const doubt = "%s, so none may be reading it; check that the agent runs with this state_path, and that its token may use the variable %s"
 	switch path := p.store().Path(p.name()); {

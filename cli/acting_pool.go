@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -78,12 +79,19 @@ func (p *openPool) store() record.Store {
 	return record.NewStore(p.nomad, p.target.agent.StatePath)
 }
 
-// lookIf is look, for the pool as it would be after a request.
-func (p *openPool) lookIf(suppose func(*plan.Snapshot)) (poolLook, bool) {
+// lookBy is look, by one of the binding's inspections, for the pool as it would be after a request.
+func (p *openPool) lookBy(inspect inspection, suppose func(*plan.Snapshot)) (poolLook, bool) {
 	ctx, cancel := p.target.bounded()
 	defer cancel()
 	defer p.connection.reportLog(p.reporter)
-	return p.lookOf(p.binding.InspectIf(ctx, suppose))
+	return p.lookOf(inspect(p.binding, ctx, suppose))
+}
+
+type inspection func(*pool.Binding, context.Context, func(*plan.Snapshot)) (pool.Inspection, error)
+
+// lookIf reads enough to tell what the request would lose.
+func (p *openPool) lookIf(suppose func(*plan.Snapshot)) (poolLook, bool) {
+	return p.lookBy((*pool.Binding).InspectClosely, suppose)
 }
 
 func asItIs(*plan.Snapshot) {}
@@ -105,20 +113,26 @@ type namedServer struct {
 	pool *openPool
 	// unrecordedVeto is that of plan.Pool.
 	unrecordedVeto time.Time
+	// force is the mark that -force writes on it, and is empty if none would count.
+	force string
 }
 
 // find returns the servers that the command line names, each once. It reports a name that means none, or several.
 func (in *invocation) find(pools []*openPool) (found []namedServer) {
 	var all []namedServer
 	for _, p := range pools {
-		s, ok := p.lookIf(asItIs)
+		s, ok := p.lookBy((*pool.Binding).InspectIf, asItIs)
 		if !ok {
 			// The name may be one of its servers' too.
 			p.add(levelNote, topicRequest, "to act on another pool meanwhile, name that with -pool")
 			return nil
 		}
 		for _, m := range s.Members {
-			all = append(all, namedServer{m, p, s.UnrecordedVeto(m)})
+			server := namedServer{Member: m, pool: p, unrecordedVeto: s.UnrecordedVeto(m)}
+			if s.CanForce(m) {
+				server.force = s.ForceMark()
+			}
+			all = append(all, server)
 		}
 	}
 	for _, name := range in.servers {

@@ -18,6 +18,8 @@ type serverCommand struct {
 	removal plan.Reason
 	// protected is what the others make of its protection.
 	protected bool
+	// force is true if the removal may cost the work anything.
+	force bool
 }
 
 var (
@@ -31,13 +33,16 @@ var (
 func (c serverCommand) edited(s namedServer, marks cloud.Marks) cloud.Marks {
 	switch {
 	case c.removal != "":
-		marks.Request = string(c.removal)
+		marks.Request, marks.Force = string(c.removal), ""
+		if c.force {
+			marks.Force = s.force
+		}
 		if s.unrecordedVeto.After(marks.SparedUntil) {
 			marks.SparedUntil = s.unrecordedVeto.Truncate(time.Second)
 		}
 	case c.protected:
 		// Otherwise an unprotect, months later, would remove the server.
-		marks.Protected, marks.Request = true, ""
+		marks.Protected, marks.Request, marks.Force = true, "", ""
 	default:
 		marks.Protected = false
 	}
@@ -60,6 +65,7 @@ func (c serverCommand) run(in *invocation) int {
 	if len(in.servers) == 0 {
 		return in.misuse("name at least one server")
 	}
+	c.force = in.force
 	pools := in.open()
 	defer closeAll(pools)
 	if in.failing() {
@@ -83,7 +89,7 @@ func (c serverCommand) run(in *invocation) int {
 	if in.failing() {
 		return in.finish(result, exitFailed)
 	}
-	if code := in.confirm(); code != exitOK {
+	if code := in.confirm(result.Requests); code != exitOK {
 		return in.finish(result, code)
 	}
 	for _, s := range servers {
@@ -103,6 +109,12 @@ func (c serverCommand) refusal(s namedServer) string {
 		return ""
 	case s.State == cloud.Deleting:
 		return "it is already being deleted"
+	case s.Phase == plan.Foreign && (c.removal != plan.RetireAsked || !c.force):
+		return "it is foreign, and only retire -force touches such a server: " + s.Detail
+	case c.force && s.force == "":
+		return "it is foreign, and Nomad's identity, which the request has to carry, cannot be read; run check"
+	case s.Phase == plan.Foreign && s.Marks.Protected:
+		return "it is foreign and protected; unprotect it from its own cluster, or remove its key " + cloud.ProtectedMark + " by hand"
 	case !removes && !c.protected && s.Marks.Protected && s.Phase == plan.Retiring:
 		return "the plugin has yet to call its removal off, and would now finish it; run protect -wait first"
 	case removes && s.Marks.Protected:
@@ -140,6 +152,9 @@ func (c serverCommand) showPlan(in *invocation, p *openPool, servers []namedServ
 			if c.protected && server.Marks.Request != "" {
 				view.Text += "; the request to " + server.Marks.Request + " it is withdrawn"
 			}
+			if c.removal != "" && !c.force && server.Marks.Force != "" {
+				view.Text += "; the earlier -force is withdrawn"
+			}
 			rows, views = append(rows, m), append(views, view)
 		}
 	}
@@ -157,6 +172,9 @@ func countAfterRetiring(s poolLook, p *openPool, servers []*plan.Member) string 
 		if m.Phase.Counted() && m.Predecessor == nil && (m.Successor == nil || slices.Contains(servers, m.Successor)) {
 			after--
 		}
+	}
+	if after == s.Count {
+		return fmt.Sprintf("The count stays at %d.", s.Count)
 	}
 	text := fmt.Sprintf("The count goes from %d to %d. ", s.Count, after)
 	if floor := s.Floor(after); floor > after {
@@ -178,7 +196,7 @@ func (c serverCommand) progress(s poolLook, m *plan.Member) requestView {
 	case c.protected:
 		return newRequestView(m, "protect", stageDone, "it stays, whatever the policy wants")
 	case s.Asked(m) != "":
-		view.Text = fmt.Sprintf("the command %s applies to it again", s.Asked(m))
+		view.Text, view.Force = fmt.Sprintf("the command %s applies to it again", s.Asked(m)), s.Forced(m)
 	default:
 		if why, _ := s.Objection(m, plan.ScaleIn); why != "" {
 			view.Text = "it is still not picked, because " + why
@@ -199,13 +217,17 @@ func (c serverCommand) record(in *invocation, s namedServer) {
 		about.add(levelError, topicRequest, "the request is not recorded: %s", err)
 		return
 	}
-	in.say(plain, "Recorded: %s %s.", in.command, s.Name)
+	request := in.command
+	if c.force {
+		request += " -force"
+	}
+	in.say(plain, "Recorded: %s %s.", request, s.Name)
 	if !s.pool.store().On() {
 		return
 	}
 	ctx, cancel := s.pool.target.bounded()
 	defer cancel()
-	asked := event.Event{Time: time.Now(), Kind: event.Requested, Server: s.Name, ServerID: s.ID, Reason: in.command, By: in.person(), Why: in.why}
+	asked := event.Event{Time: time.Now(), Kind: event.Requested, Server: s.Name, ServerID: s.ID, Reason: in.command, By: in.person(), Why: in.reason()}
 	if err := s.pool.store().Update(ctx, s.pool.name(), func(r *record.Record) error { r.Add(asked); return nil }); err != nil {
 		about.add(levelWarning, topicRequest, "the request is in force, but history will not show who made it: %s", err)
 	}

@@ -95,7 +95,7 @@ func TestActingCommandLines(t *testing.T) {
 	for args, text := range map[string]string{
 		"replace -config a.hcl":                  "name at least one server",
 		"retire web-1":                           "-config",
-		"retire -config a.hcl web-1 -force":      "not defined",
+		"protect -config a.hcl web-1 -force":     "not defined",
 		"retire -config a.hcl -timeout 5 web-1":  `such as "90s"`,
 		"pause -config a.hcl":                    "name the pool with -pool",
 		"empty -config a.hcl workers":            "follows no flag",
@@ -111,6 +111,7 @@ func TestNothingIsRecordedWithoutAYes(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, w *world) {
 		w.keepRecords()
 		w.joined("a", "web")
+		w.addRoom()
 		w.act("", "replace", "a").want(t, exitUsage, "replace 1 server", "web", "a successor is to be launched first", "add -yes")
 		w.act("n\n", "retire", "a").want(t, exitFailed, "The count goes from 1 to 0", "Go ahead?", "Nothing was recorded")
 		w.act("\n", "protect", "a").want(t, exitFailed, "Nothing was recorded")
@@ -219,9 +220,10 @@ func TestWaitFollowsAReplacementToItsEnd(t *testing.T) {
 func TestWaitSaysWhyARequestCannotGoOn(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, w *world) {
 		w.joined("a", "web")
+		room := w.addRoom()
 		w.act("", "retire", "a", "-yes", "-timeout", "2m").want(t, exitWaiting, "the plugin has yet to begin", "stays in force")
 
-		w.policy["require_fit"] = "true"
+		w.nomad.SetEligible(room, false)
 		w.cloud.SetQuota(w.cloud.Quotas()[0], 1)
 		w.startPlugin()
 		w.act("", "retire", "a", "-yes", "-timeout", "10s").want(t, exitWaiting, "a: it has to wait: a is not retired yet, because", "web")
@@ -358,6 +360,7 @@ func TestEmptyIsFollowedToZero(t *testing.T) {
 		w.keepRecords()
 		w.policy["min_size"] = "2"
 		w.joined("a", "web")
+		w.addRoom()
 		kept, _ := w.joined("b")
 		w.cloud.SetLabel(kept.ID, cloud.ProtectedMark, "true")
 		w.startPlugin()

@@ -20,6 +20,9 @@ type requestView struct {
 	Request string            `json:"request"`
 	Stage   plan.RequestStage `json:"stage"`
 	Text    string            `json:"text"`
+	Force   bool              `json:"force,omitempty"`
+	// Loses is what -force would cost. Only a command's plan has it.
+	Loses []string `json:"loses,omitempty"`
 }
 
 func newRequestView(m *plan.Member, request string, stage plan.RequestStage, text string) requestView {
@@ -47,6 +50,8 @@ func newHoldView(hold plan.Hold) *holdView {
 func (v *holdView) write(out printer) {
 	switch {
 	case v == nil:
+	case v.Force:
+		out.line(yellow, "No server is launched, and each is removed with -force, as %s.", plan.Hold(*v))
 	case plan.Hold(*v).MayRemove():
 		out.line(yellow, "No server is launched, as %s.", plan.Hold(*v))
 	default:
@@ -69,7 +74,9 @@ func (s poolLook) requestViews() []requestView {
 func (s poolLook) removalView(m *plan.Member, asked plan.Reason) requestView {
 	if s.Asked(m) == "" && m.State != cloud.Deleting {
 		text := "someone has withdrawn the request"
-		if m.Marks.Protected {
+		if m.Phase == plan.Foreign {
+			text = "it is foreign, so only retire -force applies to it: " + m.Detail
+		} else if m.Marks.Protected {
 			text = "someone has protected it, which withdraws the request"
 		} else if s.SparedUntil(m).After(time.Now()) {
 			text = "someone has cancelled its drain, which withdraws the request"
@@ -80,19 +87,25 @@ func (s poolLook) removalView(m *plan.Member, asked plan.Reason) requestView {
 	if !s.seesWork && m.Phase != plan.Retiring {
 		stage, text = plan.RequestWaiting, "what comes next cannot be told without the allocations"
 	}
-	return newRequestView(m, string(asked), stage, s.secrets.Clean(text))
+	view := newRequestView(m, string(asked), stage, s.secrets.Clean(text+s.forceRemark(m, stage)))
+	view.Force = s.Forced(m)
+	return view
 }
 
 func writeRequests(out printer, requests []requestView) {
 	var rows [][]string
 	for _, r := range requests {
+		if r.Force {
+			r.Request += " -force"
+		}
 		rows = append(rows, []string{r.Name, r.Request, string(r.Stage), r.Text})
 	}
 	out.section("Requests:", nil, rows)
 }
 
-// showPlan writes what a command asks of one pool, before the question.
+// showPlan writes what a command asks of one pool, before the question. It adds their losses to the requests.
 func (in *invocation) showPlan(p *openPool, s poolLook, heading string, requests []requestView) {
+	s.addLosses(requests)
 	if p.warnIfOutdated(p.store()); in.json {
 		return
 	}
@@ -110,6 +123,7 @@ func (in *invocation) showPlan(p *openPool, s poolLook, heading string, requests
 	out := in.printerTo(in.Stdout)
 	out.line(bold, "Pool %s (%s, count %d): %s", p.name(), p.target.Name, s.Count, heading)
 	out.section("", []string{"SERVER", "ZONE", "PHASE", "NODE", "ALLOCATIONS", "WHAT HAPPENS"}, rows)
+	writeLosses(out, requests)
 	out.gap()
 }
 

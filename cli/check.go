@@ -58,6 +58,7 @@ func (in *invocation) checkTarget(t *target) {
 		}
 		p.checkDemand()
 		p.checkSize()
+		p.checkDeadline()
 		p.checkRivals()
 		if seesNomad {
 			p.checkAttribute("id_attribute", t.agent.IDAttribute, nodes)
@@ -96,13 +97,13 @@ func (c *connection) checkNomad(t *target) (nodes []*drain.Node, listed bool) {
 		t.add(levelError, topicNomad, "%s; check the nomad block of the agent's config, or NOMAD_ADDR", err)
 		return nil, false
 	}
-	lacks := []bool{
-		t.failed(topicNomad, err), t.failed(topicNomad, c.Nomad().CanSeeWork(ctx)), t.failed(topicNomad, c.Nomad().CanChangeNodes(ctx)),
+	listed = !t.failed(topicNomad, err)
+	c.seesWork = !t.failed(topicNomad, c.Nomad().CanSeeWork(ctx))
+	changesNodes := !t.failed(topicNomad, c.Nomad().CanChangeNodes(ctx))
+	if listed && c.checkIdentity(ctx, t) && c.seesWork && changesNodes {
+		t.add(levelOK, topicNomad, "the token can change nodes, see all work and read the cluster's identity, in a cluster of %s", counted(len(nodes), "node"))
 	}
-	if !slices.Contains(lacks, true) {
-		t.add(levelOK, topicNomad, "the token can change nodes and see all work, in a cluster of %s", counted(len(nodes), "node"))
-	}
-	return nodes, err == nil
+	return nodes, listed
 }
 
 func (in *invocation) checkPool(c *connection, p *policy, seesNomad bool) {
@@ -137,6 +138,9 @@ func (in *invocation) checkPool(c *connection, p *policy, seesNomad bool) {
 		p.checkQuota(seen.Pool, seen.Recipe)
 	}
 	p.checkServers(seen.Pool)
+	if seesNomad && c.seesWork { // otherwise the cause has been reported
+		c.checkListJobs(p, seen.Pool)
+	}
 	if seen.Recipe != nil && p.byDemand() {
 		c.checkHeadroom(p, seen.Pool)
 	}

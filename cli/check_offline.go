@@ -25,6 +25,14 @@ func (p *policy) checkSize() {
 	}
 }
 
+// checkDeadline gives no warning, since a deadline is a fair choice for work that can be run again.
+func (p *policy) checkDeadline() {
+	if p.settings.Drain.Deadline != 0 {
+		p.add(levelNote, topicKeys, "node_drain_deadline is %s, so batch work that runs past it is stopped, and from Nomad 1.11 is not run again; "+
+			"without the key, a drain waits for that work", p.settings.Drain.Deadline)
+	}
+}
+
 // checkRivals names another policy that would scale the same servers: one that always acts, if there is one.
 func (p *policy) checkRivals() {
 	rivals := slices.DeleteFunc(slices.Clone(p.target.policies), func(other *policy) bool {

@@ -14,7 +14,8 @@ const mostNames = 5
 
 func (p *policy) checkQuota(pool *plan.Pool, recipe *plan.Recipe) {
 	most := max(min(p.Max, config.MaxCount), pool.Count)
-	replaces := p.settings.AutoRepair || p.settings.ReplaceOnDrift || p.settings.MaxAge > 0
+	// Repair is on by default, and with a full quota deletes first. Only a policy that asks for it is told to keep room.
+	replaces := p.settings.DeleteStopped || p.settings.ReplaceOnDrift || p.settings.MaxAge > 0
 	if toMost := pool.Scale(most); toMost.Short > 0 {
 		l, reached := levelWarning, pool.Floor(most)-toMost.Short
 		if reached < max(p.Min, p.settings.MinSize, 1) {
@@ -57,11 +58,13 @@ func (p *policy) checkAttribute(key, attribute string, nodes []*drain.Node) {
 
 func (p *policy) checkServers(pool *plan.Pool) {
 	var matched int
-	var late, forgotten, booting []string
+	var late, forgotten, booting, foreign []string
 	for _, m := range pool.Members {
 		switch {
 		case m.Node != nil:
 			matched++
+		case m.Phase == plan.Foreign:
+			foreign = append(foreign, m.Name)
 		case m.Phase == plan.Booting:
 			booting = append(booting, m.Name)
 		case m.Phase.Counted() && m.Marks.Node != "":
@@ -82,6 +85,10 @@ func (p *policy) checkServers(pool *plan.Pool) {
 		p.add(l, topicServers, "no node matches %s; see that each runs and has joined this Nomad, and if so set id_attribute or name_attribute",
 			plan.Abridge(late, mostNames))
 	}
+	if len(foreign) > 0 {
+		p.add(l, topicServers, "no node matches %s, and no mark shows it to be this cluster's, so it is foreign: not counted, and left alone; "+
+			"check the agent's Nomad address, give each cluster its own pool_name, or use retire -force", plan.Abridge(foreign, mostNames))
+	}
 	if len(booting) > 0 {
 		p.add(levelNote, topicServers, "no node matches %s yet, within join_timeout", plan.Abridge(booting, mostNames))
 	}
@@ -89,12 +96,12 @@ func (p *policy) checkServers(pool *plan.Pool) {
 		p.add(levelWarning, topicServers, "scale-in leaves alone the nodes that match no server of the pool: %s; "+
 			"if they should be the pool's, check pool_name, id_attribute and name_attribute, and otherwise narrow the node filter", nodeNames(pool.Strangers))
 	}
-	if matched > 0 && len(late)+len(booting)+len(pool.Strangers) == 0 {
+	if matched > 0 && len(late)+len(booting)+len(foreign)+len(pool.Strangers) == 0 {
 		p.add(levelOK, topicServers, "%s, each with its node", counted(matched, "server"))
 	} else if len(pool.Members) == 0 {
 		p.add(levelNote, topicServers, "the pool has no servers, so matching them to nodes is untried")
 	}
-	p.reportNotes(pool, late)
+	p.reportNotes(pool, append(late, foreign...))
 }
 
 // reportNotes adds the plan's notes, like with like, but for the servers and nodes that have been named.

@@ -59,6 +59,9 @@ func TestCheckFindsEachMistakeOnce(t *testing.T) {
 		"id_attribute":        {func(w *world) { w.agent["id_attribute"], w.agent["name_attribute"] = "meta.id", "unique.hostname" }, "error servers id_attribute"},
 		"name_attribute":      {func(w *world) { w.agent["name_attribute"] = "unique.host"; w.policy["join_timeout"] = "1h" }, "error servers name_attribute"},
 		"server with no node": {func(w *world) { w.server("lost", 1); time.Sleep(time.Hour) }, "warning servers no node matches lost"},
+		"own server with no node": {
+			func(w *world) { w.unjoined("lost", 1); time.Sleep(time.Hour) }, "warning servers see that each runs and has joined",
+		},
 		"node with no server": {
 			func(w *world) { w.nomad.AddNode(nomadsim.NodeSpec{Name: "pet", Class: "worker"}) }, "warning servers match no server of the pool: pet",
 		},

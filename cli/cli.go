@@ -73,7 +73,7 @@ var commands = []command{{
 	name: "status", arguments: "-config PATH", flags: statusFlags, run: (*invocation).status,
 	summary: "Show each pool's servers, the work that waits, and why it is not ready",
 	details: "Exits 1 if a pool cannot be seen, and 3 if one is not ready.\n" +
-		"With -strict, it exits 1 too if one is stuck, short, unhealthy, blocked, stopped or silent.",
+		"With -strict, it exits 1 too if one is in trouble, such as stuck, short, unhealthy, or with a server that should go and cannot.",
 }, {
 	name: "history", arguments: "-config PATH [-server NAME]", flags: historyFlags, run: (*invocation).showHistory,
 	summary: "Show what has happened to each pool and its servers, and why",

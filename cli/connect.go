@@ -23,6 +23,8 @@ type connection struct {
 	// heard is what the agent's other targets would publish, and connectTo connects to one of them.
 	heard     []json.RawMessage
 	connectTo func(*target) *connection
+	// seesWork is true once check has found that the token may read every job.
+	seesWork bool
 }
 
 // connect returns nil if the target's config is wrong, which has then been reported.
@@ -88,7 +90,10 @@ type poolLook struct {
 
 // look reports what keeps the pool from being seen, in whole or in part.
 func (c *connection) look(p *policy) (s poolLook, ok bool) {
-	return p.lookOf(c.inspect(p, asItIs))
+	ctx, cancel := p.target.bounded()
+	defer cancel()
+	defer c.reportLog(p.reporter)
+	return p.lookOf(c.Bind(p.settings).InspectClosely(ctx, asItIs))
 }
 
 func (p *policy) lookOf(seen pool.Inspection, err error) (s poolLook, ok bool) {

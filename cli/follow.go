@@ -15,6 +15,8 @@ const (
 	quickestFollow, slowestFollow = time.Second, 15 * time.Second
 	// pluginPatience is longer than a running plugin takes to begin what is due, at the agent's default interval.
 	pluginPatience = 90 * time.Second
+	// reminderEvery is how long a wait may go without a word.
+	reminderEvery = 5 * time.Minute
 )
 
 // watch follows a request in one pool. It only reads, so to end it changes nothing.
@@ -32,8 +34,8 @@ type followed struct {
 	ref  cloud.Ref
 	view requestView
 	// said is the last line about it, and since is when its view last changed.
-	said  string
-	since time.Time
+	said          string
+	saidAt, since time.Time
 }
 
 func newWatch(p *openPool, servers []namedServer, progress func(poolLook, *plan.Member) requestView) *watch {
@@ -129,9 +131,10 @@ func (w *watch) update(in *invocation, s poolLook) error {
 }
 
 func (f *followed) report(in *invocation, view requestView) {
-	if view != f.view {
-		f.view, f.since = view, time.Now()
+	if view.Stage != f.view.Stage || view.Text != f.view.Text {
+		f.since = time.Now()
 	}
+	f.view = view
 	text, tone := view.Text, plain
 	switch {
 	case view.Stage == plan.RequestDue && time.Since(f.since) > pluginPatience:
@@ -141,8 +144,8 @@ func (f *followed) report(in *invocation, view requestView) {
 	case view.Stage == stageWithdrawn:
 		tone = red
 	}
-	if text != f.said {
-		f.said = text
+	if text != f.said || time.Since(f.saidAt) >= reminderEvery {
+		f.said, f.saidAt = text, time.Now()
 		in.say(tone, "%s  %s: %s", plan.Clock(time.Now()), view.Name, text)
 	}
 }

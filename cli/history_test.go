@@ -175,9 +175,10 @@ func TestStrictStatusFailsForARequestThatIsBlocked(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, w *world) {
 		w.keepRecords()
 		w.joined("a", "web")
+		room := w.addRoom()
 		w.act("", "retire", "a", "-yes").want(t, exitOK)
 		w.act("", "status", "-strict").want(t, exitOK, "a retire due")
-		w.policy["require_fit"] = "true"
+		w.nomad.SetEligible(room, false)
 		w.act("", "status", "-strict").want(t, exitFailed, "blocked what was asked for a cannot go on")
 		w.act("", "pause", "-pool", "workers").want(t, exitOK)
 		w.act("", "status", "-strict").want(t, exitOK, "a retire waiting")

@@ -36,7 +36,7 @@ func checkFlags(flags *flag.FlagSet, o *options) {
 
 func statusFlags(flags *flag.FlagSet, o *options) {
 	fileFlags(flags, o)
-	flags.BoolVar(&o.strict, "strict", false, "Exit 1 for a pool that is stuck, short or unhealthy")
+	flags.BoolVar(&o.strict, "strict", false, "Exit 1 for a pool that is in trouble")
 }
 
 func planFlags(flags *flag.FlagSet, o *options) {

@@ -33,7 +33,7 @@ const (
 var colours = map[string]colour{
 	string(levelOK): green, string(levelWarning): yellow, string(levelError): red,
 	string(plan.Serving): green, string(plan.Booting): yellow, string(plan.Held): yellow, string(plan.Retiring): yellow,
-	string(plan.Unhealthy): red, string(plan.Failed): red,
+	string(plan.Unhealthy): red, string(plan.Failed): red, string(plan.SetAside): red, string(plan.Foreign): red,
 }
 
 // printer writes text for people.

@@ -32,6 +32,7 @@ func TestAJobsNameIsOneLineOfTextAndExactInJSON(t *testing.T) {
 	const name = "x\x1b[31m\u009b\nSECOND-LINE"
 	onBothClouds(t, func(t *testing.T, w *world) {
 		w.join(w.server("a", 0), name)
+		w.addRoom()
 		w.run("plan", "-count", "0").want(t, exitOK, "x [31m SECOND-LINE")
 		type output struct {
 			Pools []struct {

@@ -108,6 +108,10 @@ func (c *connection) preview(p *policy, asked int, look func() (poolLook, bool))
 	}
 	view.acts = p.warnIfOutdated(record.NewStore(c.Nomad(), p.target.agent.StatePath)).live()
 	view.Replacing = whole.changeView(whole.replacing)
+	view.Kept = slices.DeleteFunc(whole.keptViews(p), func(kept keptView) bool {
+		return slices.ContainsFunc(change.Retire, func(r plan.Retirement) bool { return r.ID == kept.ID }) ||
+			slices.ContainsFunc(change.TakeBack, func(m *plan.Member) bool { return m.ID == kept.ID })
+	})
 	view.Cost = planned.costView(p, change, whole.replacing)
 	for _, zone := range view.Zones {
 		view.ZonesAfter[zone.Zone] = zone.Count

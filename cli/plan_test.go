@@ -60,7 +60,7 @@ func TestPlanToShrink(t *testing.T) {
 		kept := w.server("kept", 1)
 		w.join(kept)
 		w.cloud.SetLabel(kept.ID, cloud.ProtectedMark, "true")
-		w.server("new", 2)
+		w.unjoined("new", 2)
 		w.policy["max_concurrent_drains"] = "1"
 
 		type server struct {
@@ -98,7 +98,7 @@ func TestStatus(t *testing.T) {
 		serving := w.join(w.server("a", 0), "api", "db")
 		held := w.join(w.server("b", 0))
 		w.nomad.SetEligible(held, false)
-		stopped := w.server("c", 1)
+		stopped := w.unjoined("c", 1)
 		w.cloud.SetState(stopped.ID, cloud.Stopped)
 		time.Sleep(90 * time.Minute)
 		w.run("status").want(t, exitOK, "count 3, ready", "a "+zones[0]+" serving "+serving[:8]+" 2 1h30m",

@@ -41,7 +41,7 @@ func (c *connection) healthView(p *policy, s poolLook) healthView {
 	case !store.On():
 		view.unknown = err.Error()
 	case err != nil:
-		view.Troubles = append(view.Troubles, trouble(troubleUnknown, "the pool's record cannot be read, so it may be stuck: %s", s.secrets.Clean(err.Error())))
+		view.Troubles = append(view.Troubles, trouble(troubleUnknown, "the pool's record cannot be read, so it may be stuck, and a plugin that cannot read it removes nothing: %s", s.secrets.Clean(err.Error())))
 	case running == nil:
 		view.unknown = "no plugin has written " + store.Path(p.settings.Pool.Name) + " yet, and a dry run never does"
 	default:
@@ -121,10 +121,13 @@ func (c *connection) checkRecord(p *policy) {
 	}
 	ctx, cancel := p.target.bounded()
 	defer cancel()
-	if running, err := p.readRunning(ctx, store); !p.failed(topicRecord, err) {
-		p.add(levelOK, topicRecord, "the token can read %s", store.Path(p.settings.Pool.Name))
-		p.warnOfOtherPolicy(running)
+	running, err := p.readRunning(ctx, store)
+	if err != nil {
+		p.add(levelError, topicRecord, "the plugin removes no server while it cannot read the pool's record, as the pool may be paused: %s", err)
+		return
 	}
+	p.add(levelOK, topicRecord, "the token can read %s", store.Path(p.settings.Pool.Name))
+	p.warnOfOtherPolicy(running)
 }
 
 func moment(t time.Time) string { return t.UTC().Format(time.DateTime) + " UTC" }

@@ -73,6 +73,7 @@ func (c *connection) statuses(t *target) (views []statusView) {
 			continue
 		}
 		view := statusView{poolView: s.poolView(p), Servers: []serverView{}, Requests: s.requestViews()}
+		view.Kept = s.keptViews(p)
 		view.healthView = c.healthView(p, s)
 		view.acts = view.Running.live()
 		view.Demand = demands[p].only(view.Pool)
@@ -118,6 +119,9 @@ func (v statusView) write(out printer, now time.Time) {
 }
 
 func (s serverView) remarks() string {
+	if s.Phase == plan.Foreign {
+		s.Detail = "" // it is long, and stands with the servers that cannot go
+	}
 	var remarks []string
 	for _, remark := range [][2]string{
 		{"", s.Detail}, {"drift: ", strings.Join(s.Drift, ", ")}, {"succeeds ", s.Replaces}, {"gives way to ", s.ReplacedBy},

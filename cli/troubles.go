@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/record"
@@ -21,6 +22,9 @@ const (
 	troubleShort     troubleKind = "short"
 	troubleUnhealthy troubleKind = "unhealthy"
 	troubleBlocked   troubleKind = "blocked"
+	troubleKept      troubleKind = "kept"
+	troubleSetAside  troubleKind = "set-aside"
+	troubleForeign   troubleKind = "foreign"
 )
 
 type troubleView struct {
@@ -68,6 +72,28 @@ func troublesOf(p *policy, s poolLook, running *runningView, now time.Time) (tro
 	// Without the work there is no plan to judge by.
 	if len(blocked) > 0 && s.seesWork {
 		troubles = append(troubles, trouble(troubleBlocked, "what was asked for %s cannot go on", plan.Abridge(blocked, mostNames)))
+	}
+	return append(troubles, keptTroubles(p, s, stuck, blocked)...)
+}
+
+// keptTroubles leaves out what the record or the blocked requests have said.
+func keptTroubles(p *policy, s poolLook, stuck []record.Obstacle, blocked []string) (troubles []troubleView) {
+	hindered := slices.DeleteFunc(s.Hindered(s.replacing, p.Max), func(h plan.Spared) bool {
+		names := func(o record.Obstacle) bool { return strings.Contains(o.Why, h.Name+": "+h.Why) }
+		return slices.Contains(blocked, h.Name) || slices.ContainsFunc(stuck, names)
+	})
+	if len(hindered) > 0 {
+		troubles = append(troubles, trouble(troubleKept, "the work keeps what should go: %s", s.secrets.Clean(plan.Summarise(hindered))))
+	}
+	names := map[plan.Phase][]string{}
+	for _, m := range s.Members {
+		names[m.Phase] = append(names[m.Phase], m.Name)
+	}
+	if aside := names[plan.SetAside]; len(aside) > 0 {
+		troubles = append(troubles, trouble(troubleSetAside, "%s: dead, and still billed", plan.Abridge(aside, mostNames)))
+	}
+	if foreign := names[plan.Foreign]; len(foreign) > 0 {
+		troubles = append(troubles, trouble(troubleForeign, "%s: not shown to be this cluster's", plan.Abridge(foreign, mostNames)))
 	}
 	return troubles
 }

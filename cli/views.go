@@ -33,6 +33,8 @@ type poolView struct {
 	Notes    []noteView `json:"notes"`
 	// Replacing is what the pool's worker does next, with no call from the agent.
 	Replacing changeView `json:"replacing"`
+	// Kept is the servers that cannot go.
+	Kept []keptView `json:"kept"`
 	// Demand is nil without size_by_demand, and in a plan for a count that was given.
 	Demand *demandView `json:"demand,omitempty"`
 	// Cost is nil without prices.
@@ -73,6 +75,7 @@ type serverView struct {
 	ReplacedBy  string     `json:"replaced_by,omitempty"`
 	Why         string     `json:"why,omitempty"`
 	Queued      bool       `json:"queued,omitempty"`
+	WaitsFor    string     `json:"waits_for,omitempty"`
 	Protected   bool       `json:"protected,omitempty"`
 }
 
@@ -88,6 +91,7 @@ type changeView struct {
 	TakeBack []serverView `json:"take_back"`
 	Launch   []launchView `json:"launch"`
 	Remove   []serverView `json:"remove"`
+	SetAside []serverView `json:"set_aside"`
 	Spared   []serverView `json:"spared"`
 	Holds    []string     `json:"holds"`
 }
@@ -149,7 +153,7 @@ func (s poolLook) serverView(m *plan.Member, why string) serverView {
 
 func (s poolLook) changeView(change plan.Plan) changeView {
 	view := changeView{
-		TakeBack: []serverView{}, Launch: []launchView{}, Remove: []serverView{}, Spared: []serverView{},
+		TakeBack: []serverView{}, Launch: []launchView{}, Remove: []serverView{}, SetAside: []serverView{}, Spared: []serverView{},
 		Holds: s.cleaned(change.Holds),
 	}
 	for _, m := range change.TakeBack {
@@ -172,8 +176,12 @@ func (s poolLook) changeView(change plan.Plan) changeView {
 	})
 	for _, retirement := range change.Retire {
 		server := s.serverView(retirement.Member, retirement.Why)
-		server.Queued = retirement.Queued
+		server.Queued, server.WaitsFor = retirement.Queued, s.secrets.Clean(retirement.WaitsFor)
 		view.Remove = append(view.Remove, server)
+	}
+	for _, m := range change.SetAside {
+		why, _ := s.Objection(m, plan.Repair)
+		view.SetAside = append(view.SetAside, s.serverView(m, why))
 	}
 	for _, spared := range change.Spared {
 		view.Spared = append(view.Spared, s.serverView(spared.Member, spared.Why))
@@ -205,19 +213,26 @@ func (v poolView) writeHeading(out printer, state string) {
 
 // writeRemarks writes what status and plan share.
 func (v poolView) writeRemarks(out printer, now time.Time) {
+	writeKept(out, v.Kept)
 	v.Cost.write(out)
 	v.Demand.write(out, v.Pool, now)
 	out.section("Not ready, so the agent waits:", nil, lines(v.NotReady))
 	v.Replacing.write(out, "To replace servers, ")
 	var notes [][]string
+	explained := map[string]bool{}
+	for _, server := range v.Kept {
+		explained[server.Name] = server.uncounted()
+	}
 	for _, note := range v.Notes {
-		notes = append(notes, []string{string(noteLevel(note.Warning)), note.Subject, note.Text})
+		if !explained[note.Subject] {
+			notes = append(notes, []string{string(noteLevel(note.Warning)), note.Subject, note.Text})
+		}
 	}
 	out.section("Notes:", nil, notes)
 }
 
 func (v changeView) write(out printer, prefix string) {
-	var takeBack, launch, remove, spared [][]string
+	var takeBack, launch, remove, setAside, spared [][]string
 	for _, s := range v.TakeBack {
 		takeBack = append(takeBack, []string{s.Name, orDash(s.Zone), s.node()})
 	}
@@ -229,12 +244,17 @@ func (v changeView) write(out printer, prefix string) {
 		launch = append(launch, []string{cmp.Or(l.Zone, "any zone"), fmt.Sprintf("%d × %s", l.Count, l.Size), why})
 	}
 	for i, s := range v.Remove {
-		if s.Queued {
+		if s.WaitsFor != "" {
+			s.Why += "; it waits, as " + s.WaitsFor
+		} else if s.Queued {
 			s.Why += "; waits for room under max_concurrent_drains"
 		}
 		remove = append(remove, []string{
 			strconv.Itoa(i + 1), s.Name, orDash(s.Zone), s.node(), orDash(plan.Abridge(s.Allocations, mostAllocations)), s.Why,
 		})
+	}
+	for _, s := range v.SetAside {
+		setAside = append(setAside, []string{s.Name, orDash(s.Zone), s.Why})
 	}
 	for _, s := range v.Spared {
 		spared = append(spared, []string{s.Name, orDash(s.Zone), s.Why})
@@ -248,6 +268,7 @@ func (v changeView) write(out printer, prefix string) {
 	out.section(heading("cancel our drains of:"), nil, takeBack)
 	out.section(heading("launch:"), nil, launch)
 	out.section(heading("remove, in this order:"), []string{"#", "SERVER", "ZONE", "NODE", "ALLOCATIONS", "WHY"}, remove)
+	out.section(heading("set aside, to be counted no longer:"), nil, setAside)
 	out.section(heading("spared:"), nil, spared)
 	out.section(heading("on hold:"), nil, lines(v.Holds))
 }

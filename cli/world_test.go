@@ -88,6 +88,18 @@ func (w *world) server(name string, zone int) cloudtest.Machine {
 	return w.cloud.AddMachine(cloudtest.Machine{Name: name, Zone: w.cloud.Zones()[zone], Pool: "workers"})
 }
 
+// unjoined is server, with the mark of a launch for this cluster. Without that, one that has no node may be foreign.
+func (w *world) unjoined(name string, zone int) cloudtest.Machine {
+	machine := w.server(name, zone)
+	w.cloud.SetLabel(machine.ID, "na_cluster", w.nomad.ServerID())
+	return machine
+}
+
+// addRoom adds a node outside the pool, to which its work can move.
+func (w *world) addRoom() (nodeID string) {
+	return w.nomad.AddNode(nomadsim.NodeSpec{Name: "elsewhere", Class: "other"})
+}
+
 // join gives a server its node, with an allocation of each of the jobs.
 func (w *world) join(machine cloudtest.Machine, jobs ...string) (nodeID string) {
 	nodeID = w.nomad.AddNode(nomadsim.NodeSpec{Name: machine.Hostname, Class: "worker", Address: machine.Address.String()})

@@ -32,6 +32,20 @@ func (b *Binding) Inspect(ctx context.Context) (Inspection, error) {
 
 // InspectIf is Inspect for the pool as it would be with other marks on its servers, or under another hold.
 func (b *Binding) InspectIf(ctx context.Context, suppose func(*plan.Snapshot)) (Inspection, error) {
+	return b.inspect(ctx, suppose, (*plan.Pool).Replace)
+}
+
+// InspectClosely is InspectIf with every job on the pool's nodes read, as it takes to rate a server that no plan picks.
+func (b *Binding) InspectClosely(ctx context.Context, suppose func(*plan.Snapshot)) (Inspection, error) {
+	return b.inspect(ctx, suppose, func(pool *plan.Pool) plan.Plan {
+		if unread := pool.UnreadJobs(); len(unread) > 0 {
+			return plan.Plan{Unread: unread}
+		}
+		return pool.Replace()
+	})
+}
+
+func (b *Binding) inspect(ctx context.Context, suppose func(*plan.Snapshot), replace func(*plan.Pool) plan.Plan) (Inspection, error) {
 	p := New(b)
 	defer p.Close()
 	r := p.use(b)
@@ -46,7 +60,7 @@ func (b *Binding) InspectIf(ctx context.Context, suppose func(*plan.Snapshot)) (
 	snapshot.Instances = slices.Clone(snapshot.Instances) // the provider may share its listing
 	suppose(&snapshot)
 	p.shared.Memory.LearnHold(snapshot.Memory.Hold, time.Now())
-	if seen.Pool, seen.Replace, seen.WorkErr = r.rehearse(ctx, snapshot, (*plan.Pool).Replace); seen.WorkErr != nil {
+	if seen.Pool, seen.Replace, seen.WorkErr = r.rehearse(ctx, snapshot, replace); seen.WorkErr != nil {
 		seen.Pool = r.observer.Survey(snapshot)
 	}
 	return seen, nil

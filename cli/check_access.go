@@ -1,0 +1,51 @@
+package cli
+
+import (
+	"context"
+	"errors"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+)
+
+// checkIdentity reports whether the plugin can mark servers as this cluster's.
+func (c *connection) checkIdentity(ctx context.Context, t *target) bool {
+	identity, err := c.Nomad().Identity(ctx)
+	if err == nil && !identity.Known() {
+		err = errors.New("no server of this region is listed as alive")
+	}
+	if err != nil {
+		t.add(levelWarning, topicNomad, "the cluster's identity cannot be read, so after a restart a server that never joins stays as foreign: %s", err)
+	}
+	return err == nil
+}
+
+// checkListJobs warns only if the lack keeps a server now. A pool with no host volumes can do without.
+func (c *connection) checkListJobs(p *policy, pool *plan.Pool) {
+	var kept []string
+	for _, m := range pool.Members {
+		if m.Node != nil && plan.MayHoldData(m.Node, p.settings) {
+			kept = append(kept, m.Name)
+		}
+	}
+	switch err := p.lack(c.Nomad().CanListJobs); {
+	case err == nil:
+	case len(kept) > 0:
+		p.add(levelWarning, topicNomad, "only -force removes %s, since without list-jobs any writable host volume may hold data: %s; "+
+			"or list the volumes in disposable_volumes", plan.Abridge(kept, mostNames), err)
+	default:
+		p.add(levelNote, topicNomad, "without list-jobs, a server with a writable host volume would stay, though none has one now: %s", err)
+	}
+}
+
+// lack returns the probe's error if the token is denied, and reports any other.
+func (p *policy) lack(probe func(context.Context) error) error {
+	ctx, cancel := p.target.bounded()
+	defer cancel()
+	err := probe(ctx)
+	if !errors.Is(err, drain.ErrDenied) {
+		p.failed(topicNomad, err)
+		return nil
+	}
+	return err
+}
