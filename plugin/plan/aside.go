@@ -33,8 +33,14 @@ func (r *replacer) retireSetAside(retired map[*Member]bool) {
 		if reason == "" && r.policy.AutoRepair && seen && r.now.Sub(since) > r.policy.UnhealthyTimeout {
 			reason = Repair
 		}
-		if objection, _ := r.Objection(m, reason); reason != "" && objection == "" && !m.hasLiveNode() {
+		switch objection, _ := r.Objection(m, reason); {
+		case reason != "" && objection == "" && !m.hasLiveNode():
 			r.retire(m, reason, m.Detail, nil)
+		case reason == ReplaceAsked && objection != "": // retireAsked speaks for the other requests
+			r.hold(m, m.Name+" is not removed yet, because "+objection)
+			if r.keptByWork(m, reason, objection) {
+				r.hinder(m, objection)
+			}
 		}
 	}
 }
