@@ -16,7 +16,7 @@ import (
 const (
 	// probeName is that of no namespace, so only a rule for "*" covers it, and of no job.
 	probeName = "0-autoscaler-probe-0"
-	// probeNode is the ID of no node.
+	// probeNode is the ID of no node, and of no volume.
 	probeNode = "00000000-0000-0000-0000-000000000000"
 	// rulesMaxAge is how long an edit of the token's policies may go unseen.
 	rulesMaxAge = time.Minute
@@ -49,6 +49,33 @@ func (c *Client) canReadJobs(ctx context.Context, pattern, what, needs string) e
 		return err
 	}
 	return nil
+}
+
+// CanReadHostVolumes returns ErrDenied unless the token can read dynamic host volumes in every namespace.
+// A Nomad that has no such volumes needs nothing.
+func (c *Client) CanReadHostVolumes(ctx context.Context) error {
+	patterns, err := c.namespaces.Get(ctx, time.Now().Add(-rulesMaxAge))
+	if err != nil {
+		return err
+	}
+	for _, pattern := range append([]string{"*"}, patterns...) {
+		if err := c.canReadHostVolumes(ctx, pattern); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// canReadHostVolumes asks for one that does not exist, since a listing is empty to a token that may not see it.
+func (c *Client) canReadHostVolumes(ctx context.Context, pattern string) error {
+	r := hostVolumeRequest(pattern)
+	query := api.QueryOptions{Namespace: strings.ReplaceAll(pattern, "*", probeName)}
+	_, err := get[struct{}](ctx, c, r, hostVolumePath+probeNode, query)
+	// An older Nomad lacks the route, and answers 404 too.
+	if reply, answered := errors.AsType[*refusal](err); answered && reply.status == http.StatusNotFound {
+		return nil
+	}
+	return err
 }
 
 // namespacesWithOwnRules returns the names and patterns, other than "*", in the token's policies.

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"time"
 	"unique"
 
 	"github.com/hashicorp/nomad/api"
@@ -22,6 +23,7 @@ var errPagesOverlap = errors.New("the pages overlap")
 
 // Allocations implements Cluster.
 func (c *Client) Allocations(ctx context.Context) (map[string][]Allocation, error) {
+	c.volumes.workListed.Store(new(time.Now()))
 	byNode, err := c.listAllocations(ctx, c.pageSize)
 	if errors.Is(err, errPagesOverlap) {
 		return c.listAllocations(ctx, 0)
@@ -165,13 +167,14 @@ func (r *allocationReply) allocation() Allocation {
 	addNetworks(held.Shared.Networks)
 	var tasks footprint
 	for name, task := range held.Tasks {
-		tasks.add(held.TaskLifecycles[name], task.CPU.Shares, task.Memory.MemoryMB)
+		tasks.add(held.TaskLifecycles[name], len(task.CPU.Held), task.CPU.Shares, task.Memory.MemoryMB)
 		addNetworks(task.Networks)
 		for _, device := range task.Devices {
-			a.Devices = append(a.Devices, Device{device.Vendor, device.Type, device.Name, len(device.DeviceIDs)})
+			a.Devices = append(a.Devices, Device{Vendor: device.Vendor, Type: device.Type, Model: device.Name, Count: len(device.DeviceIDs)})
 		}
 	}
-	a.Resources = tasks.peak(held.Shared.DiskMB)
+	a.Resources, a.Cores, a.CoresCPU = tasks.peak(held.Shared.DiskMB), tasks.cores, tasks.coresCPU
+	a.SharedPorts = sharedPorts(held.Shared.Ports)
 	slices.Sort(a.Ports)
 	slices.SortFunc(a.Devices, func(a, b Device) int {
 		return cmp.Or(cmp.Compare(a.Vendor, b.Vendor), cmp.Compare(a.Type, b.Type), cmp.Compare(a.Model, b.Model), a.Count-b.Count)

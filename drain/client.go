@@ -40,6 +40,7 @@ type Client struct {
 	writers    *fresh.Value[[]Writer]
 	pageSize   int
 	finished   finishedNeeds
+	volumes    volumeCache
 
 	allocID string
 	ownNode atomic.Pointer[string]
@@ -78,6 +79,7 @@ func New(config Config) (*Client, error) {
 	if c.api, err = api.NewClient(settings); err != nil {
 		return nil, err
 	}
+	c.volumes.attached = fresh.New(sharedReadTimeout, (&attachmentCount{client: c}).run)
 	c.listing = fresh.New(sharedReadTimeout, c.listNodes)
 	c.namespaces = fresh.New(sharedReadTimeout, c.namespacesWithOwnRules)
 	c.identity = fresh.New(sharedReadTimeout, func(ctx context.Context) (Identity, error) { return c.readIdentity(ctx, config.Region) })

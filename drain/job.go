@@ -8,7 +8,6 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/hashicorp/nomad/api"
@@ -23,13 +22,17 @@ const (
 // slash does not help. It matches any word, since releases add routes.
 var routeLike = regexp.MustCompile(`/[a-z_-]+$`)
 
-// Job implements Cluster.
+// Job implements Cluster. It costs one request, and more only for a job with CSI volumes or dynamic host volumes.
 func (c *Client) Job(ctx context.Context, key JobKey) (*Job, error) {
 	reply, err := c.readJob(ctx, key)
 	if err != nil {
 		return nil, err
 	}
-	return reply.job(), nil
+	job := reply.job()
+	if err := c.addVolumes(ctx, key, job); err != nil {
+		return nil, err
+	}
+	return job, nil
 }
 
 // readJob reads the latest version of a job, whatever its name.
@@ -98,10 +101,11 @@ type taskReply struct {
 	Constraints []constraintReply
 	Lifecycle   lifecycle
 	Resources   struct {
-		CPU, Cores, MemoryMB, SecretsMB int64
-		NUMA                            struct{ Affinity string }
-		Networks                        []networkReply
-		Devices                         []struct {
+		CPU, MemoryMB, SecretsMB int64
+		Cores                    int
+		NUMA                     struct{ Affinity string }
+		Networks                 []networkReply
+		Devices                  []struct {
 			Name        string
 			Count       int
 			Constraints []constraintReply
@@ -110,8 +114,8 @@ type taskReply struct {
 }
 
 type volumeReply struct {
-	Type, Source, AccessMode   string
-	ReadOnly, PerAlloc, Sticky bool
+	Type, Source, AccessMode, AttachmentMode string
+	ReadOnly, PerAlloc, Sticky               bool
 }
 
 type networkReply struct {
@@ -121,8 +125,9 @@ type networkReply struct {
 }
 
 type portReply struct {
-	Value       int
-	HostNetwork string
+	Value           int
+	HostNetwork     string
+	IgnoreCollision bool
 }
 
 type constraintReply struct{ LTarget, Operand, RTarget string }
@@ -157,15 +162,18 @@ func (r *groupReply) group() Group {
 		g.Migrate = Migrate{Forbidden: r.Migrate.MaxParallel == 0, MaxParallel: r.Migrate.MaxParallel}
 	}
 	g.addNetworks(r.Networks)
+	for _, network := range r.Networks {
+		g.addGroupNetwork(network)
+	}
 	for _, name := range slices.Sorted(maps.Keys(r.Volumes)) {
 		g.addVolume(r.Volumes[name])
 	}
 	var tasks footprint
 	for _, task := range r.Tasks {
-		tasks.add(task.Lifecycle, task.Resources.CPU, task.Resources.MemoryMB+task.Resources.SecretsMB)
+		tasks.add(task.Lifecycle, task.Resources.Cores, task.Resources.CPU, task.Resources.MemoryMB+task.Resources.SecretsMB)
 		g.addTask(task)
 	}
-	g.Resources = tasks.peak(r.EphemeralDisk.SizeMB)
+	g.Resources, g.Cores = tasks.peak(r.EphemeralDisk.SizeMB), tasks.cores
 	slices.Sort(g.Drivers)
 	slices.Sort(g.StaticPorts)
 	slices.SortStableFunc(g.HostVolumes, byVolumeName)
@@ -173,51 +181,6 @@ func (r *groupReply) group() Group {
 }
 
 func (r *groupReply) stickyDisk() bool { return r.EphemeralDisk.Sticky && !r.EphemeralDisk.Migrate }
-
-// unjudgedIf keeps the first need that a Group cannot express.
-func (g *Group) unjudgedIf(present bool, need string) {
-	if present && g.Unjudged == "" {
-		g.Unjudged = need
-	}
-}
-
-func (g *Group) addTask(task taskReply) {
-	g.Constraints = appendConstraints(g.Constraints, task.Constraints)
-	if !slices.Contains(g.Drivers, task.Driver) {
-		g.Drivers = append(g.Drivers, task.Driver)
-	}
-	needs := task.Resources
-	g.unjudgedIf(needs.NUMA.Affinity != "" && needs.NUMA.Affinity != "none", "a NUMA affinity")
-	g.unjudgedIf(needs.Cores > 0, "reserved cores")
-	g.addNetworks(needs.Networks)
-	for _, device := range needs.Devices {
-		g.unjudgedIf(len(device.Constraints) > 0, "a device with constraints")
-		g.Devices = append(g.Devices, DeviceRequest{device.Name, max(device.Count, 1)})
-	}
-}
-
-func (g *Group) addNetworks(networks []networkReply) {
-	for _, network := range networks {
-		g.unjudgedIf(!slices.Contains([]string{"", "host", "bridge", "none"}, network.Mode), "the network "+network.Mode)
-		g.unjudgedIf(network.MBits > 0, "network bandwidth")
-		for _, port := range slices.Concat(network.ReservedPorts, network.DynamicPorts) {
-			g.unjudgedIf(port.HostNetwork != "" && port.HostNetwork != defaultNetwork, "the host network "+port.HostNetwork)
-		}
-		g.StaticPorts = appendPorts(g.StaticPorts, network.ReservedPorts)
-	}
-}
-
-func (g *Group) addVolume(volume volumeReply) {
-	if volume.Type != "host" && volume.Type != "" {
-		g.unjudgedIf(true, "a "+strings.ToUpper(volume.Type)+" volume")
-		return
-	}
-	g.unjudgedIf(volume.PerAlloc, "a volume for each allocation")
-	g.unjudgedIf(volume.Sticky, "a sticky volume")
-	g.unjudgedIf(volume.AccessMode == "single-node-single-writer", "a volume with a single writer")
-	g.unjudgedIf(strings.Contains(volume.Source, "${"), "a volume with an interpolated source")
-	g.HostVolumes = append(g.HostVolumes, HostVolume{Name: volume.Source, ReadOnly: volume.ReadOnly})
-}
 
 func appendConstraints(to []Constraint, replies []constraintReply) []Constraint {
 	for _, reply := range replies {
@@ -235,4 +198,15 @@ func appendPorts(to []int, ports []portReply) []int {
 		}
 	}
 	return to
+}
+
+// sharedPorts returns those that are only ever asked for with ignore_collision.
+func sharedPorts(ports []portReply) (values []int) {
+	for _, port := range ports {
+		sole := func(other portReply) bool { return other.Value == port.Value && !other.IgnoreCollision }
+		if port.IgnoreCollision && !slices.ContainsFunc(ports, sole) {
+			values = appendPorts(values, []portReply{port})
+		}
+	}
+	return values
 }

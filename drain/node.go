@@ -39,6 +39,15 @@ type Node struct {
 	Drivers       []string // detected and healthy
 	HostVolumes   []HostVolume
 	Devices       []Device
+	// Cores is how many cores tasks may reserve, and CoreMHz the most that each takes of its Capacity.
+	Cores   int
+	CoreMHz int64
+	// NetworkModes holds those that it offers beside "host", such as "bridge" and "cni/mesh".
+	NetworkModes []string
+	HostNetworks []HostNetwork
+	CSIPlugins   []CSIPlugin // healthy
+	// ComputedClass is the same for nodes that the scheduler takes to be alike.
+	ComputedClass string
 }
 
 // Alive is true unless the node is down: a disconnected one may well be running work.
@@ -80,6 +89,21 @@ type Resources struct{ CPU, MemoryMB, DiskMB int64 }
 // PortRange includes both ends.
 type PortRange struct{ First, Last int }
 
+// HostNetwork is a name for some of a node's addresses.
+type HostNetwork struct {
+	Name string
+	// ReservedPorts come on top of the node's.
+	ReservedPorts []PortRange
+}
+
+// CSIPlugin is a node's part of a storage plugin.
+type CSIPlugin struct {
+	ID string
+	// MaxVolumes is how many volumes the node can have attached.
+	MaxVolumes int64
+	Topology   map[string]string
+}
+
 // HostVolume is a directory that a node offers.
 type HostVolume struct {
 	Name     string
@@ -92,4 +116,12 @@ type HostVolume struct {
 type Device struct {
 	Vendor, Type, Model string
 	Count               int
+	// Attributes is set only on a node's.
+	Attributes map[string]DeviceAttribute
+}
+
+// DeviceAttribute is what a device's plugin says of it, such as 24 GiB.
+type DeviceAttribute struct {
+	Value any // a string, bool, int64 or float64
+	Unit  string
 }

@@ -25,21 +25,25 @@ type nodeReply struct {
 		Meta                 map[string]string
 	}
 
-	NodeMaxAllocs int
-	Drivers       map[string]struct{ Detected, Healthy bool }
-	HostVolumes   map[string]struct {
+	ComputedClass  string
+	CSINodePlugins map[string]csiPluginReply
+	NodeMaxAllocs  int
+	Drivers        map[string]struct{ Detected, Healthy bool }
+	HostVolumes    map[string]struct {
 		ID       string
 		ReadOnly bool
 	}
 	NodeResources struct {
 		amounts
-		Networks     []struct{ IP string }
+		Processors   struct{ Topology struct{ Cores []coreReply } }
+		Networks     []struct{ IP, Mode string }
 		NodeNetworks []struct {
 			Addresses []struct{ Address, Alias, ReservedPorts string }
 		}
 		Devices []struct {
 			Vendor, Type, Name string
 			Instances          []struct{ Healthy bool }
+			Attributes         map[string]attributeReply
 		}
 	}
 	ReservedResources struct {
@@ -52,6 +56,11 @@ type nodeReply struct {
 type amounts struct {
 	CPU struct {
 		Shares int64 `json:"CpuShares"`
+		// A node has Total cores, of which it offers the Reservable ones and keeps the Withheld ones. A task holds the Held ones.
+		Total      int64    `json:"TotalCpuCores"`
+		Reservable []uint16 `json:"ReservableCpuCores"`
+		Withheld   []uint16 `json:"ReservedCpuCores"`
+		Held       []uint16 `json:"ReservedCores"`
 	} `json:"Cpu"`
 	Memory struct{ MemoryMB int64 }
 	Disk   struct{ DiskMB int64 }
@@ -76,7 +85,9 @@ func (r *nodeReply) node() *Node {
 			DiskMB:   max(total.Disk.DiskMB-reserved.Disk.DiskMB, 0),
 		},
 		MaxAllocs: r.NodeMaxAllocs, ReservedPorts: r.reservedPorts(), Devices: r.devices(),
+		NetworkModes: r.networkModes(), HostNetworks: r.hostNetworks(), CSIPlugins: r.csiPlugins(), ComputedClass: shared(r.ComputedClass),
 	}
+	n.Cores, n.CoreMHz = r.cores()
 	if len(r.Events) > 0 {
 		n.FirstSeen = r.Events[0].Timestamp
 	}
@@ -184,15 +195,7 @@ func (r *nodeReply) addresses() []netip.Addr {
 }
 
 func (r *nodeReply) reservedPorts() []PortRange {
-	ranges := appendPortRanges(nil, r.ReservedResources.Networks.ReservedHostPorts)
-	for _, network := range r.NodeResources.NodeNetworks {
-		for _, address := range network.Addresses {
-			if address.Alias == defaultNetwork {
-				ranges = appendPortRanges(ranges, address.ReservedPorts)
-			}
-		}
-	}
-	return ranges
+	return r.appendReservedOn(appendPortRanges(nil, r.ReservedResources.Networks.ReservedHostPorts), defaultNetwork)
 }
 
 // appendPortRanges reads a list like "22,8500-8600", which Nomad has already validated.
@@ -218,6 +221,7 @@ func (r *nodeReply) devices() []Device {
 			}
 		}
 		if device.Count > 0 {
+			device.Attributes = deviceAttributes(group.Attributes)
 			devices = append(devices, device)
 		}
 	}

@@ -50,6 +50,7 @@ func TestRealNomad(t *testing.T) {
 	t.Run("rescheduled disk", n.testRescheduledDisk)
 	t.Run("jobs", n.testJobs)
 	t.Run("job names", n.testJobNames)
+	t.Run("host volume access", n.testHostVolumeAccess)
 	t.Run("frozen client", n.testFrozenClient)
 }
 
@@ -195,7 +196,7 @@ func (n realNomad) testJobs(t *testing.T) {
 	volume := func(body string) string {
 		return "volume \"v\" {\nsource = \"data\"\n" + body + "\n}\n" + task("t", "")
 	}
-	groups := map[string]struct{ body, unjudged string }{
+	groups := map[string]struct{ body, unforeseen string }{
 		"csi":       {volume("type = \"csi\"\naccess_mode = \"single-node-writer\"\nattachment_mode = \"file-system\""), "a CSI volume"},
 		"per-alloc": {volume("type = \"host\"\nper_alloc = true"), "a volume for each allocation"},
 		"cores":     {task("t", "resources { cores = 1 }"), "reserved cores"},
@@ -221,8 +222,8 @@ func (n realNomad) testJobs(t *testing.T) {
 	job, err := c.Job(t.Context(), key)
 	must(t, err)
 	for name, group := range groups {
-		if got := job.Groups[name].Unjudged; got != group.unjudged {
-			t.Errorf("group %s has the unjudged need %q, want %q", name, got, group.unjudged)
+		if got := job.Groups[name]; got.Unforeseen != group.unforeseen || got.Unjudged != "" {
+			t.Errorf("group %s has the unforeseen need %q and the unjudged %q, want %q and none", name, got.Unforeseen, got.Unjudged, group.unforeseen)
 		}
 	}
 	if job.CreateIndex == 0 {
@@ -236,7 +237,7 @@ func (n realNomad) testJobs(t *testing.T) {
 			{Attribute: "${attr.os.signals}", Operator: "set_contains", Value: "SIGHUP"},
 		},
 		Drivers: []string{"exec"}, StaticPorts: []int{80}, HostVolumes: []drain.HostVolume{{Name: "data", ReadOnly: true}},
-		Devices: []drain.DeviceRequest{{Name: "nvidia/gpu", Count: 2}},
+		Devices: []drain.DeviceRequest{{Name: "nvidia/gpu", Count: 2}}, Mounts: []drain.Mount{{Source: "data", ReadOnly: true}},
 	}}}
 	if diff := cmp.Diff(want, job); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)

@@ -64,7 +64,7 @@ func TestNodeAddressesAndDevices(t *testing.T) {
 			"Devices":[{"Vendor":"nvidia","Type":"gpu","Name":"A30","Instances":[{"Healthy":true},{},{"Healthy":true}]}]}}`).Node(t.Context(), "a")
 	must(t, err)
 	got := fmt.Sprint(n.Addresses, n.Drivers, n.Devices, n.ReservedPorts, n.MaxAllocs)
-	if want := "[2001:db8::1 10.0.0.1 192.0.2.1 10.0.0.2 10.0.0.3] [exec] [{nvidia gpu A30 2}] [{53 53}] 7"; got != want {
+	if want := "[2001:db8::1 10.0.0.1 192.0.2.1 10.0.0.2 10.0.0.3] [exec] [{nvidia gpu A30 2 map[]}] [{53 53}] 7"; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }
@@ -79,7 +79,7 @@ func TestAllocationResources(t *testing.T) {
 			"after":{"Cpu":{"CpuShares":50},"Memory":{"MemoryMB":5}}}}}]`).NodeAllocations(t.Context(), "a")
 	must(t, err)
 	want := []drain.Allocation{{
-		Pinned: true, Batch: true, Stopping: true, Resources: drain.Resources{CPU: 50, MemoryMB: 101, DiskMB: 5}, Ports: []int{80, 20001},
+		Pinned: true, Batch: true, Stopping: true, Health: drain.Unhealthy, Resources: drain.Resources{CPU: 50, MemoryMB: 101, DiskMB: 5}, Ports: []int{80, 20001},
 		Devices: []drain.Device{{Vendor: "nvidia", Type: "gpu", Model: "A30", Count: 2}},
 	}}
 	if diff := cmp.Diff(want, work); diff != "" {
@@ -89,18 +89,21 @@ func TestAllocationResources(t *testing.T) {
 
 // These are needs that only some versions or editions of Nomad accept in a job.
 func TestUnjudgedNeeds(t *testing.T) {
-	for group, want := range map[string]string{
-		`"Volumes":{"v":{"Type":"host","Sticky":true}}`:                            "a sticky volume",
-		`"Volumes":{"v":{"Type":"host","AccessMode":"single-node-single-writer"}}`: "a volume with a single writer",
-		`"Volumes":{"v":{"Type":"host","Source":"${meta.disk}"}}`:                  "a volume with an interpolated source",
-		`"Tasks":[{"Resources":{"Cores":2,"NUMA":{"Affinity":"require"}}}]`:        "a NUMA affinity",
-		`"Tasks":[{"Resources":{"Networks":[{"MBits":10}]}}]`:                      "network bandwidth",
-		`"Networks":[{"Mode":"bridge"}]`:                                           "",
+	const byID = `"Tasks":[{"Resources":{"Devices":[{"Constraints":[{"LTarget":"${device.ids}"}]}]}}]`
+	for group, want := range map[string]struct{ unforeseen, unjudged string }{
+		`"Volumes":{"v":{"Type":"host","Sticky":true}}`:                            {"a sticky volume", ""},
+		`"Volumes":{"v":{"Type":"host","AccessMode":"single-node-single-writer"}}`: {"a volume with a single writer", ""},
+		`"Volumes":{"v":{"Type":"host","Source":"${meta.disk}"}}`:                  {"a volume with an interpolated source", "a volume with an interpolated source"},
+		`"Tasks":[{"Resources":{"Cores":2,"NUMA":{"Affinity":"require"}}}]`:        {"a NUMA affinity", "a NUMA affinity"},
+		`"Tasks":[{"Resources":{"Networks":[{"MBits":10}]}}]`:                      {"network bandwidth", "network bandwidth"},
+		`"Networks":[{"MBits":10}]`:                                                {"network bandwidth", ""},
+		`"Networks":[{"Mode":"bridge"}]`:                                           {},
+		byID:                                                                       {"a device with constraints", "a constraint on ${device.ids}"},
 	} {
 		job, err := always(t, `{"ID":"a","TaskGroups":[{"Name":"g",`+group+`}]}`).Job(t.Context(), drain.JobKey{ID: "a"})
 		must(t, err)
-		if got := job.Groups["g"].Unjudged; got != want {
-			t.Errorf("%s gave %q, want %q", group, got, want)
+		if got := job.Groups["g"]; got.Unforeseen != want.unforeseen || got.Unjudged != want.unjudged {
+			t.Errorf("%s gave %q and %q, want %q", group, got.Unforeseen, got.Unjudged, want)
 		}
 	}
 }

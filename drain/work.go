@@ -37,6 +37,11 @@ type Allocation struct {
 	Resources Resources
 	Ports     []int // host ports that it holds, static or dynamic
 	Devices   []Device
+	// SharedPorts holds those of its Ports that have ignore_collision.
+	SharedPorts []int
+	// Cores is how many cores it has reserved, and CoresCPU their part of its Resources.
+	Cores    int
+	CoresCPU int64
 }
 
 // Service is true for an allocation that a drain moves to another node.
@@ -57,6 +62,8 @@ type Job struct {
 	NodePool    string
 	Constraints []Constraint
 	Groups      map[string]Group
+	// Attached is how many CSI volumes each node has, by node ID. It is set only for a job whose plugin has a limit.
+	Attached map[string]int
 }
 
 // Group is what one allocation of a task group needs, its tasks' needs included.
@@ -77,8 +84,25 @@ type Group struct {
 	StaticPorts []int
 	HostVolumes []HostVolume // ReadOnly is true if reading is enough
 	Devices     []DeviceRequest
-	// Unjudged names a need that the fields above cannot express, such as "a CSI volume". It is empty if none.
+	// Cores is how many cores it reserves. Their MHz depend on the node, and are not in its Resources.
+	Cores int
+	// SharedPorts holds those of its StaticPorts that have ignore_collision.
+	SharedPorts []int
+	// NetworkModes holds those that a node may lack, and HostNetworks all but the default one.
+	NetworkModes []string
+	HostNetworks []HostNetworkRequest
+	// Mounts has all its volumes, the HostVolumes too.
+	Mounts []Mount
+	// Unjudged names a need that the fields above cannot express, such as "a NUMA affinity". It is empty if none.
 	Unjudged string
+	// Unforeseen names a need that can be judged only on a node that exists, such as "a CSI volume", or not at all.
+	Unforeseen string
+}
+
+// HostNetworkRequest asks for ports on a host network. Its Name may be a variable, such as ${meta.network}.
+type HostNetworkRequest struct {
+	Name        string
+	StaticPorts []int
 }
 
 // Migrate is how a drain moves a service's group.
@@ -93,6 +117,7 @@ type Constraint struct{ Attribute, Operator, Value string }
 
 // DeviceRequest asks for devices by type, vendor/type or vendor/type/model.
 type DeviceRequest struct {
-	Name  string
-	Count int
+	Name        string
+	Count       int
+	Constraints []Constraint
 }

@@ -31,8 +31,8 @@ const (
 	drivers = `"Drivers":{"raw_exec":{"Attributes":{"driver.raw_exec":"true"},"Detected":true,"HealthDescription":"Healthy",` +
 		`"Healthy":true,"UpdateTime":"2000-01-01T00:00:00.000000001Z"}},"StatusDescription":""`
 	nodeStubBallast = drivers + `,"Version":"1.11.3"`
-	nodeBallast     = drivers + `,"CSIControllerPlugins":{},"CSINodePlugins":{},"CgroupParent":"nomad.slice",` +
-		`"ComputedClass":"v1:426651189249321753","HostNetworks":null,"LastAllocUpdateIndex":0,"LastMissedHeartbeatIndex":0,` +
+	nodeBallast     = drivers + `,"CSIControllerPlugins":{},"CgroupParent":"nomad.slice",` +
+		`"HostNetworks":null,"LastAllocUpdateIndex":0,"LastMissedHeartbeatIndex":0,` +
 		`"ReservedResources":{"Cpu":{"CpuShares":0,"ReservedCpuCores":null},"Disk":{"DiskMB":0},"Memory":{"MemoryMB":0},` +
 		`"Networks":{"ReservedHostPorts":""}},"SecretID":"","TLSEnabled":false`
 

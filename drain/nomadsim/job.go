@@ -163,6 +163,9 @@ func (s *Sim) AddJob(spec JobSpec) drain.JobKey {
 		return key
 	}
 	j.promoted = j
+	if j.UnmountTakes != 0 {
+		s.runCSIPlugin()
+	}
 	if j.Type == System {
 		s.systemJobs = append(s.systemJobs, j)
 		for _, n := range s.nodeOrder {

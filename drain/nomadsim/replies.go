@@ -80,7 +80,7 @@ func (n *node) attributes() map[string]string {
 	return attributes
 }
 
-func (n *node) reply() json.RawMessage {
+func (n *node) reply(plugins object) json.RawMessage {
 	resources := object{
 		"Cpu":      object{"CpuShares": n.Capacity.CPU, "TotalCpuCores": 2},
 		"Memory":   object{"MemoryMB": n.Capacity.MemoryMB},
@@ -99,7 +99,12 @@ func (n *node) reply() json.RawMessage {
 		StatusUpdatedAt            int64
 		Events                     []event
 		HostVolumes, NodeResources object
-	}{n.summary(), net.JoinHostPort(n.Address, "4646"), n.attributes(), n.meta, n.statusUpdated.Unix(), n.events, n.volumesReply(), resources}, nodeBallast)
+		CSINodePlugins             object
+		ComputedClass              string
+	}{
+		n.summary(), net.JoinHostPort(n.Address, "4646"), n.attributes(), n.meta, n.statusUpdated.Unix(), n.events, n.volumesReply(), resources,
+		plugins, n.computedClass(),
+	}, nodeBallast)
 }
 
 type port struct {

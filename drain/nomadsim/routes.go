@@ -52,6 +52,8 @@ func (s *Sim) routes() http.Handler {
 	handle("GET /v1/job/{id}/summary", sim.OpQueue, s.readSummary)
 	handle("GET /v1/evaluations", sim.OpQueue, s.listEvaluations)
 	handle("GET /v1/volume/csi/{id}", sim.OpVolume, s.readVolume)
+	handle("GET /v1/volumes", sim.OpVolume, s.listHostVolumes)
+	handle("GET /v1/volume/host/{id}", sim.OpVolume, s.readHostVolume)
 	handle("GET /v1/var/{path...}", sim.OpReadVariable, s.readVariable)
 	handle("PUT /v1/var/{path...}", sim.OpPutVariable, s.putVariable)
 	handle("GET /v1/acl/policies", sim.OpACL, s.listPolicies)
@@ -112,7 +114,7 @@ func (s *Sim) listNodes(*http.Request, http.Header) any {
 
 func (s *Sim) readNode(in *http.Request, _ http.Header) any {
 	if n := s.knownNode(in.PathValue("id")); n != nil {
-		return n.reply()
+		return n.reply(s.pluginsReply())
 	}
 	return refusal{http.StatusNotFound, "node not found"}
 }
@@ -283,7 +285,10 @@ func (s *Sim) readVolume(in *http.Request, _ http.Header) any {
 			writers[a.id] = nil
 		}
 	}
-	return object{"ID": j.ID, "Namespace": j.Namespace, "ReadAllocs": object{}, "WriteAllocs": writers}
+	return object{
+		"ID": j.ID, "Namespace": j.Namespace, "ReadAllocs": object{}, "WriteAllocs": writers, "PluginID": csiPlugin, "Schedulable": true,
+		"RequestedCapabilities": []object{{"AccessMode": "single-node-writer", "AttachmentMode": "file-system"}},
+	}
 }
 
 func (s *Sim) listPolicies(*http.Request, http.Header) any { return []object{{"Name": "autoscaler"}} }

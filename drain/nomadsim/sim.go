@@ -37,6 +37,8 @@ type Token struct {
 	NoReadJob bool
 	// NoListJobs leaves out list-jobs alone.
 	NoListJobs bool
+	// NoHostVolumeRead leaves out host-volume-read alone.
+	NoHostVolumeRead bool
 	// DeniedNamespace has a rule of its own, which hides it.
 	DeniedNamespace string
 	NoVariables     bool
@@ -52,6 +54,7 @@ type Sim struct {
 	timers         map[*time.Timer]bool // nil once closed
 	index, ids     uint64
 	token          Token
+	csi            bool                          // some job has had a CSI volume
 	introductions  map[string]drain.Introduction // by token
 	heartbeatDelay time.Duration
 	nodes          map[string]*node

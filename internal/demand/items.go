@@ -36,7 +36,7 @@ func itemsOf(cluster Cluster, pools []Supply) (items []*item) {
 			w.Refused = w.Spec.Unreadable
 			items = append(items, &item{Outcome: Outcome{Waiting: w.Waiting}, only: only})
 		} else if _, exists := w.Spec.Groups[w.Group]; exists {
-			needs := schedule.NeedsOf(&drain.Allocation{Job: w.Job, Group: w.Group}, w.Spec)
+			needs := schedule.RoughNeedsOf(&drain.Allocation{Job: w.Job, Group: w.Group}, w.Spec)
 			items = append(items, &item{Outcome: Outcome{Waiting: w.Waiting}, needs: needs, devices: schedule.DeviceNeeds(needs.Devices), only: only})
 		}
 	}

@@ -114,5 +114,6 @@ func anonymous(n *drain.Node) *drain.Node {
 		Datacenter: n.Datacenter, Class: n.Class, NodePool: n.NodePool, Status: drain.Ready, Eligible: true,
 		Attributes: n.Attributes.Without("unique."), Meta: n.Meta.Without("unique."),
 		Capacity: n.Capacity, MaxAllocs: n.MaxAllocs, ReservedPorts: n.ReservedPorts, Drivers: n.Drivers, HostVolumes: n.HostVolumes, Devices: n.Devices,
+		NetworkModes: n.NetworkModes,
 	}
 }

@@ -21,9 +21,10 @@ func stranded(cluster Cluster, pool Pool) (wants []Want) {
 		}
 		retired := isRetired(pool.Survey, old)
 		allocations := cluster.Work.Allocations[old.Node.ID]
-		// No amount of room lets the gate pass what it cannot judge.
+		// No amount of room lets the gate pass what it cannot judge, and a new server may not suit what buying cannot.
 		unjudged := func(a drain.Allocation) bool {
-			return !a.Pinned && schedule.NeedsOf(&a, cluster.Work.Jobs[a.Job]).Unjudged != ""
+			job := cluster.Work.Jobs[a.Job]
+			return !a.Pinned && (schedule.RoughNeedsOf(&a, job).Unjudged != "" || schedule.NeedsOf(&a, job).Unjudged != "")
 		}
 		// An empty successor that makes no room is dropped instead.
 		replaced := leavesItsPair(pool, old) && !plan.Idle(cluster.Work.Allocations[cmp.Or(old.Successor, old).Node.ID])

@@ -54,6 +54,8 @@ type moving struct {
 	jobs        map[drain.JobKey]*drain.Job
 	size        drain.Resources
 	usesDevice  bool
+	// unforeseen is true if some of it can be judged only on a node that exists.
+	unforeseen bool
 }
 
 func movingWork(cluster Cluster, pool Pool, m *plan.Member, headroom int) moving {
@@ -65,6 +67,7 @@ func movingWork(cluster Cluster, pool Pool, m *plan.Member, headroom int) moving
 		if !a.Pinned && !a.Stopping {
 			w.allocations, w.jobs[a.Job] = append(w.allocations, a), cluster.Work.Jobs[a.Job]
 			w.usesDevice = w.usesDevice || len(a.Devices) > 0
+			w.unforeseen = w.unforeseen || schedule.RoughNeedsOf(&a, w.jobs[a.Job]).Unjudged != ""
 		}
 	}
 	for _, a := range w.allocations {
@@ -76,7 +79,7 @@ func movingWork(cluster Cluster, pool Pool, m *plan.Member, headroom int) moving
 
 // sureToFit asks for the proof that the gate will ask for, with the new node as the only other.
 func (w moving) sureToFit(o *option, next *model) bool {
-	if next.guessed || o.reserved && !w.usesDevice || w.size.CPU > o.room[schedule.CPU] || w.size.MemoryMB > o.room[schedule.Memory] {
+	if next.guessed || w.unforeseen || o.reserved && !w.usesDevice || w.size.CPU > o.room[schedule.CPU] || w.size.MemoryMB > o.room[schedule.Memory] {
 		return false
 	}
 	node := *next.node

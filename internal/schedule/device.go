@@ -2,6 +2,7 @@ package schedule
 
 import (
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
@@ -11,7 +12,8 @@ import (
 type DeviceNeed struct {
 	drain.Device
 	// enough is how many of a model must be free, in case the group's other requests draw on it first.
-	enough int64
+	enough      int64
+	constraints []deviceConstraint
 }
 
 // DeviceNeeds parses the names in a group's requests.
@@ -23,6 +25,9 @@ func DeviceNeeds(requests []drain.DeviceRequest) []DeviceNeed {
 			parts = []string{"", parts[0], ""}
 		}
 		needs[i].Device = drain.Device{Vendor: parts[0], Type: parts[1], Model: parts[2], Count: max(request.Count, 1)}
+		for _, c := range request.Constraints {
+			needs[i].constraints = append(needs[i].constraints, parseDeviceConstraint(c))
+		}
 	}
 	for i := range needs {
 		for _, other := range needs {
@@ -40,13 +45,18 @@ func (n DeviceNeed) covers(device drain.Device) bool {
 	return agree(n.Vendor, device.Vendor) && agree(n.Type, device.Type) && agree(n.Model, device.Model)
 }
 
+// accepts is true if a node's device has the name and meets the constraints.
+func (n DeviceNeed) accepts(device drain.Device) bool {
+	return n.covers(device) && !slices.ContainsFunc(n.constraints, func(meets deviceConstraint) bool { return !meets(device) })
+}
+
 // DeviceSlots is how many allocations the free devices are sure to serve.
 func DeviceSlots(needs []DeviceNeed, free []drain.Device) int64 {
 	least := int64(math.MaxInt64)
 	for _, need := range needs {
 		var slots int64
 		for _, device := range free {
-			if need.covers(device) {
+			if need.accepts(device) {
 				slots += int64(device.Count) / need.enough
 			}
 		}

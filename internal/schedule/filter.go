@@ -10,31 +10,53 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 )
 
-// Filter is a need that a node meets or not, whatever runs on it.
+// Filter is a need that a node meets or not, whatever is moved to it.
 type Filter struct {
-	Lack    string // what is wrong with a node that fails; it also names the filter
+	Lack    string // what is wrong with a node that fails
 	Passing Set
 }
 
-// Filters returns the needs that a node meets or not, whatever runs on it.
-func (ns *Nodes) Filters(n *Needs) []Filter {
-	var filters []Filter
-	// A test is built only once for each filter, as many jobs share one.
-	add := func(lack string, build func() func(int) bool) {
-		if _, known := ns.passing[lack]; !known {
-			passing, passes := NewSet(len(ns.all)), build()
-			for i := range ns.all {
-				if passes(i) {
-					passing.Add(i)
-				}
+// testBuilder returns a test of a node, by its index. It is called only once for each filter, as many jobs share one.
+type testBuilder func() func(int) bool
+
+func each(ns *Nodes, passes func(*drain.Node) bool) testBuilder {
+	return func() func(int) bool { return func(i int) bool { return passes(ns.all[i]) } }
+}
+
+// filter takes lack and detail together for the test's name.
+func (ns *Nodes) filter(lack, detail string, build testBuilder) Filter {
+	passing, known := ns.passing[lack+detail]
+	if !known {
+		passing = NewSet(len(ns.all))
+		passes := build()
+		for i := range ns.all {
+			if passes(i) {
+				passing.Add(i)
 			}
-			ns.passing[lack] = passing
 		}
-		filters = append(filters, Filter{lack, ns.passing[lack]})
+		ns.passing[lack+detail] = passing
 	}
-	addPlain := func(lack string, passes func(*drain.Node) bool) {
-		add(lack, func() func(int) bool { return func(i int) bool { return passes(ns.all[i]) } })
-	}
+	return Filter{lack, passing}
+}
+
+// classFilters is for a test that the scheduler makes on one node of each computed class, though the others may differ.
+func (ns *Nodes) classFilters(lack, detail string, passes func(*drain.Node) bool) []Filter {
+	own := ns.filter(lack, detail, each(ns, passes))
+	return []Filter{own, ns.filter("taken by Nomad to be like a node with "+lack, detail, func() func(int) bool {
+		doubted := map[string]bool{}
+		for i, node := range ns.all {
+			if !own.Passing.Has(i) && node.ComputedClass != "" {
+				doubted[node.ComputedClass] = true
+			}
+		}
+		return func(i int) bool { return !own.Passing.Has(i) || !doubted[ns.all[i].ComputedClass] }
+	})}
+}
+
+// Filters returns the tests of RoughNeedsOf. The scheduler uses no node that fails one.
+func (ns *Nodes) Filters(n *Needs) (filters []Filter) {
+	add := func(lack string, build testBuilder) { filters = append(filters, ns.filter(lack, "", build)) }
+	addPlain := func(lack string, passes func(*drain.Node) bool) { add(lack, each(ns, passes)) }
 
 	if len(n.Datacenters) > 0 {
 		add(fmt.Sprintf("not in datacenters %q", n.Datacenters), func() func(int) bool { return ns.inDatacenters(n.Datacenters) })
@@ -58,6 +80,23 @@ func (ns *Nodes) Filters(n *Needs) []Filter {
 	}
 	for _, c := range n.Constraints {
 		add(fmt.Sprintf("fails the constraint %q %s %q", c.Attribute, c.Operator, c.Value), func() func(int) bool { return ns.satisfying(c) })
+	}
+	return filters
+}
+
+// FineFilters returns the tests that NeedsOf adds to those. They err on the side of refusing, so the scheduler might
+// still use a node that fails one.
+func (ns *Nodes) FineFilters(n *Needs) []Filter {
+	filters := slices.Concat(ns.networkFilters(n), ns.volumeFilters(n))
+	for _, property := range n.Properties {
+		set := drain.Constraint{Attribute: property.Attribute, Operator: "is_set"}
+		lack := fmt.Sprintf("no %s for its distinct_property", property.Attribute)
+		filters = append(filters, ns.filter(lack, "", func() func(int) bool { return ns.satisfying(set) }))
+	}
+	if len(n.Devices) > 0 {
+		needs := DeviceNeeds(n.Devices)
+		equipped := func(node *drain.Node) bool { return DeviceSlots(needs, node.Devices) > 0 }
+		filters = append(filters, ns.classFilters("too few suitable devices for "+RequestNames(n.Devices), fmt.Sprintf("%#v", n.Devices), equipped)...)
 	}
 	return filters
 }

@@ -18,7 +18,8 @@ type Cluster struct {
 	allocations map[string][]drain.Allocation
 	jobs        map[drain.JobKey]*drain.Job
 
-	// leaving has every node, and is true for those whose allocations already count as movers.
+	nodes map[string]*drain.Node
+	// leaving is true for the nodes whose allocations already count as movers.
 	leaving map[string]bool
 	hosts   *hosts
 
@@ -29,6 +30,17 @@ type Cluster struct {
 	lastRefused *kind
 	// moving is the size of all movers together.
 	moving schedule.Amount
+
+	censuses map[schedule.DistinctProperty]*census
+	// placed is nil until a census needs it.
+	placed map[drain.JobKey][]placement
+}
+
+// removal is what taking one node away would change. It is empty for a node that is leaving already.
+type removal struct {
+	node  *drain.Node
+	lost  *host // nil unless it takes work
+	added []movers
 }
 
 // movers is some allocations of one kind.
@@ -43,12 +55,15 @@ type movers struct {
 func New(nodes []*drain.Node, allocations map[string][]drain.Allocation, jobs map[drain.JobKey]*drain.Job) *Cluster {
 	c := &Cluster{
 		allocations: allocations, jobs: jobs, hosts: newHosts(nodes, allocations),
-		leaving: make(map[string]bool, len(nodes)), byGroup: map[groupKey]*kind{}, bySignature: map[string]*kind{},
+		nodes: make(map[string]*drain.Node, len(nodes)), leaving: map[string]bool{},
+		byGroup: map[groupKey]*kind{}, bySignature: map[string]*kind{}, censuses: map[schedule.DistinctProperty]*census{},
 	}
 	for _, node := range nodes {
-		c.leaving[node.ID] = false
+		c.nodes[node.ID] = node
+	}
+	for _, node := range nodes {
 		if node.Draining() {
-			c.commit(node.ID, c.moversOn(node.ID))
+			c.commit(&removal{node: node, added: c.moversOn(node.ID)})
 		}
 	}
 	return c
@@ -56,53 +71,60 @@ func New(nodes []*drain.Node, allocations map[string][]drain.Allocation, jobs ma
 
 // Remove takes the node away if its allocations, with those of the nodes removed before and of those that are
 // draining, are sure to find room on the nodes that stay. Otherwise it changes nothing, and its error names an
-// allocation and what that lacks.
+// allocation and what that lacks. One that cannot be judged holds up only its own node, but takes room like any other.
 func (c *Cluster) Remove(nodeID string) error {
-	leaving, known := c.leaving[nodeID]
-	if !known {
+	node := c.nodes[nodeID]
+	if node == nil {
 		return fmt.Errorf("node %s is not in Nomad's listing, so its work cannot be judged", nodeID)
 	}
-	var added []movers
-	if !leaving {
-		added = c.moversOn(nodeID)
+	own, r := c.moversOn(nodeID), &removal{}
+	if !c.leaving[nodeID] {
+		r = &removal{node, c.hosts.staying(nodeID), own}
 	}
-	lost := c.hosts.staying(nodeID)
-	for _, m := range added {
-		if !m.kind.sureToFit(lost, added) && !c.hasRefuge(m.kind, lost, added) {
-			return m.kind.refusal(m.example, lost)
+	for _, m := range own {
+		if m.kind.Unjudged != "" || !c.fits(m.kind, r) {
+			return m.kind.refusal(m.example, r)
 		}
 	}
-	blocked := func(k *kind) bool {
-		return k != nil && k.moving > 0 && !k.sureToFit(lost, added) && !c.hasRefuge(k, lost, added)
-	}
+	blocked := func(k *kind) bool { return k != nil && k.moving > 0 && k.Unjudged == "" && !c.fits(k, r) }
 	if !blocked(c.lastRefused) {
 		i := slices.IndexFunc(c.kinds, blocked)
 		if i < 0 {
-			c.commit(nodeID, added)
+			c.commit(r)
 			return nil
 		}
 		c.lastRefused = c.kinds[i]
 	}
-	return c.lastRefused.refusal(c.lastRefused.example, lost)
+	return c.lastRefused.refusal(c.lastRefused.example, r)
 }
 
-func (c *Cluster) commit(nodeID string, added []movers) {
-	lost := c.hosts.staying(nodeID)
+func (c *Cluster) fits(k *kind, r *removal) bool { return k.sureToFit(r) || c.hasRefuge(k, r) }
+
+func (c *Cluster) commit(r *removal) {
+	if r.node == nil {
+		return
+	}
 	for _, k := range c.kinds {
-		k.supply, k.threat = k.after(lost, added)
-		if lost != nil {
-			k.tally[k.obstacleOn(lost)]--
+		k.supply, k.threat = k.after(r)
+		if r.lost != nil {
+			k.tally[k.obstacleOn(r.lost)]--
+		}
+		if k.spread != nil {
+			k.spread.commit(r)
 		}
 	}
-	for _, m := range added {
+	for _, census := range c.censuses {
+		census.release(r.node)
+	}
+	for _, m := range r.added {
 		c.moving = plus(c.moving, m)
 		m.kind.moving += m.count
 		m.kind.example = m.example
 	}
-	if lost != nil {
-		lost.removed = true
+	if r.lost != nil {
+		r.lost.removed = true
 	}
-	c.leaving[nodeID] = true
+	c.leaving[r.node.ID] = true
 }
 
 func (c *Cluster) moversOn(nodeID string) []movers {
@@ -127,11 +149,21 @@ type groupKey struct {
 	job       drain.JobKey
 	group     string
 	resources drain.Resources
+	cores     int
+	// name is set if each allocation has volumes of its own.
+	name string
 }
 
 // kindOf gives groups with the same needs one kind, as each dispatch of a batch job is a job of its own.
 func (c *Cluster) kindOf(allocation *drain.Allocation, job *drain.Job) *kind {
-	key := groupKey{allocation.Job, allocation.Group, allocation.Resources}
+	key := groupKey{job: allocation.Job, group: allocation.Group, resources: allocation.Resources, cores: allocation.Cores}
+	var attached map[string]int
+	if job != nil {
+		attached = job.Attached
+		if slices.ContainsFunc(job.Groups[allocation.Group].Mounts, func(m drain.Mount) bool { return m.PerAlloc }) {
+			key.name = allocation.Name
+		}
+	}
 	if k := c.byGroup[key]; k != nil {
 		return k
 	}
@@ -139,7 +171,7 @@ func (c *Cluster) kindOf(allocation *drain.Allocation, job *drain.Job) *kind {
 	signature := fmt.Sprintf("%#v", needs)
 	k := c.bySignature[signature]
 	if k == nil {
-		k = newKind(needs, c.hosts, c.kinds)
+		k = newKind(needs, attached, c.censusesOf(needs.Properties), c.hosts, c.kinds)
 		c.kinds, c.bySignature[signature] = append(c.kinds, k), k
 	}
 	c.byGroup[key] = k

@@ -8,6 +8,7 @@ import (
 // host is a node that can take work, and what is free on it.
 type host struct {
 	schedule.Room
+	node    *drain.Node
 	index   int
 	removed bool
 }
@@ -18,6 +19,8 @@ type hosts struct {
 	nodes   *schedule.Nodes
 	byID    map[string]*host
 	tenants map[drain.JobKey][]tenant
+	// coreMHz is that of the fastest core.
+	coreMHz int64
 }
 
 // tenant is where an allocation of a job is.
@@ -37,7 +40,8 @@ func newHosts(nodes []*drain.Node, allocations map[string][]drain.Allocation) *h
 		for _, allocation := range allocations[node.ID] {
 			hs.tenants[allocation.Job] = append(hs.tenants[allocation.Job], tenant{index, allocation.Group})
 		}
-		hs.all = append(hs.all, host{Room: schedule.RoomOn(node, allocations[node.ID]), index: index})
+		hs.all = append(hs.all, host{Room: schedule.RoomOn(node, allocations[node.ID]), node: node, index: index})
+		hs.coreMHz = max(hs.coreMHz, node.CoreMHz)
 		open, hs.byID[node.ID] = append(open, node), &hs.all[index]
 	}
 	hs.nodes = schedule.NewNodes(open)

@@ -50,13 +50,16 @@ func (m *measure) outweighs(other measure) bool {
 	return false
 }
 
-// bulkPerUnit compares the dimensions by how much of each it takes to spoil a median host.
+// bulkRates compares the dimensions by how much of each it takes to spoil a median host.
 // Any rates would be sound. These make scarce dimensions count, and plentiful ones not.
-func bulkPerUnit(size schedule.Amount, homes []*host) (rates schedule.Amount) {
-	for d, need := range size {
+func (k *kind) bulkRates(homes []*host) (rates schedule.Amount) {
+	for d, need := range k.Size {
+		if need == 0 {
+			continue
+		}
 		var sample []int64
 		for i := 0; i < len(homes); i += len(homes)/sampleSize + 1 {
-			sample = append(sample, homes[i].Free[d]-need+1)
+			sample = append(sample, k.freeOn(homes[i])[d]-need+1)
 		}
 		if slices.Sort(sample); len(sample) > 0 {
 			rates[d] = divideUp(typicalBulk, sample[len(sample)/2])
@@ -71,10 +74,11 @@ func (k *kind) weightOn(h *host) measure {
 	if k.alone {
 		count = 1
 	}
+	free := k.freeOn(h)
 	for d, need := range k.Size {
 		if need > 0 {
-			count = min(count, h.Free[d]/need)
-			size = min(size, (h.Free[d]-need+1)*k.bulkPerUnit[d])
+			count = min(count, free[d]/need)
+			size = min(size, (free[d]-need+1)*k.bulkPerUnit[d])
 		}
 	}
 	return newMeasure(count, size)

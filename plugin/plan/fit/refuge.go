@@ -27,23 +27,24 @@ func (k *kind) roomiest(homes []*host) (refuges []*host) {
 
 // hasRefuge is a second proof: one host takes the kind even if all the other movers go there first. The gauges miss
 // that where some need CPU and others memory, and would keep a full node's work from an empty one of the same size.
-func (c *Cluster) hasRefuge(k *kind, lost *host, added []movers) bool {
+func (c *Cluster) hasRefuge(k *kind, r *removal) bool {
 	total := c.moving
-	for _, m := range added {
+	for _, m := range r.added {
 		total = plus(total, m)
 	}
 	holdsAll := func(h *host) bool {
+		free := k.freeOn(h)
 		for d, need := range total {
-			if h.Free[d] < need {
+			if k.Size[d] > 0 && free[d] < need {
 				return false
 			}
 		}
-		return h != lost && !h.removed
+		return h != r.lost && !h.removed
 	}
-	if k.Unjudged != "" || !slices.ContainsFunc(k.refuges, holdsAll) {
+	if k.spread == nil && !slices.ContainsFunc(k.refuges, holdsAll) || k.spread != nil && !k.spread.keepsRefuge(r, holdsAll) {
 		return false
 	}
-	// Ports, distinct_hosts and devices are no sums, so no other mover may want the same.
+	// Ports, distinct_hosts, single writers and devices are no sums, so no other mover may want the same.
 	rivals := func(other *kind, count int64) int64 {
 		if k.relations[other.id] == exclusive || len(k.deviceNeeds) > 0 && len(other.deviceNeeds) > 0 {
 			return count
@@ -54,7 +55,7 @@ func (c *Cluster) hasRefuge(k *kind, lost *host, added []movers) bool {
 	for _, other := range c.kinds {
 		others += rivals(other, other.moving)
 	}
-	for _, m := range added {
+	for _, m := range r.added {
 		others += rivals(m.kind, m.count)
 	}
 	return others == 0
