@@ -126,11 +126,13 @@ func (p *provider) Detach(ctx context.Context, instance cloud.Instance) (bool, e
 	// A failure of one service must not keep the others' marks from being written, as the removal goes on without.
 	hasAddress, addressErr := p.markFloatingIPs(ctx, instance)
 	if errors.Is(addressErr, cloud.ErrTransient) && p.mayReleaseUnmarked(instance) {
-		addressErr = cloud.Errorf(cloud.ErrTransient, "%v; %w", addressErr, cloud.ErrWouldLeak)
+		addressErr = wouldLeak(addressErr)
 	}
 	balancerErr := withKind(p.leaveBalancer(ctx, instance))
-	return p.attaches() || hasAddress || hasVolume, cmp.Or(addressErr, balancerErr, volumeErr)
+	return p.attaches() || hasAddress || hasVolume, cmp.Or(volumeErr, addressErr, balancerErr)
 }
+
+func wouldLeak(err error) error { return cloud.Errorf(cloud.ErrTransient, "%v; %w", err, cloud.ErrWouldLeak) }
 
 // markFloatingIPs lets a floating IP stay until the server is gone, as the node may need it.
 func (p *provider) markFloatingIPs(ctx context.Context, instance cloud.Instance) (marked bool, err error) {

@@ -77,6 +77,9 @@ func (p *provider) markAbandonedVolume(ctx context.Context, instance cloud.Insta
 	err = p.do(ctx, request{service: cinder, method: http.MethodPost, repeatable: true, doing: "mark volume " + abandoned.id,
 		path: pathOf("volumes", abandoned.id, "metadata"),
 		body: map[string]any{"metadata": map[string]string{cloud.PoolMark: p.pool.Name, volumeServerMark: instance.ID}}}, nil)
+	if errors.Is(withKind(err), cloud.ErrTransient) {
+		return false, wouldLeak(err)
+	}
 	if unlessGone(err) != nil {
 		p.log.Warn("Nova has abandoned a volume, which will stay; delete it by hand",
 			"pool", p.pool.Name, "server", instance.Name, "volume", abandoned.id, "error", err)

@@ -110,3 +110,12 @@ func TestAbandonedVolumeOutOfReachIsNamed(t *testing.T) {
 		same(f, "attachments", f.attachments(p), nil)
 	})
 }
+
+func TestFailedServerStaysWhileItsAbandonedVolumeCannotBeMarked(t *testing.T) {
+	simulated(t, func(f *fixture) {
+		p, instance := f.abandon()
+		f.fail("/volumes", sim.Fault{Status: http.StatusServiceUnavailable, Body: "{}"})
+		_, err := p.Detach(f.Context(), instance)
+		wantError(f, err, cloud.ErrWouldLeak)
+	})
+}
