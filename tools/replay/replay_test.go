@@ -66,9 +66,9 @@ func TestFiguresOfOneBurst(t *testing.T) {
 func TestShortCutsChangeNoFigure(t *testing.T) {
 	t.Parallel()
 	s := setupOf(
-		row{0, 25 * time.Minute, 6, size{1000, 2048}, nomadsim.Service},
+		row{0, 25 * time.Minute, 8, size{1000, 2048}, nomadsim.Service},
 		row{10 * time.Second, 5 * time.Minute, 9, size{4000, 8192}, nomadsim.Batch},
-		row{3 * time.Minute, 20 * time.Minute, 5, size{1000, 1024}, nomadsim.Service},
+		row{3 * time.Minute, 20 * time.Minute, 4, size{1000, 1024}, nomadsim.Service},
 		row{15 * time.Minute, 2 * time.Minute, 6, size{2000, 8192}, nomadsim.Batch},
 	)
 	for _, p := range []policy{byDemand(2*time.Minute, usualOffer), byPercentage(usualOffer, 70, time.Minute, 15*time.Minute)} {
