@@ -18,6 +18,8 @@ type Ghost struct {
 	CPU, MemoryMB int
 	// GPUs is how many devices nvidia/gpu/A30 it has.
 	GPUs int
+	// Change, unless nil, edits the node before it registers. The keys are the fields of Nomad's own struct.
+	Change func(node map[string]any)
 }
 
 // object stands for one of Nomad's own structs, which its API module does not export.
@@ -26,24 +28,42 @@ type object = map[string]any
 // AddGhost registers the node as its client would, in dc1 and with raw_exec, and returns its ID.
 // The cluster must have no ACLs.
 func (c *Cluster) AddGhost(ctx context.Context, ghost Ghost) (nodeID string, err error) {
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", fmt.Sprintf("127.0.0.1:%d", c.server.ports.rpc))
+	nodeID = uuid.NewString()
+	node := ghost.node(nodeID)
+	if ghost.Change != nil {
+		ghost.Change(node)
+	}
+	if err := c.call(ctx, "Node.Register", object{"Node": node}); err != nil {
+		return "", fmt.Errorf("register the node %q: %w", ghost.Name, err)
+	}
+	return nodeID, nil
+}
+
+// ClaimVolume makes a ghost's allocation the one writer of a CSI volume in the namespace default, as its client would.
+func (c *Cluster) ClaimVolume(ctx context.Context, volumeID, allocationID, nodeID string) error {
+	const write = 1
+	return c.call(ctx, "CSIVolume.Claim", object{
+		"Namespace": "default", "VolumeID": volumeID, "AllocationID": allocationID, "NodeID": nodeID,
+		"Claim": write, "AccessMode": "single-node-writer", "AttachmentMode": "file-system",
+	})
+}
+
+// call speaks to the server as a client does.
+func (c *Cluster) call(ctx context.Context, method string, request object) error {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", c.RPCAddress())
 	if err != nil {
-		return "", err
+		return err
 	}
 	defer func() { _ = conn.Close() }()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	// The first byte picks the protocol.
 	const plainRPC = 0x01
 	if _, err := conn.Write([]byte{plainRPC}); err != nil {
-		return "", err
+		return err
 	}
-	nodeID = uuid.NewString()
-	request := object{"Region": "global", "Node": ghost.node(nodeID)}
+	request["Region"] = "global"
 	var reply struct{ Index uint64 }
-	if err := msgpackrpc.CallWithCodec(msgpackrpc.NewClientCodec(conn), "Node.Register", request, &reply); err != nil {
-		return "", fmt.Errorf("register the node %q: %w", ghost.Name, err)
-	}
-	return nodeID, nil
+	return msgpackrpc.CallWithCodec(msgpackrpc.NewClientCodec(conn), method, request, &reply)
 }
 
 func (g Ghost) node(id string) object {

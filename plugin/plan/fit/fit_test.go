@@ -136,8 +136,9 @@ func TestOneMove(t *testing.T) {
 		{"job unread", "", func(m move) { m.target.NodePool = "gpu"; delete(m.jobs, key("web")) }},
 		{"job unread and large", "CPU", func(m move) { m.target.Capacity.CPU = 999; delete(m.jobs, key("web")) }},
 		{"group gone", "cannot be judged", func(m move) { m.mover.Group = "old" }},
-		{"unjudged", "has a CSI volume", func(m move) { m.group.Unjudged = "a CSI volume" }},
-		{"distinct_property", "distinct_property", func(m move) { m.job.Constraints = []drain.Constraint{{Operator: "distinct_property"}} }},
+		{"unjudged", "has a NUMA affinity", func(m move) { m.group.Unjudged = "a NUMA affinity" }},
+		{"job unreadable", "unreadable job (a 500)", func(m move) { m.job.Unreadable = "a 500" }},
+		{"distinct_property of nothing", "malformed distinct_property", func(m move) { m.job.Constraints = []drain.Constraint{{Operator: "distinct_property"}} }},
 
 		{"datacenter", `not in datacenters ["eu" "eu.1" "u-*"]`, func(m move) { m.job.Datacenters = []string{"eu", "eu.1", "u-*"} }},
 		{"datacenter wildcard", "", func(m move) { m.job.Datacenters = []string{"us-1", "e*-*"} }},

@@ -110,6 +110,7 @@ func (n realNomad) judge() error {
 		jobs[allocation.Job], err = n.client.Job(n.Context(), allocation.Job)
 		n.must(nil, err)
 	}
+	nodes = slices.DeleteFunc(slices.Clone(nodes), func(node *drain.Node) bool { return n.ids[node.Name] != node.ID })
 	return fit.New(nodes, allocations, jobs).Remove(n.ids["old"])
 }
 

@@ -15,6 +15,8 @@ type scheduler struct {
 	*world
 	random *rand.Rand
 	placed map[string][]drain.Allocation
+	// lingering holds, by node ID, the movers that have not been stopped yet.
+	lingering map[string][]drain.Allocation
 }
 
 // tryOn returns what the allocation would hold on the node.
@@ -25,14 +27,21 @@ func (s *scheduler) tryOn(node *drain.Node, a drain.Allocation) (drain.Allocatio
 		node.MaxAllocs > 0 && len(neighbours) >= node.MaxAllocs {
 		return a, false
 	}
+	if !s.meetsSpecialNeeds(node, a) {
+		return a, false
+	}
+	a.Cores, a.CoresCPU, a.SharedPorts = group.Cores, int64(group.Cores)*node.CoreMHz, group.SharedPorts
+	group.Resources.CPU += a.CoresCPU
 	used, held := group.Resources, map[string]int{}
 	for _, other := range neighbours {
 		used.CPU, used.MemoryMB, used.DiskMB = used.CPU+other.Resources.CPU, used.MemoryMB+other.Resources.MemoryMB, used.DiskMB+other.Resources.DiskMB
 		for _, device := range other.Devices {
 			held[device.Model] += device.Count
 		}
-		if other.Job == a.Job && (len(job.Constraints) > 0 || len(group.Constraints) > 0 && other.Group == a.Group) ||
-			slices.ContainsFunc(other.Ports, func(port int) bool { return slices.Contains(group.StaticPorts, port) }) {
+		if other.Job == a.Job && (slices.Contains(job.Constraints, distinctHosts[0]) || slices.Contains(group.Constraints, distinctHosts[0]) && other.Group == a.Group) ||
+			slices.ContainsFunc(other.Ports, func(port int) bool {
+				return slices.Contains(group.StaticPorts, port) && !slices.Contains(group.SharedPorts, port)
+			}) {
 			return a, false
 		}
 	}
@@ -114,7 +123,7 @@ func randomWorld(random *rand.Rand) *world {
 		node.Capacity.CPU, node.Capacity.MemoryMB = pick[int64](random, 1000, 2000, 4000), pick[int64](random, 4000, 8000)
 		node.Devices = append(gpus("t4", random.IntN(6)), gpus("a100", random.IntN(4))...)
 	}
-	s := scheduler{w, random, w.allocations}
+	s := scheduler{w, random, w.allocations, nil}
 	for j := range 1 + random.IntN(5) {
 		name := fmt.Sprint("job", j)
 		job := w.addJob(name, randomGroup(random))
@@ -160,14 +169,22 @@ func findBlocked(w *world, random *rand.Rand, gone []string) (name string, block
 		}
 	}
 	for round := range 6 * len(movers) {
-		s := scheduler{w, random, map[string][]drain.Allocation{}}
+		s := scheduler{w, random, map[string][]drain.Allocation{}, map[string][]drain.Allocation{}}
 		for _, node := range staying {
 			s.placed[node.ID] = w.allocations[node.ID]
+		}
+		for _, node := range w.nodes {
+			if round%2 == 0 && !slices.Contains(staying, node) {
+				s.lingering[node.ID] = slices.Clone(w.allocations[node.ID])
+			}
 		}
 		last := round % len(movers)
 		order := append(shuffled(random, slices.Delete(slices.Clone(movers), last, last+1)), movers[last])
 		victim, nodes := pick(random, nil, &movers[last], &movers[last]), shuffled(random, staying)
 		for _, a := range order {
+			for id, held := range s.lingering {
+				s.lingering[id] = slices.DeleteFunc(held, func(other drain.Allocation) bool { return other.Name == a.Name })
+			}
 			if victim == nil {
 				nodes = shuffled(random, staying)
 			}
@@ -179,11 +196,13 @@ func findBlocked(w *world, random *rand.Rand, gone []string) (name string, block
 	return "", false
 }
 
-func TestWhatFitsIsNeverBlocked(t *testing.T) {
+func TestWhatFitsIsNeverBlocked(t *testing.T) { holdToTheModel(t, 6000, randomWorld, tightWorld) }
+
+func holdToTheModel(t *testing.T, seeds uint64, worlds ...func(*rand.Rand) *world) {
 	var accepted, rightlyRefused, timid int
-	for seed := range uint64(6000) {
+	for seed := range seeds {
 		random := rand.New(rand.NewPCG(seed, 0))
-		w := pick(random, randomWorld, tightWorld)(random)
+		w := pick(random, worlds...)(random)
 		cluster := w.cluster()
 		var gone []string
 		for _, node := range shuffled(random, w.nodes) {
