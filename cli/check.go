@@ -140,6 +140,7 @@ func (in *invocation) checkPool(c *connection, p *policy, seesNomad bool) {
 	p.checkServers(seen.Pool)
 	if seesNomad && c.seesWork { // otherwise the cause has been reported
 		c.checkListJobs(p, seen.Pool)
+		c.checkHostVolumeRead(p, seen.Pool)
 	}
 	if seen.Recipe != nil && p.byDemand() {
 		c.checkHeadroom(p, seen.Pool)

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
@@ -35,6 +36,21 @@ func (c *connection) checkListJobs(p *policy, pool *plan.Pool) {
 			"or list the volumes in disposable_volumes", plan.Abridge(kept, mostNames), err)
 	default:
 		p.add(levelNote, topicNomad, "without list-jobs, a server with a writable host volume would stay, though none has one now: %s", err)
+	}
+}
+
+// checkHostVolumeRead looks at the whole cluster, since a volume on any node may be the home of work that has to move.
+func (c *connection) checkHostVolumeRead(p *policy, pool *plan.Pool) {
+	holders := slices.DeleteFunc(slices.Clone(pool.Nodes()), func(node *drain.Node) bool {
+		return !node.Alive() || !slices.ContainsFunc(node.HostVolumes, func(v drain.HostVolume) bool { return v.ID != "" })
+	})
+	const stays = "without host-volume-read, a server stays while it runs a job that mounts a dynamic host volume"
+	switch err := p.lack(c.Nomad().CanReadHostVolumes); {
+	case err == nil:
+	case len(holders) > 0:
+		p.add(levelWarning, topicNomad, stays+", such as those on %s: %s", nodeNames(holders), err)
+	default:
+		p.add(levelNote, topicNomad, stays+", though no node has one now: %s", err)
 	}
 }
 

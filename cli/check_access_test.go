@@ -23,6 +23,16 @@ func TestLackOfListJobsIsAWarningOnlyWhereItKeepsAServer(t *testing.T) {
 	})
 }
 
+func TestLackOfHostVolumeReadIsAWarningOnlyWhereThereAreSuchVolumes(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, w *world) {
+		w.nomad.SetToken(nomadsim.Token{NoListJobs: true, NoHostVolumeRead: true})
+		w.joined("a", "api")
+		w.run("check", "-strict").want(t, exitOK, "note nomad without host-volume-read")
+		w.nomad.AddHostVolume(w.addRoom(), "pg")
+		w.run("check", "-strict").want(t, exitFailed, "warning nomad without host-volume-read", "those on elsewhere", "0 errors, 1 warning")
+	})
+}
+
 func TestCheckSaysThatAnUnreadRecordStopsRemovals(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, w *world) {
 		w.keepRecords()
