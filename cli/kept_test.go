@@ -12,6 +12,7 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/cloudtest"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain/nomadsim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sim"
 )
 
 // withVolumes adds a server whose node holds these dynamic host volumes.
@@ -89,6 +90,20 @@ func TestStatusSaysWhatKeepsEachServerFromAScaleIn(t *testing.T) {
 	})
 }
 
+func TestStatusNamesAJobThatCannotBeRead(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, w *world) {
+		w.joined("a", "odd")
+		w.joined("b", "api")
+		w.nomad.Wire().Intercept(func(r sim.Request) (fault sim.Fault) {
+			if strings.HasPrefix(r.Path, "/v1/job/odd") {
+				fault.Status = 400
+			}
+			return fault
+		})
+		w.wantKept(keys{"a": "interruption it runs a job that may protect it"})
+	})
+}
+
 func TestEachServerIsJudgedAsIfItAloneWereToGo(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, w *world) {
 		for _, name := range []string{"a", "b", "c"} {
@@ -117,6 +132,18 @@ func TestWhatOnlySavingMoneyRefusesIsShownAndIsNoTrouble(t *testing.T) {
 		// Above max it is the policy that wants a server gone, and it accepts these.
 		w.max = 4
 		w.wantKept(nil)
+	})
+}
+
+func TestStatusSaysThatASpreadKeepsAServer(t *testing.T) {
+	byDemand(t, func(t *testing.T, w *world) {
+		var nodes []string
+		for i, datacenter := range []string{"east", "east", "west"} {
+			m := w.server(fmt.Sprint(datacenter, i), 0)
+			nodes = append(nodes, w.nomad.AddNode(nomadsim.NodeSpec{Name: m.Hostname, Class: "worker", Address: m.Address.String(), Datacenter: datacenter}))
+		}
+		w.runOn(nomadsim.JobSpec{ID: "web", Datacenters: []string{"east", "west"}, Spread: "${node.datacenter}"}, nodes...)
+		w.wantKept(keys{"west2": `safe-move no other node runs it at "west"`})
 	})
 }
 

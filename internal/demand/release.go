@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/schedule"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
 )
 
@@ -29,19 +27,15 @@ func Unneeded(cluster Cluster, pool Pool, others []Supply, purchase Purchase, no
 		return nil
 	}
 	sortCandidates(pool, candidates, now)
-	room, spreads, departures := roomFor(cluster, pool, others), spreadsOf(cluster), survey.NewDepartures()
+	room, spreads, departures := roomFor(cluster, pool, others), plan.NewSpreads(cluster.Nodes, cluster.Work), survey.NewDepartures()
 	unneeded := map[string]time.Time{}
 	for _, m := range candidates {
 		if m.Node != nil && m.Node.Alive() {
-			values := spreadValues(cluster, m.Node)
-			lastOfItsValue := slices.ContainsFunc(values, func(v spreadValue) bool { return spreads[v] <= 1 })
-			if lastOfItsValue || departures.Gathers(m.Node) != "" || room.Remove(m.Node.ID) != nil {
+			if spreads.LastOfItsValue(m.Node) != "" || departures.Gathers(m.Node) != "" || room.Remove(m.Node.ID) != nil {
 				continue
 			}
 			departures.Add(m.Node)
-			for _, value := range values {
-				spreads[value]--
-			}
+			spreads.Remove(m.Node)
 		}
 		unneeded[m.ID] = cmp.Or(earlier[m.ID], now)
 	}
@@ -71,39 +65,4 @@ func sortCandidates(pool Pool, candidates []*plan.Member, now time.Time) {
 			cmp.Compare(moved[a], moved[b]),
 		)
 	})
-}
-
-// spreadValue is one value, such as a datacenter, that a group is spread over.
-type spreadValue struct {
-	Key
-	attribute, value string
-}
-
-// spreadsOf counts the nodes that run each group at each value.
-func spreadsOf(cluster Cluster) map[spreadValue]int {
-	nodes := map[spreadValue]int{}
-	for _, node := range cluster.Nodes {
-		if node.TakesWork() {
-			for _, value := range spreadValues(cluster, node) {
-				nodes[value]++
-			}
-		}
-	}
-	return nodes
-}
-
-func spreadValues(cluster Cluster, node *drain.Node) (values []spreadValue) {
-	for _, a := range cluster.Work.Allocations[node.ID] {
-		job := cluster.Work.Jobs[a.Job]
-		if job == nil || a.Stopping || a.Pinned {
-			continue
-		}
-		for _, attribute := range job.Groups[a.Group].Spreads {
-			text, _ := schedule.Variable(node, attribute)
-			if value := (spreadValue{Key{a.Job, a.Group}, attribute, text}); !slices.Contains(values, value) {
-				values = append(values, value)
-			}
-		}
-	}
-	return values
 }

@@ -77,12 +77,12 @@ func (p *Pool) Stays(next Plan, most int) (stays []Stay) {
 	return stays
 }
 
+// stayJudge has its other fields once it has met a live node.
 type stayJudge struct {
 	*Pool
 	departures *Departures
-	// room lacks the nodes that have been found to fit since it was made, if shrunk is true.
-	room   *fit.Cluster
-	shrunk bool
+	spreads    *Spreads
+	room       *fit.Cluster
 }
 
 func (j *stayJudge) stayOf(m *Member) Stay {
@@ -141,8 +141,8 @@ func (j *stayJudge) counted(m *Member) Stay {
 	bringsRoom := reason != "" && reason != RetireAsked && reason != EmptyAsked || m.Predecessor != nil
 	reason = cmp.Or(reason, ScaleIn)
 	motive, impact := j.motive(m, reason), j.Impact(m, reason)
-	if job, protected := j.protectingJob(m); protected {
-		return Stay{Rating: impact.Rating, Why: protectedJob(job), Fix: "take that meta off, or stop the job"}
+	if why, fix := j.protectingJob(m); why != "" {
+		return Stay{Rating: impact.Rating, Why: why, Fix: fix}
 	}
 	if motive.Refusal(impact) != "" {
 		return j.withFix(m, reason, impact)
@@ -151,24 +151,29 @@ func (j *stayJudge) counted(m *Member) Stay {
 		return Stay{}
 	}
 	if j.departures == nil {
-		j.departures = j.NewDepartures()
+		j.departures, j.spreads = j.NewDepartures(), NewSpreads(j.Nodes(), j.work)
+		j.room = fit.New(j.NodesForFit(), j.work.Allocations, j.work.Jobs)
 	}
-	if err := j.fitsAlone(m.Node); err != nil {
+	if err := j.room.Check(m.Node.ID); err != nil && j.policy.RequireFit {
 		return j.withFix(m, reason, Impact{Rating: Outage, Why: err.Error(), Fix: "make room for it on another node"})
 	}
 	if motive == ForMoney {
-		return stayFor(impact.Rating, j.departures.Gathers(m.Node))
+		return stayFor(impact.Rating, cmp.Or(j.departures.Gathers(m.Node), j.spreads.LastOfItsValue(m.Node)))
 	}
 	return Stay{}
 }
 
-func (p *Pool) protectingJob(m *Member) (drain.JobKey, bool) {
+func (p *Pool) protectingJob(m *Member) (why, fix string) {
 	for _, a := range p.Allocations(m) {
-		if job := p.work.Jobs[a.Job]; !a.Stopping && (a.Protected || job != nil && job.Protected) {
-			return a.Job, true
+		switch job := p.work.Jobs[a.Job]; {
+		case a.Stopping:
+		case a.Protected || job != nil && job.Protected:
+			return protectedJob(a.Job), "take that meta off, or stop the job"
+		case job != nil && job.Unreadable != "":
+			return "it runs a job that may protect it: " + job.Unreadable, "make that job readable, or stop it"
 		}
 	}
-	return drain.JobKey{}, false
+	return "", ""
 }
 
 // withFix offers -force only where it would help.
@@ -182,23 +187,6 @@ func (p *Pool) withFix(m *Member, reason Reason, impact Impact) Stay {
 		stay.Fix = impact.Fix + "; besides, " + protection
 	}
 	return stay
-}
-
-// fitsAlone begins afresh only after a refusal, since work that fits with other nodes gone also fits with them there.
-func (j *stayJudge) fitsAlone(node *drain.Node) error {
-	if !j.policy.RequireFit {
-		return nil
-	}
-	if j.room == nil {
-		j.room, j.shrunk = fit.New(j.NodesForFit(), j.work.Allocations, j.work.Jobs), false
-	}
-	err := j.room.Remove(node.ID)
-	if err != nil && j.shrunk {
-		j.room = nil
-		return j.fitsAlone(node)
-	}
-	j.shrunk = j.shrunk || err == nil
-	return err
 }
 
 // Forced reports whether the server has been Asked to go, with -force.

@@ -72,7 +72,12 @@ func New(nodes []*drain.Node, allocations map[string][]drain.Allocation, jobs ma
 // Remove takes the node away if its allocations, with those of the nodes removed before and of those that are
 // draining, are sure to find room on the nodes that stay. Otherwise it changes nothing, and its error names an
 // allocation and what that lacks. One that cannot be judged holds up only its own node, but takes room like any other.
-func (c *Cluster) Remove(nodeID string) error {
+func (c *Cluster) Remove(nodeID string) error { return c.judge(nodeID, c.commit) }
+
+// Check is Remove without taking the node away.
+func (c *Cluster) Check(nodeID string) error { return c.judge(nodeID, func(*removal) {}) }
+
+func (c *Cluster) judge(nodeID string, accept func(*removal)) error {
 	node := c.nodes[nodeID]
 	if node == nil {
 		return fmt.Errorf("node %s is not in Nomad's listing, so its work cannot be judged", nodeID)
@@ -90,7 +95,7 @@ func (c *Cluster) Remove(nodeID string) error {
 	if !blocked(c.lastRefused) {
 		i := slices.IndexFunc(c.kinds, blocked)
 		if i < 0 {
-			c.commit(r)
+			accept(r)
 			return nil
 		}
 		c.lastRefused = c.kinds[i]
