@@ -100,7 +100,7 @@ func TestStatusNamesAJobThatCannotBeRead(t *testing.T) {
 			}
 			return fault
 		})
-		w.wantKept(keys{"a": "interruption it runs a job that may protect it"})
+		w.wantKept(keys{"a": "outage it runs a job that may protect it"})
 	})
 }
 
