@@ -129,10 +129,12 @@ func TestDrainThatNeverEndsDoesNotBlockThePoolForEver(t *testing.T) {
 		r.set(keys{"node_drain_deadline": "1m"})
 		r.interval = time.Minute
 		s := r.seed(1)[0]
+		r.roomElsewhere()
 		r.run(s, nomadsim.JobSpec{StopTakes: nomadsim.Never})
 		if err := r.scale(0); err == nil {
 			t.Error("Scale claims to have removed the server")
 		}
+		r.wantLogged("giving the drain up", s.Name, "stalled")
 		r.wantReady(1)
 		r.wantServing(s)
 	})

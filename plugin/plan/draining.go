@@ -113,12 +113,13 @@ func (l DrainLook) Moving() bool {
 
 func runsBatch(a drain.Allocation) bool { return a.Batch && !a.Stopping }
 
-// LongWait reports whether the drain may take so long that nothing else should wait for it.
+// LongWait reports whether the drain may take so long that nothing else should wait for it. One that only stands
+// still is soon ended by its deadline, if it has one, and Scale must then report that it failed.
 func (l DrainLook) LongWait() bool {
 	slow := func(a drain.Allocation) bool {
 		return runsBatch(a) || a.Move == drain.Copying || a.Move == drain.Delayed
 	}
-	return l.Age > briefWait && slices.ContainsFunc(l.Allocations, slow) || l.Age > stopGrace
+	return l.Age > briefWait && slices.ContainsFunc(l.Allocations, slow) || l.deadline() == 0 && l.Age > stopGrace
 }
 
 // Next decides. The text says why the node is given back.
