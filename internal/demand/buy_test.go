@@ -56,15 +56,18 @@ func TestBuy(t *testing.T) {
 		servers  int
 		why      string
 	}{
-		"devices, like a live node":      {nodes: 1, devices: []drain.Device{gpu}, group: oneGPU, servers: 2},
-		"devices that no node has":       {nodes: 1, group: oneGPU, why: "too few devices"},
-		"devices, from zero":             {group: oneGPU, servers: 1, why: "one server goes first"},
-		"declared devices, from zero":    {declared: config.Demand{NodeDevices: []drain.Device{gpu}}, group: oneGPU, servers: 3},
-		"declared to have none":          {declared: config.Demand{NodeResources: size}, group: oneGPU, why: "too few devices"},
-		"within the margin, from zero":   {group: drain.Group{Resources: drain.Resources{MemoryMB: 8100}}, servers: 1, why: "one server goes first"},
-		"pinned to a host that is full":  {nodes: 1, group: onFirstHost, why: "unique.hostname"},
-		"unjudged, from zero":            {group: drain.Group{Resources: size, Unjudged: "reserved cores"}, servers: 1, why: "reserved cores"},
-		"unjudged, beside an empty node": {nodes: 1, group: drain.Group{Resources: size, Unjudged: "reserved cores"}, why: "reserved cores"},
+		"devices, like a live node":          {nodes: 1, devices: []drain.Device{gpu}, group: oneGPU, servers: 2},
+		"devices that no node has":           {nodes: 1, group: oneGPU, why: "too few devices"},
+		"devices, from zero":                 {group: oneGPU, servers: 1, why: "one server goes first"},
+		"declared devices, from zero":        {declared: config.Demand{NodeDevices: []drain.Device{gpu}}, group: oneGPU, servers: 3},
+		"declared to have none":              {declared: config.Demand{NodeResources: size}, group: oneGPU, why: "too few devices"},
+		"within the margin, from zero":       {group: drain.Group{Resources: drain.Resources{MemoryMB: 8100}}, servers: 1, why: "one server goes first"},
+		"pinned to a host that is full":      {nodes: 1, group: onFirstHost, why: "unique.hostname"},
+		"cores, from zero":                   {group: drain.Group{Resources: size, Cores: 1, Unforeseen: "reserved cores"}, servers: 1, why: "reserved cores"},
+		"cores, beside an empty node":        {nodes: 1, group: drain.Group{Resources: size, Cores: 1, Unforeseen: "reserved cores"}, why: "reserved cores"},
+		"a CSI volume":                       {group: drain.Group{Resources: size, Mounts: []drain.Mount{{CSI: true}}, Unforeseen: "a CSI volume"}, servers: 1, why: "a CSI volume"},
+		"distinct_property":                  {group: drain.Group{Resources: size, Constraints: []drain.Constraint{{Attribute: "${meta.rack}", Operator: "distinct_property"}}}, servers: 1, why: "distinct_property"},
+		"a volume that the token cannot see": {nodes: 1, group: drain.Group{Resources: size, Mounts: []drain.Mount{{Unjudged: "a hidden volume"}}}, servers: 4},
 	} {
 		t.Run(name, func(t *testing.T) {
 			cluster, pool := world(c.nodes, c.declared, c.devices...)
