@@ -28,11 +28,12 @@ func (p *Pool) measureHealth() health {
 		if m.Node == nil && (m.Marks.Node != "" || m.Phase == Foreign) && !m.poweredOff() && !m.collected() && m.State != cloud.Deleting {
 			h.forgotten++
 		}
-		if m.State == cloud.Deleting || m.Phase == Failed || m.Phase == Foreign || m.Phase == SetAside || m.Phase == Retiring && m.poweredOff() {
+		if m.State == cloud.Deleting || m.Phase == Failed || m.Phase == Foreign || m.Phase == Retiring && m.poweredOff() {
 			continue
 		}
-		// Or each successor would shrink the silent share, until a partition no longer looked like one.
-		if m.Predecessor == nil {
+		// Or each successor would shrink the silent share, until a partition no longer looked like one. For the same
+		// reason a server that is set aside is still among the silent.
+		if m.Predecessor == nil && m.Phase != SetAside {
 			h.size++
 		}
 		if p.cutOff(m) {

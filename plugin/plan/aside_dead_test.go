@@ -1,0 +1,36 @@
+package plan_test
+
+import (
+	"testing"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+)
+
+func TestSuccessorThatAPersonStoppedIsSetAside(t *testing.T) {
+	w := newWorld()
+	w.add("old", drifted)
+	w.add("new", succeeds("old"), stopped)
+	chosen := w.survey().Replace()
+	expect(t, "steps", steps(chosen), "")
+	if len(chosen.SetAside) != 1 || chosen.SetAside[0].Name != "new" {
+		t.Errorf("set aside %v, want the successor alone", chosen.SetAside)
+	}
+}
+
+func TestSuccessorThatIsSetAsideHoldsUpNoReplacement(t *testing.T) {
+	w := newWorld()
+	w.add("old", drifted)
+	w.add("new", succeeds("old"), stopped).Marks.SetAside = true
+	pool := w.survey()
+	expect(t, "phase", pool.Member("id-new").Phase, plan.SetAside)
+	expect(t, "steps", steps(pool.Replace()), "+x>old")
+}
+
+func TestSettingAServerAsideEndsNoPartition(t *testing.T) {
+	w := newWorld()
+	w.add("a b")
+	w.add("cut-off", down)
+	w.add("with-data", down, func(_ *world, s *server) { s.Marks.SetAside, s.Marks.DownData = true, true })
+	pool := w.survey()
+	expectText(t, "doubt", pool.Doubt(pool.Member("id-cut-off")), "may be a partition")
+}
