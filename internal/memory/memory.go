@@ -38,7 +38,7 @@ type Server struct {
 	// joined is true if it has had a node in our Nomad, and its marks do not show that.
 	joined, workFailed bool
 	// These stand in for the marks of a node that is down, which a server in error does not take.
-	seenDown, downData bool
+	ratedDown, downData bool
 	// These keep one server from counting twice: against the rollout, and for or against its zone.
 	judged, zoneJudged bool
 }
@@ -187,7 +187,7 @@ func (p *Store) ForPlan() plan.Memory {
 			})
 		}
 		putIfSet(&known.Setbacks, id, s.setback)
-		putIfSet(&known.SeenDown, id, s.seenDown)
+		putIfSet(&known.RatedDown, id, s.ratedDown)
 		putIfSet(&known.DownData, id, s.downData)
 		putIfSet(&known.Joined, id, s.joined)
 		putIfSet(&known.WorkFailed, id, s.workFailed)
@@ -237,9 +237,10 @@ func (p *Store) Learn(pool *plan.Pool) {
 		p.sawServer = true
 		p.matched = p.matched || m.Node != nil
 		s.joined = (s.joined || m.Node != nil) && !pool.MarkedOurs(m)
-		if m.Node != nil {
-			s.seenDown = !m.Node.Alive()
-			s.downData = s.seenDown && s.downData || pool.DiedWithData(m)
+		if rated, data := pool.RateDown(m); rated {
+			s.ratedDown, s.downData = true, s.downData || data
+		} else if m.Node != nil && m.Node.Alive() {
+			s.ratedDown, s.downData = false, false
 		}
 		if m.StoppedByPerson() {
 			s.seenStopped = now

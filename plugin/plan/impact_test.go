@@ -79,8 +79,8 @@ func TestServerInErrorWhoseNodeIsForgottenGoesOnlyIfItWasSeenToHoldNoData(t *tes
 		memory plan.Memory
 		goes   bool
 	}{
-		"seen without data": {plan.Memory{SeenDown: seen}, true},
-		"seen with data":    {plan.Memory{SeenDown: seen, DownData: seen}, false},
+		"seen without data": {plan.Memory{RatedDown: seen}, true},
+		"seen with data":    {plan.Memory{RatedDown: seen, DownData: seen}, false},
 		"never seen":        {plan.Memory{}, false},
 	} {
 		w := newWorld()
@@ -92,4 +92,33 @@ func TestServerInErrorWhoseNodeIsForgottenGoesOnlyIfItWasSeenToHoldNoData(t *tes
 			t.Errorf("%s: it goes: %t", name, goes)
 		}
 	}
+}
+
+func TestDownNodeIsRatedOnlyOnceItsLastWorkHasBeenRead(t *testing.T) {
+	sticky := []drain.Allocation{{Name: "db", StickyDisk: true}}
+	for name, c := range map[string]struct {
+		work        *plan.Work
+		rated, data bool
+	}{
+		"no work was read":   {nil, false, false},
+		"its own was not":    {&plan.Work{}, false, false},
+		"it ran nothing":     {&plan.Work{Last: map[string][]drain.Allocation{"node-a": nil}}, true, false},
+		"it ran on its disk": {&plan.Work{Last: map[string][]drain.Allocation{"node-a": sticky}}, true, true},
+	} {
+		w := newWorld()
+		w.add("a", state(cloud.Errored), down)
+		w.Work = c.work
+		pool := w.survey()
+		if rated, data := pool.RateDown(pool.Member("id-a")); rated != c.rated || data != c.data {
+			t.Errorf("%s: rated is %t, and data %t", name, rated, data)
+		}
+	}
+}
+
+func TestStoppedServerWhoseNodeWasForgottenUnseenMayHoldData(t *testing.T) {
+	w := newWorld()
+	w.add("a", state(cloud.Stopped), forgotten)
+	w.Memory.Joined = map[string]bool{"id-a": true}
+	pool := w.survey()
+	expect(t, "rating", pool.Impact(pool.Member("id-a"), plan.Repair).Rating, plan.Data)
 }

@@ -138,6 +138,7 @@ func TestDeletingUndrained(t *testing.T) {
 		}
 	}
 	sameAddress := foreign(func(n *drain.Node, s *server) { n.Addresses = s.Addresses })
+	ratedDown := func(w *world, s *server) { w.Memory.RatedDown = map[string]bool{s.ID: true} }
 	unmatched := func(age time.Duration) change {
 		return func(w *world, _ *server) { w.addNode("odd").FirstSeen = ago(age) }
 	}
@@ -155,7 +156,7 @@ func TestDeletingUndrained(t *testing.T) {
 		"down, and a live one has it":  {all(down, with("b"), sameAddress), lookalike},
 		"stopped, and a live one has":  {all(stopped, with("b"), sameAddress), ""},
 		"its node is not known":        {all(forgotten, with("b")), "another cluster's"},
-		"not known, but it is stopped": {all(forgotten, state(cloud.Stopped)), ""},
+		"not known, but it is stopped": {all(forgotten, state(cloud.Stopped), ratedDown), ""},
 		"one of two is down":           {all(down, with("b")), ""},
 		"two of ten are down":          {all(down, with("b", down), with("c d e f g h i j")), ""},
 		"two of nine are down":         {all(down, with("b", down), with("c d e f g h i")), partition},

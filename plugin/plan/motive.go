@@ -85,21 +85,27 @@ func (p *Pool) Impact(m *Member, reason Reason) (impact Impact) {
 	case m.Node != nil:
 		impact = rater.Rate(m.Node, work.Last[m.Node.ID])
 	}
-	// A server in error takes no marks, so only a process that saw its node knows what that held.
-	unrated := m.State == cloud.Errored && m.Node == nil && m.Marks.Node != "" && m.Marks.Down.IsZero() && !p.memory.SeenDown[m.ID]
+	// Without the mark, which a server in error does not take, only a process that rated its node knows what that held.
+	// A running one is in Doubt.
+	dead := m.State == cloud.Errored || m.poweredOff()
+	unrated := dead && m.Node == nil && m.Marks.Node != "" && m.Marks.Down.IsZero() && !p.memory.RatedDown[m.ID]
 	switch {
 	case impact.Rating == Data:
 	case m.Marks.DownData || p.memory.DownData[m.ID]:
 		return Impact{Rating: Data, Why: "its node held a host volume or a sticky disk when it went down", Fix: "bring the node back"}
 	case unrated && m.RetiringFor == "":
-		return Impact{Rating: Data, Why: "it is in error, and Nomad has forgotten its node, which may have held data", Fix: "delete it by hand"}
+		return Impact{Rating: Data, Why: "Nomad has forgotten its node, which may have held data", Fix: "delete it by hand"}
 	}
 	return impact
 }
 
-// DiedWithData reports whether the server is in error, and its node is down and is seen to hold data.
-func (p *Pool) DiedWithData(m *Member) bool {
-	return m.State == cloud.Errored && m.Node != nil && !m.Node.Alive() && p.Impact(m, Repair).Rating == Data
+// RateDown reports whether the server's node is down and its last work has been read, and whether it holds data.
+func (p *Pool) RateDown(m *Member) (rated, data bool) {
+	if m.Node == nil || m.Node.Alive() || p.work == nil {
+		return false, false
+	}
+	_, rated = p.work.Last[m.Node.ID]
+	return rated, rated && p.Impact(m, Repair).Rating == Data
 }
 
 var noWork = new(Work)

@@ -64,10 +64,10 @@ type Memory struct {
 	SeenStopped map[string]time.Time
 	// Joined, WorkFailed and DownData stand in for the marks Cluster, WorkFailed and DownData, where those are not written.
 	Joined, WorkFailed, DownData map[string]bool
-	// SeenDown holds the servers whose nodes this process has seen down.
-	SeenDown map[string]bool
-	Rests    map[OfferKey]Rest
-	Strikes  cloud.Strikes
+	// RatedDown holds the servers whose nodes are down, and whose last work this process has read.
+	RatedDown map[string]bool
+	Rests     map[OfferKey]Rest
+	Strikes   cloud.Strikes
 	// ScaleWaiting is true while a scale-out that fell short waits to try again.
 	ScaleWaiting bool
 	// ScaleOutPaused is true while scaling out backs off.
