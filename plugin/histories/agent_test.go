@@ -30,7 +30,11 @@ func (a *agent) start(wrongNomad bool) *process {
 }
 
 func (a *agent) configure(p *process) {
-	if err := p.plugin.SetConfig(map[string]string{"nomad_address": "http://nomad.invalid"}); err != nil {
+	config := map[string]string{"nomad_address": "http://nomad.invalid"}
+	if a.rules.keepsRecord {
+		config["state_path"] = statePath
+	}
+	if err := p.plugin.SetConfig(config); err != nil {
 		a.t.Fatal(err)
 	}
 }
@@ -114,7 +118,11 @@ func (a *agent) poll(p *process) map[*pool]sdk.TargetStatus {
 		})
 	}
 	calls.Wait()
-	a.look(func() { p.dry = a.dryRun && !p.dead() })
+	a.look(func() {
+		if p.dry = a.dryRun && !p.dead(); p.dry || p.wrongNomad {
+			a.absent = time.Now()
+		}
+	})
 	return statuses
 }
 

@@ -199,7 +199,7 @@ func (p *process) mark(m *machine, changes cloud.MarkChanges) {
 		m.succeeded, m.unpaired = before.Replaces, time.Now()
 	}
 	if before.Retiring == "" && m.Marks.Retiring != "" {
-		m.notePick()
+		p.notePick(m)
 	}
 	if before.Retiring != "" && m.Marks.Retiring == "" {
 		m.givenBack, m.givenBackBy = time.Now(), p
@@ -246,6 +246,7 @@ func (c modelCloud) Delete(ctx context.Context, ref cloud.Ref) error {
 		if m.State != cloud.Deleting {
 			c.tell("delete %s", m.ID)
 			c.checkRemoval(m)
+			c.checkData(m)
 			m.State, m.due = cloud.Deleting, time.Now().Add(c.seconds(1, 6))
 		}
 		return nil

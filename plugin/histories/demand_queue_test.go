@@ -35,8 +35,8 @@ type queuedJob struct {
 	// runsFor is 0 for a service.
 	runsFor time.Duration
 	// count is how many of a service should run, or how many of a batch job were asked for.
-	count, waiting int
-	blocked        time.Time
+	count, waiting   int
+	blocked, changed time.Time
 	// short is since when too few servers have been on their way for it.
 	short      time.Time
 	evaluation int
@@ -163,6 +163,7 @@ func (w *world) setCount(j *queuedJob, count int) {
 		j.key = drain.JobKey{Namespace: "default", ID: fmt.Sprint("job", len(q.jobs))}
 		q.jobs = append(q.jobs, j)
 	}
+	j.changed = time.Now()
 	running := w.running(j)
 	for _, a := range running[min(count, len(running)):] {
 		w.evict(a)

@@ -210,7 +210,7 @@ func (d *demandAgent) checkRelease(n *node) {
 			d.seen["gathered service"]++
 		}
 	}
-	if call := n.drainer.scales[n.machine.pool]; d.forced[call] {
+	if call := n.drainer.scales[n.machine.pool]; call != nil && call.belowNeed {
 		return
 	}
 	used := d.queue.lastBatch[n]

@@ -58,8 +58,6 @@ type demandAgent struct {
 	needs       []need
 	judged      map[*machine]bool
 	judgedDrain map[*node]time.Time
-	// forced holds the Scale calls that max made smaller than the work asked for.
-	forced map[*scale]bool
 }
 
 func playDemand(t *testing.T, seed int) *world {
@@ -70,7 +68,7 @@ func playDemand(t *testing.T, seed int) *world {
 	}
 	d := &demandAgent{
 		agent: &agent{world: w, t: t}, stormy: rng.IntN(3) > 0,
-		judged: map[*machine]bool{}, judgedDrain: map[*node]time.Time{}, forced: map[*scale]bool{},
+		judged: map[*machine]bool{}, judgedDrain: map[*node]time.Time{},
 	}
 	w.queue = &queue{lastBatch: map[*node]time.Time{}, watch: d.watch}
 	d.choosePolicy(rng)
@@ -267,7 +265,7 @@ func (d *demandAgent) follow(p *pool, count int) {
 	d.scale(p, count)
 	d.look(func() {
 		if call := d.active.scales[p]; call != earlier {
-			d.forced[call] = p.wanted < answer
+			call.belowNeed = p.wanted < answer
 			// An unneeded server goes first, under max too, even if those that stay do no work. So promise 13 is not checked.
 			call.worked = 0
 		}

@@ -5,6 +5,10 @@
 // at times with two processes. The others give a healthy pool one fault that lasts five hours, and count what it
 // costs. Either way the faults then end, and the pools must settle by themselves.
 //
+// Half of the storms have services with deployments, groups of one, volumes and long batch work. Their checks are that no
+// data is deleted, no batch work is stopped and no group loses its last healthy replica, unless the table of
+// docs/safety.md allows it, and that what may go does go. A third keep the pool's record, with pause and empty.
+//
 // TestDemandHistories lets waiting work size the pools, with several sizes, prices and priorities, under the same faults.
 //
 // On one processor a seed fixes the history, unless the runtime happens to preempt a goroutine:

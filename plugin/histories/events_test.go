@@ -46,6 +46,9 @@ func (w *world) placeWork(n *node) {
 	case roll < 6:
 		a.Job.ID, a.Batch, a.ends = "batch", true, w.clock.Add(w.seconds(20, 400))
 	}
+	if w.workload != nil && a.Job.ID == "web" {
+		return // the workload has the services
+	}
 	if w.chance(0.2) {
 		a.poststop = w.seconds(2, 90)
 	}
@@ -149,7 +152,7 @@ func (w *world) meddle() {
 func (w *world) heal() {
 	w.tell("the faults stop")
 	w.weather, w.lasting, w.fullZones, w.quota, w.healed = weather{}, lastingFault{}, nil, 100, time.Now()
-	if w.image == w.badImage {
+	if w.image == w.badImage || w.workload != nil && w.image == w.workload.badImage {
 		w.image++
 	}
 	for _, m := range w.machines {
@@ -166,7 +169,7 @@ func (w *world) heal() {
 		}
 		n.changed, n.stuckAs = time.Now(), ""
 		for _, a := range n.allocations {
-			if !a.System {
+			if !a.System && a.service == nil && (!a.Batch || w.workload == nil) {
 				a.ends, a.stopTime = w.clock.Add(w.seconds(0, 60)), time.Second
 				a.leftover = min(a.leftover, 15*time.Minute)
 			}
@@ -201,6 +204,9 @@ func (w *world) populate() {
 				a.placed = m.Created
 			}
 		}
+	}
+	if w.workload != nil {
+		w.inheritServices()
 	}
 }
 

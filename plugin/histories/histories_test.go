@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"testing"
 	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 )
 
 var histories = flag.Int("histories", 400, "how many histories to run")
@@ -18,6 +20,8 @@ func TestHistories(t *testing.T) {
 		"crash", "lost create", "refused delete", "veto", "undo", "removal", "successor", "drain for scale-in",
 		"drain for drift", "drain for age", "drain for repair", "self-drain", "collected node", "poststop task",
 		"leftover", "second process", "drain beside another pool's", "lasting fault", "unknown server left out",
+		"foreign server", "cordon", "safe move", "interruption", "failed deployment", "failed replacement",
+		"batch work stopped at the deadline", "hold: paused", "drain for empty", "forced drain", "unread record",
 	} {
 		if count >= 200 && !t.Failed() && seen[what] == 0 {
 			t.Errorf("no history had a %s", what)
@@ -32,6 +36,7 @@ func play(t *testing.T, seed int, changes ...func(*world)) *world {
 	w := &world{
 		rng: rand.New(rand.NewPCG(uint64(seed), 2)), wire: wire{seed: seed}, began: time.Now(), clock: time.Now(), wake: time.Now(),
 		rules: randomPolicy(rng), quota: 100, badImage: -1, fullZones: map[string]bool{}, seen: map[string]int{},
+		variables: map[string]drain.Variable{},
 	}
 	for _, change := range changes {
 		change(w)
@@ -46,6 +51,10 @@ func play(t *testing.T, seed int, changes ...func(*world)) *world {
 		w.pools = append(w.pools, w.rules.newPool("spares"))
 	}
 	w.pools = append(w.pools, w.rules.newPool(firstPool))
+	if !lasting && rng.IntN(2) == 0 {
+		w.workload = &workload{mounts: rng.IntN(3) == 0, badImage: -1}
+	}
+	w.rules.keepsRecord = !lasting && rng.IntN(3) == 0
 	w.populate()
 	a := &agent{world: w, t: t}
 	a.restart(false)
@@ -76,6 +85,12 @@ func (a *agent) weatherStorm(rng *rand.Rand) {
 			if a.asked != nil {
 				a.do(a.request)
 			}
+			if a.workload != nil {
+				a.do(a.changeWorkload)
+			}
+			if a.rules.keepsRecord {
+				a.do(a.changeRecord)
+			}
 		}
 	}
 	a.stopSecond()
@@ -89,7 +104,15 @@ func (a *agent) weatherStorm(rng *rand.Rand) {
 		}
 		a.image++
 		a.heal()
+		a.resume("paused")
 	})
+	if a.workload != nil {
+		if !a.calm() {
+			return
+		}
+		a.do(a.endWorkload)
+	}
+	a.do(func() { a.resume("empty") })
 	if a.settle() {
 		a.rest()
 	}

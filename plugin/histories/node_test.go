@@ -34,7 +34,16 @@ type node struct {
 	served      time.Time // when anyone could last have seen it ready and eligible
 	changed     time.Time
 
+	// volumeMade is when its dynamic host volume was, if it has one.
+	volumeMade time.Time
+	// diedWithData is true if it has held data since it last went down.
+	diedWithData bool
+	// endangered is when its work last gave a reason to call its removal off.
+	endangered time.Time
+
 	spec         drain.Spec
+	waited       bool      // our latest drain has met batch work, or a disk that is copied
+	forMoney     bool      // our latest drain only saves money
 	specSent     time.Time // from which Nomad counts the deadline
 	heldByPerson bool
 	stalled      bool // Nomad misses the end of the drain, until it is sent again
@@ -48,6 +57,7 @@ type node struct {
 // allocation runs its main task, then its poststop task, and may still need its node after that.
 type allocation struct {
 	drain.Allocation
+	replica
 	placed                       time.Time
 	ends                         time.Time // of its present stage; zero if it runs until it is told to stop
 	stopTime, poststop, leftover time.Duration
@@ -88,6 +98,9 @@ func (w *world) join(m *machine) *node {
 	if m.ours() {
 		n.Class = m.pool.name
 		n.Capacity = drain.Resources{CPU: slotsPerNode * allocationSize.CPU, MemoryMB: slotsPerNode * allocationSize.MemoryMB, DiskMB: 1000}
+	}
+	if m.ours() && w.workload != nil && w.workload.mounts {
+		n.HostVolumes = []drain.HostVolume{{Name: staticVolume}}
 	}
 	m.node = n
 	w.register(n)
@@ -169,6 +182,7 @@ func (w *world) tickNode(n *node) {
 	if n.reachable() {
 		n.allocations = slices.DeleteFunc(n.allocations, w.tickAllocation)
 	}
+	n.waited = n.leaving() && (n.waited || slices.ContainsFunc(n.allocations, func(a *allocation) bool { return a.Batch || a.Move == drain.Copying }))
 	if n.drains() {
 		w.tickDrain(n)
 	}
@@ -199,9 +213,15 @@ func (w *world) tickAllocation(a *allocation) bool {
 // tickDrain calls a drain complete while system allocations, poststop tasks, and those stopped by the deadline, still run.
 func (w *world) tickDrain(n *node) {
 	overdue := n.spec.Deadline < 0 || n.spec.Deadline > 0 && w.reached(n.specSent.Add(n.spec.Deadline+time.Second))
+	for _, s := range w.services() {
+		w.migrate(s, n, overdue)
+	}
 	complete := true
 	for _, a := range n.allocations {
-		if !a.System && (!a.Batch || overdue) {
+		if a.Batch && !a.Stopping && overdue && n.withheld() {
+			w.checkBatchStop(n, a)
+		}
+		if !a.System && a.service == nil && (!a.Batch || overdue) {
 			w.evict(a)
 		}
 		complete = complete && (a.System || a.terminal || overdue)

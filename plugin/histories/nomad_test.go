@@ -109,15 +109,30 @@ func (c modelNomad) listAllocations(ctx context.Context, what string, wanted fun
 }
 
 func (c modelNomad) UnprovenDeployments(ctx context.Context) (map[drain.Deployment]string, error) {
-	return nil, c.call(ctx, "UnprovenDeployments", false, nil, func() error { return nil })
+	statuses := map[drain.Deployment]string{}
+	return statuses, c.call(ctx, "UnprovenDeployments", false, nil, func() error {
+		for _, s := range c.services() {
+			if s.deployment != "" {
+				statuses[drain.Deployment{Job: s.key, Version: s.version}] = s.deployment
+			}
+		}
+		return nil
+	})
 }
 
-func (c modelNomad) Writers(ctx context.Context, _ time.Time) ([]drain.Writer, error) {
-	return nil, c.call(ctx, "Writers", false, nil, func() error { return nil })
+func (c modelNomad) Writers(ctx context.Context, _ time.Time) (writers []drain.Writer, err error) {
+	err = c.call(ctx, "Writers", false, nil, func() error { writers = c.writers(); return nil })
+	return writers, err
 }
 
 func (c modelNomad) NodeAllocations(ctx context.Context, id string) (allocations []drain.Allocation, err error) {
-	err = c.withNode(ctx, "NodeAllocations", id, nil, func(n *node) error { allocations = n.work(true); return nil })
+	err = c.withNode(ctx, "NodeAllocations", id, nil, func(n *node) error {
+		allocations = n.work(true)
+		for _, a := range c.moves(n) {
+			allocations = append(allocations, a.Allocation)
+		}
+		return nil
+	})
 	return allocations, err
 }
 
@@ -137,7 +152,12 @@ func (c modelNomad) Job(ctx context.Context, key drain.JobKey) (*drain.Job, erro
 		Protected: key.ID == "precious", Datacenters: []string{"*"}, NodePool: "default",
 		Groups: map[string]drain.Group{"": {Resources: allocationSize}},
 	}
-	return job, c.call(ctx, "Job"+key.ID, false, nil, func() error { return c.queuedSpec(key, job) })
+	return job, c.call(ctx, "Job"+key.ID, false, nil, func() error {
+		if s := c.service(key); s != nil {
+			*job = *s.spec()
+		}
+		return c.queuedSpec(key, job)
+	})
 }
 
 func (c modelNomad) Drain(ctx context.Context, id string, claim drain.Claim, spec drain.Spec) error {
@@ -147,13 +167,13 @@ func (c modelNomad) Drain(ctx context.Context, id string, claim drain.Claim, spe
 		if claim.Undone {
 			c.checkTakeBack(n, claim)
 		} else if !again {
+			if n.machine.Marks.Retiring == "" {
+				c.notePick(n.machine)
+			}
 			c.checkDrain(n, claim)
 		}
 		if !n.leaving() && !claim.Undone {
 			n.drainer, n.drainedAt = c.process, time.Now()
-			if n.machine.Marks.Retiring == "" {
-				n.machine.notePick()
-			}
 		}
 		// What a person did after our last read came too late to be seen.
 		if recent(n.vetoed, 0) {
@@ -238,6 +258,7 @@ func (c modelNomad) Purge(ctx context.Context, id string) error {
 	err := c.withNode(ctx, "Purge", id, errInjected, func(n *node) error {
 		c.tell("purge %s", n.ID)
 		c.require(5, n.machine.gone, "%s was purged while its server exists", n.ID)
+		n.allocations = nil
 		c.nodes = slices.DeleteFunc(c.nodes, func(other *node) bool { return other == n })
 		return nil
 	})

@@ -20,7 +20,7 @@ type policy struct {
 	attaches, systemJob, ignoreSystem, purge bool
 	drainOnShutdown, requireFit, onlyEmpty   bool
 	autoRepair, deleteStopped, onDrift       bool
-	mayInterrupt                             bool
+	mayInterrupt, keepsRecord                bool
 	maxAge, deadline                         time.Duration
 	minSize, budget, maxDrains               int
 	ownNode                                  string
@@ -100,6 +100,6 @@ func randomWeather(rng *rand.Rand) weather {
 	rate := func(most float64) float64 { return most * float64(rng.IntN(3)) / 2 }
 	return weather{
 		fail: rate(0.06), loseReply: rate(0.2), crash: rate(0.1), neverJoin: rate(0.2),
-		slowList: rate(0.03), hideListed: rate(0.1), failAttach: rate(0.1),
+		slowList: rate(0.03), hideListed: rate(0.1), failAttach: rate(0.1), failStart: rate(0.3),
 	}
 }

@@ -28,6 +28,7 @@ type process struct {
 	known, missed map[*machine]time.Time
 	// lastOutage is when an outage last failed one of its requests.
 	lastOutage time.Time
+	heard      map[*pool]heard
 	// identified is when it last asked Nomad which cluster it is.
 	identified time.Time
 }
@@ -36,9 +37,11 @@ type process struct {
 type scale struct {
 	began   time.Time
 	running bool
-	wanted  int
-	worked  int        // how many servers did as it began
-	counted []*machine // those that it must have been counting all along
+	// belowNeed is true if max made it smaller than the work asked for.
+	belowNeed bool
+	wanted    int
+	worked    int        // how many servers did as it began
+	counted   []*machine // those that it must have been counting all along
 }
 
 var (
@@ -48,7 +51,7 @@ var (
 
 func (w *world) startProcess(wrongNomad bool) *process {
 	p := &process{
-		world: w, started: time.Now(), wrongNomad: wrongNomad,
+		world: w, started: time.Now(), wrongNomad: wrongNomad, heard: map[*pool]heard{},
 		scales: map[*pool]*scale{}, known: map[*machine]time.Time{}, missed: map[*machine]time.Time{},
 	}
 	w.look(func() {
@@ -94,6 +97,9 @@ func (p *process) call(ctx context.Context, request string, toCloud bool, lostRe
 			err = errDead
 		case toCloud && p.weather.cloudDown || !toCloud && p.weather.nomadDown:
 			p.lastOutage, err = time.Now(), errInjected
+			if !toCloud {
+				p.absent = time.Now()
+			}
 		case p.chance(p.weather.fail):
 			err = errInjected
 		case lostReply == nil:
@@ -101,8 +107,19 @@ func (p *process) call(ctx context.Context, request string, toCloud bool, lostRe
 		default:
 			err = p.write(lostReply, effect)
 		}
+		if errors.Is(err, errInjected) {
+			p.noteUnanswered(request)
+		}
 	})
 	return err
+}
+
+func (w *world) noteUnanswered(request string) {
+	for _, m := range w.machines {
+		if strings.HasSuffix(request, m.ID) {
+			m.unanswered = time.Now()
+		}
+	}
 }
 
 func (p *process) write(lostReply error, effect func() error) error {
@@ -125,7 +142,7 @@ func (p *process) write(lostReply error, effect func() error) error {
 func (p *process) kill() {
 	if !p.dead() {
 		p.tell("the plugin is killed")
-		p.died = time.Now()
+		p.died, p.absent = time.Now(), time.Now()
 		p.seen["crash"]++
 		go p.plugin.Close()
 	}

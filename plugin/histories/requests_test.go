@@ -39,7 +39,11 @@ func (w *world) request() {
 		w.tell("a person runs %s %s", command, m.ID)
 		w.asked[m], m.changed = time.Now(), time.Now()
 		wanted := m.Marks
-		wanted.Request = command
+		wanted.Request, wanted.Force = command, ""
+		if w.chance(0.3) {
+			w.tell("  (with -force)")
+			wanted.Force = ourCluster
+		}
 		if n := m.node; n != nil && !n.vetoed.IsZero() && wanted.SparedUntil.Before(n.vetoed) {
 			wanted.SparedUntil = n.vetoed.Add(time.Hour + time.Second)
 		}

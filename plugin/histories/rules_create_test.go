@@ -82,6 +82,7 @@ func (p *process) beginScale(pool *pool) *scale {
 
 func (p *process) checkCreate(m *machine) {
 	p.created++
+	p.checkUnheld(m)
 	if old := m.Marks.Replaces; old != "" {
 		p.checkSuccessor(m, old)
 		return
@@ -97,19 +98,30 @@ func (p *process) checkCreate(m *machine) {
 func (p *process) checkSuccessor(m *machine, old string) {
 	p.seen["successor"]++
 	pairs := map[string]bool{old: true}
+	sick := p.machine(old)
+	repairs := sick == nil || !sick.works() || recent(sick.node.changed, slowListing)
 	for _, other := range p.members(m.pool) {
 		raced := p.ranBeside(other.maker) && recent(other.Created, slowListing)
-		if other == m || other.State == cloud.Errored || other.State == cloud.Deleting || raced || p.justMissed(other) {
+		if other == m || other.State == cloud.Errored || other.State == cloud.Deleting || raced || p.justMissed(other) || p.takesForForeign(other) {
 			continue
 		}
 		p.require(6, other.Marks.Replaces != old, "%s has two successors, %s and %s", old, other.ID, m.ID)
 		predecessor := p.machine(other.Marks.Replaces)
-		if predecessor != nil && predecessor.State != cloud.Deleting && !predecessor.Marks.SetAside && !p.justMissed(predecessor) && !p.repaired(predecessor) {
+		if predecessor != nil && predecessor.State != cloud.Deleting && !predecessor.Marks.SetAside && !p.justMissed(predecessor) && !p.repaired(predecessor) &&
+			!(repairs && predecessor.waitsLong()) {
 			pairs[predecessor.ID] = true
 		}
 	}
 	p.require(12, len(pairs) <= p.rules.budget, "%d replacements at once, with a budget of %d", len(pairs), p.rules.budget)
 }
+
+// takesForForeign is true between a process at the wrong Nomad and one at the right: neither counts what the other has launched.
+func (p *process) takesForForeign(m *machine) bool {
+	return m.Marks.Cluster != p.cluster() && (p.wrongNomad || m.Marks.Cluster != "" && !m.matched())
+}
+
+// waitsLong is true for a drain that has had to wait for batch work or a disk. It holds up no repair.
+func (m *machine) waitsLong() bool { return m.node != nil && m.node.leaving() && m.node.waited }
 
 // repaired is true for a sick server that may not be deleted, once a successor serves. It uses no budget then.
 func (p *process) repaired(old *machine) bool {
@@ -117,7 +129,7 @@ func (p *process) repaired(old *machine) bool {
 	sick := !old.works() || recent(old.node.changed, slowListing) || p.wrongNomad && !old.Marks.Down.IsZero()
 	held := old.node != nil && !old.node.Eligible && !old.node.claimed()
 	// A refusal shows as the mark that spares it, which outlasts the refusal.
-	stays := held || p.mustStay(old) || p.onlyAPersonRemoves(old) || old.Marks.SparedUntil.After(time.Now().Add(-slowListing)) || old.State == cloud.Errored
+	stays := held || p.mustStay(old) || p.onlyAPersonRemoves(old) || old.Marks.DownData || old.Marks.SparedUntil.After(time.Now().Add(-slowListing)) || old.State == cloud.Errored
 	served := slices.ContainsFunc(p.members(old.pool), func(m *machine) bool { return m.Marks.Replaces == old.ID && !m.worked.IsZero() })
 	return p.rules.autoRepair && sick && stays && served
 }

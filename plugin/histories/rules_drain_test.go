@@ -13,6 +13,8 @@ func (p *process) checkDrain(n *node, claim drain.Claim) {
 	p.drains++
 	p.seen["drain for "+claim.Reason]++
 	m := n.machine
+	p.checkUnpaused(m)
+	p.require(11, claim.Reason != "empty" || recent(p.heard[m.pool].emptied, slowListing), "%s was drained to empty a pool that is not held empty", n.ID)
 	if !p.justChanged(n) {
 		p.require(4, !n.underVeto(), "%s was picked within an hour of a veto", n.ID)
 		p.require(4, !n.Draining() || n.LastDrain.Claim != nil, "someone else's drain of %s was taken over", n.ID)
@@ -42,6 +44,7 @@ func (p *process) checkDrain(n *node, claim drain.Claim) {
 	if n.Alive() && !recent(n.StatusSince, 0) {
 		p.checkDrainLimit(n)
 		p.checkFit(n)
+		p.checkWork(n, claim)
 	}
 	if claim.Reason == "scale-in" && m.works() {
 		p.checkCapacity(m)
@@ -85,7 +88,7 @@ func (p *process) checkFit(n *node) {
 		}
 	}
 	fits := n.toMove(looked) == 0 || work <= room
-	p.require(12, fits || !p.rules.requireFit, "%s was drained, which leaves room for %d of %d allocations", n.ID, room, work)
+	p.require(12, fits || !p.rules.requireFit || p.waived(n.machine), "%s was drained, which leaves room for %d of %d allocations", n.ID, room, work)
 }
 
 // checkCapacity runs as a scale-in takes a working server: as many must go on working as are wanted, or as worked

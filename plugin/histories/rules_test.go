@@ -1,6 +1,7 @@
 package histories
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -16,6 +17,8 @@ const (
 )
 
 const (
+	// readToWrite is the few requests from the plugin's last read to its write.
+	readToWrite = 300 * time.Millisecond
 	// stallTime is how long a drain with no deadline may stand still.
 	stallTime = 30 * time.Minute
 	// retryTime is how long the plugin may go on with a step that keeps failing: action_timeout, and one slow look.
@@ -38,6 +41,11 @@ func (w *world) taskPatience(n *node) time.Duration {
 	return stallTime
 }
 
+// forcedPatience is how long a removal with -force waits for a disk or a volume.
+func (w *world) forcedPatience() time.Duration {
+	return cmp.Or(2*w.rules.deadline, stallTime) - time.Second
+}
+
 func (w *world) require(rule int, holds bool, format string, args ...any) {
 	if !holds {
 		violation := fmt.Sprintf("rule %d: ", rule) + fmt.Sprintf(format, args...)
@@ -52,7 +60,7 @@ func (w *world) require(rule int, holds bool, format string, args ...any) {
 // recent is true for a change that came between the plugin's last read and its write. Neither Nomad nor the
 // clouds can write on a condition, so that moment cannot be closed.
 func recent(changed time.Time, allowance time.Duration) bool {
-	return time.Since(changed) < allowance+300*time.Millisecond
+	return time.Since(changed) < allowance+readToWrite
 }
 
 // justChanged is true if a person, the node itself or another process has changed it in that moment.
@@ -80,6 +88,7 @@ func (p *process) checkRemoval(m *machine) {
 	p.checkSilence(n, "")
 	switch {
 	case !m.running():
+	case p.waived(m) && !n.Alive():
 	case p.wrongNomad:
 		neverSeen := m.Marks.Node == "" && m.Marks.Launch != ""
 		p.require(3, neverSeen, "%s was removed on the word of the wrong Nomad", m.ID)
@@ -97,7 +106,18 @@ func (p *process) checkRemoval(m *machine) {
 // checkStopped keeps a server that a person has stopped, unless a removal had begun or they have asked for one.
 func (p *process) checkStopped(m *machine) {
 	theirs := m.State == cloud.Stopped && !m.stoppedByUs && !recent(m.changed, slowListing) && !m.pickedRunning
-	p.require(11, !theirs || p.rules.deleteStopped || !p.asked[m].IsZero(), "%s was stopped by a person, and was deleted", m.ID)
+	p.require(11, !theirs || p.rules.deleteStopped || m.pickedOnRequest || p.requested(m), "%s was stopped by a person, and was deleted", m.ID)
+}
+
+func (p *process) requested(m *machine) bool {
+	return !p.asked[m].IsZero() || recent(p.heard[m.pool].emptied, retryTime)
+}
+
+// notePick runs as a removal first leaves its trace.
+func (p *process) notePick(m *machine) {
+	m.pickedRunning = m.State != cloud.Stopped || m.stoppedByUs || recent(m.changed, slowListing)
+	m.pickedByForce = false
+	m.pickedOnRequest, m.pickedByForce = p.requested(m), p.waived(m)
 }
 
 func (p *process) checkDrained(n *node) {
@@ -106,15 +126,18 @@ func (p *process) checkDrained(n *node) {
 	p.require(4, !n.underVeto(), "%s was removed within an hour of a veto", m.ID)
 	drained := n.claimed() && n.LastDrain.Claim.ServerID == m.ID && n.LastDrain.Status == drain.DrainComplete
 	p.require(2, drained, "%s was removed without a complete drain of ours", m.ID)
+	p.checkMoves(n)
 	for _, a := range n.allocations {
 		switch {
 		case a.Leftover != "":
 			// Only a deadline ends the wait for a volume, and nothing that for a disk.
 			deadline := p.deadlineOf(n)
 			overdue := deadline > 0 && time.Since(n.drainedAt) > 2*deadline-time.Second
-			p.require(15, overdue && !a.copiesDisk, "%s was removed while %s still needed it", m.ID, a.ID)
+			p.require(15, overdue && !a.copiesDisk || p.waived(m) && time.Since(n.drainedAt) > p.forcedPatience(), "%s was removed while %s still needed it", m.ID, a.ID)
 		case a.terminal:
 			p.require(15, false, "%s was removed under the poststop task of %s", m.ID, a.ID)
+		case a.Batch && !a.Stopping:
+			p.require(ruleBatch, false, "%s was removed under %s", m.ID, a.ID)
 		default:
 			p.require(2, a.System && p.rules.ignoreSystem, "%s was removed while %s still ran", m.ID, a.ID)
 		}
@@ -187,7 +210,8 @@ func (p *process) checkGiveBack(m *machine) {
 	busy := p.rules.onlyEmpty && n.load(time.Now()) > 0
 	// A shutdown that is not ours may have wiped a veto.
 	stoppedByPerson := n.interrupted() && !m.stoppedByUs
-	if needed || gaveUp || busy || stoppedByPerson {
+	endangered := recent(n.endangered, retryTime) || p.hazard(n) != "" || len(p.moves(n)) > 0
+	if needed || gaveUp || busy || endangered || stoppedByPerson {
 		return
 	}
 	p.require(19, n.drainer == p, "the drain of %s is in force, and another process undid it", n.ID)

@@ -81,13 +81,21 @@ func (m *machine) unowned() bool {
 	return !m.matched() && m.Marks.Cluster != ourCluster && !mayJoin
 }
 
-// unprovable returns the servers that promise 3 keeps for good. Those are the unowned ones, and in a pool of which Nomad
-// knows no node, those in error, and those that never joined, if a node that matches no server may be theirs.
+// unrated is true for a dead server whose node Nomad forgot before a mark could say whether it held data.
+func (m *machine) unrated() bool {
+	dead := m.State == cloud.Errored || m.State == cloud.Stopped && !m.stoppedByUs
+	return dead && m.node != nil && m.node.collected && m.Marks.Node != "" && m.Marks.Down.IsZero()
+}
+
+// unprovable returns the servers that promise 3 keeps for good. Those are the unowned and the unrated, and in a pool of which Nomad
+// knows no node, those in error, and those that never joined, if a node that matches no server may be theirs, or another cluster's server
+// casts doubt on the address of Nomad.
 func (w *world) unprovable(p *pool) []*machine {
 	members := w.members(p)
 	anyKnown := slices.ContainsFunc(members, (*machine).matched)
+	foreigners := slices.ContainsFunc(w.machines, func(m *machine) bool { return m.listedIn == p })
 	return slices.DeleteFunc(members, func(m *machine) bool {
-		if m.unowned() {
+		if m.unowned() || m.unrated() {
 			return false
 		}
 		if anyKnown {
@@ -96,7 +104,7 @@ func (w *world) unprovable(p *pool) []*machine {
 		if m.node != nil {
 			return m.State != cloud.Errored
 		}
-		return time.Since(m.Created) < joinTimeout || !slices.ContainsFunc(w.nodes, func(n *node) bool {
+		return time.Since(m.Created) < joinTimeout || !foreigners && !slices.ContainsFunc(w.nodes, func(n *node) bool {
 			return !n.machine.ours() && n.FirstSeen.After(m.Created.Add(-2*time.Minute))
 		})
 	})
@@ -132,7 +140,7 @@ func (a *agent) rest() {
 
 // onlyAPersonRemoves is true for a dead server that the policy may not delete.
 func (w *world) onlyAPersonRemoves(m *machine) bool {
-	return m.State == cloud.Stopped && !w.rules.deleteStopped
+	return m.node != nil && m.node.diedWithData || m.State == cloud.Stopped && !w.rules.deleteStopped
 }
 
 // counted leaves out the servers that are rightly set aside.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 )
 
 const slowListing = 20 * time.Second
@@ -38,6 +39,11 @@ type world struct {
 	lasting   lastingFault
 	healed    time.Time
 	queue     *queue // nil unless the pools are sized by demand
+	// workload is nil unless services are deployed, and keep data.
+	workload  *workload
+	variables map[string]drain.Variable
+	// absent is when the plugin last could not watch its drains: it was dead, in a dry run, or without its Nomad.
+	absent time.Time
 	// asked is when a person last ran replace or retire on each server. It is nil in a history without those.
 	asked map[*machine]time.Time
 
@@ -49,8 +55,9 @@ type world struct {
 
 // weather is how often things go wrong.
 type weather struct {
-	fail, loseReply, crash, neverJoin, slowList, hideListed, failAttach float64
-	cloudDown, nomadDown                                                bool
+	fail, loseReply, crash, neverJoin, slowList, hideListed, failAttach, failStart float64
+	cloudDown, nomadDown                                                           bool
+	recordFault                                                                    error
 }
 
 // pool is one policy's servers.
@@ -59,6 +66,7 @@ type pool struct {
 	keys   map[string]string
 	wanted int
 	ever   []*machine // those that are gone too
+	hold   hold
 	// partitionSince is since when more than a fifth of it has been cut off. The last such time ended at partitionEnd.
 	partitionSince, partitionEnd time.Time
 }
@@ -83,7 +91,10 @@ type machine struct {
 	undeletable bool
 	stoppedByUs bool
 	// pickedRunning is true if the last removal that marked or drained it may have seen it running.
-	pickedRunning bool
+	// pickedOnRequest and pickedByForce say what a person had asked for by then.
+	pickedRunning, pickedOnRequest, pickedByForce bool
+	// unanswered is when a request about it, or its node, last failed.
+	unanswered time.Time
 	// blindStop is true if the last to stop it was a process at the wrong Nomad.
 	blindStop bool
 	// stopper is the last process to stop it, at stoppedAt.
@@ -111,10 +122,6 @@ func (m *machine) running() bool { return !m.gone && m.State == cloud.Running }
 
 // works is true for a server that Nomad would give work to, and that would run it.
 func (m *machine) works() bool { return m.running() && m.node != nil && m.node.offered() }
-
-func (m *machine) notePick() {
-	m.pickedRunning = m.State != cloud.Stopped || m.stoppedByUs || recent(m.changed, slowListing)
-}
 
 // label sets labels, and removes those whose value is empty.
 func (m *machine) label(changes map[string]string) {
@@ -174,6 +181,7 @@ func (w *world) do(f func()) {
 	w.look(func() {
 		w.stir()
 		f()
+		w.noteHazards()
 	})
 }
 
@@ -213,6 +221,10 @@ func (w *world) tick() {
 	for _, n := range w.nodes {
 		w.tickNode(n)
 	}
+	for _, s := range w.services() {
+		w.tickService(s)
+	}
+	w.noteHazards()
 	w.schedule()
 	for _, p := range w.pools {
 		w.measurePartition(p)
