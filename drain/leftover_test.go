@@ -61,6 +61,28 @@ func TestLeftovers(t *testing.T) {
 	}
 }
 
+func TestRestartsDoNotPutOffWhenAReplacementIsOverdue(t *testing.T) {
+	const second = int64(time.Second)
+	event := func(kind string, at int64) string { return fmt.Sprintf(`{"Type":%q,"Time":%d}`, kind, at*second) }
+	for events, setUp := range map[string]int64{
+		event("Received", 100) + "," + event("Task Setup", 110) + "," + event("Started", 120):   110,
+		event("Terminated", 300) + "," + event("Restarting", 300) + "," + event("Started", 315): 100,
+	} {
+		work, err := serve(t, func(path string) string {
+			const replica = `"Name":"j.g[0]","JobID":"j","TaskGroup":"g"`
+			if strings.HasPrefix(path, "/v1/job/") {
+				return fmt.Sprintf(`[{"ID":"next",%s,"JobType":"service","CreateIndex":2,"CreateTime":%d,"DesiredStatus":"run",`+
+					`"ClientStatus":"pending","TaskStates":{"a":{"Events":[%s]}}}]`, replica, 100*second, events)
+			}
+			return `[{"ID":"a",` + replica + `,"Job":{"Type":"service"},"CreateIndex":1,"ClientStatus":"complete","DesiredTransition":{"Migrate":true}}]`
+		}).NodeAllocations(t.Context(), "node")
+		must(t, err)
+		if want := time.Unix(setUp, 0).Add(270 * time.Second); len(work) != 1 || !work[0].Overdue.Equal(want) {
+			t.Errorf("with the events %s, got %+v, want it overdue at %s", events, work, want)
+		}
+	}
+}
+
 func TestLeftoversCostRequestsOnlyWhileTheyLast(t *testing.T) {
 	simulate(t, func(t *testing.T, nomad *nomadsim.Sim, c *drain.Client) {
 		id := nomad.AddNode(nomadsim.NodeSpec{})

@@ -16,6 +16,7 @@ import (
 // replicaReply is an allocation in its job's listing, which has the ended ones too.
 type replicaReply struct {
 	allocationReply
+	CreateTime int64
 	TaskStates map[string]struct {
 		Events []struct {
 			Type string
@@ -25,8 +26,12 @@ type replicaReply struct {
 }
 
 // setUp is when its client began to set its tasks up, from which Nomad counts healthy_deadline. It is zero until then.
+// Nomad keeps only a task's last ten events. Once the first have gone, as after a few restarts, its creation stands in.
 func (r *replicaReply) setUp() (first time.Time) {
 	for _, task := range r.TaskStates {
+		if len(task.Events) > 0 && task.Events[0].Type != api.TaskReceived {
+			return time.Unix(0, r.CreateTime)
+		}
 		for _, event := range task.Events {
 			if at := time.Unix(0, event.Time); event.Type != api.TaskReceived && (first.IsZero() || at.Before(first)) {
 				first = at
