@@ -23,10 +23,18 @@ type Guests struct {
 	mu     sync.Mutex
 	guests map[string]*guest // by machine ID
 	faults []error
+	image  Image
+}
+
+// Image is what a machine's disk adds to the client that its user data describes.
+type Image struct {
+	Meta        map[string]string
+	HostVolumes []nomadtest.HostVolume
 }
 
 type guest struct {
 	machine cloudtest.Machine
+	image   Image
 	powered bool // guarded by Guests.mu
 
 	// mu is held throughout a boot or a shutdown.
@@ -39,6 +47,13 @@ type guest struct {
 func NewGuests(nomad *nomadtest.Cluster) *Guests {
 	ctx, cancel := context.WithCancel(context.Background())
 	return &Guests{nomad: nomad, ctx: ctx, cancel: cancel, guests: map[string]*guest{}}
+}
+
+// SetImage applies to the machines that first boot from now on.
+func (g *Guests) SetImage(image Image) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.image = image
 }
 
 // PowerOn begins to boot a client from the machine's user data. A machine that has run before is the same node again.
@@ -62,6 +77,7 @@ func (g *Guests) boot(booting *guest) error {
 	}
 	options, err := clientOf(booting.machine)
 	if err == nil {
+		options.Meta, options.HostVolumes = booting.image.Meta, booting.image.HostVolumes
 		booting.client, err = g.nomad.StartClient(g.ctx, options)
 	}
 	return err
@@ -72,7 +88,7 @@ func (g *Guests) setPower(machine cloudtest.Machine, on bool) *guest {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.guests[machine.ID] == nil && on {
-		g.guests[machine.ID] = &guest{machine: machine}
+		g.guests[machine.ID] = &guest{machine: machine, image: g.image}
 	}
 	found := g.guests[machine.ID]
 	if found == nil || found.powered == on {

@@ -14,6 +14,9 @@ import (
 // Buying is what the plugin logs once for each round of servers that waiting work gets.
 const Buying = "buying servers for the work that waits"
 
+// LeftAlone is what the agent logs each time that it finds a pool at the right size.
+const LeftAlone = "skipping scaling, no action needed"
+
 // Entry is one line of the agent's log, which holds the plugin's too.
 type Entry struct {
 	Time                   time.Time

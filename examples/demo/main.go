@@ -91,7 +91,7 @@ func run(ctx context.Context, cloudName, plugin string) (err error) {
 	if err := errors.Join(guests.Err(), v.cloud.Err()); err != nil {
 		return err
 	}
-	fmt.Printf("\nRight, in %s: one round bought 4 servers in three zones, the service was gathered onto 1 and kept running,\n", v.elapsed())
+	fmt.Printf("\nRight, in %s: one round bought 4 servers in three zones, the service kept running and stayed on 2 of them,\n", v.elapsed())
 	fmt.Println("the pool went back to 0, no allocation was cut short, and nothing was left behind in the cloud or in Nomad.")
 	return nil
 }

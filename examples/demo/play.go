@@ -32,7 +32,7 @@ func play(ctx context.Context, v *view) error {
 	for _, s := range []scene{
 		{"A burst: render asks for 4 allocations of 700 MB", render, 4, []int{1, 1, 2}},
 		{"web asks for 4 of 200 MB, which fit in the room that is left", web, 4, []int{1, 1, 2}},
-		{"render ends, and one node can hold all of web", render, 0, []int{1}},
+		{"render ends. One node could hold all of web, but web stays on two", render, 0, []int{1, 1}},
 		{"web ends too", web, 0, nil},
 	} {
 		if err := s.play(ctx, v, *web); err != nil {
@@ -75,5 +75,27 @@ func (s scene) play(ctx context.Context, v *view, kept harness.Service) error {
 	if got := harness.ZoneSizes(v.cloud); !slices.Equal(got, s.zones) {
 		return fmt.Errorf("the zones hold %v servers, and should hold %v", got, s.zones)
 	}
-	return v.table(ctx)
+	return errors.Join(v.table(ctx), staysSpread(ctx, v, kept))
+}
+
+// staysSpread waits until the plugin has had the time to save another server, if the service is on just two.
+func staysSpread(ctx context.Context, v *view, service harness.Service) error {
+	if service.Count < 2 || len(v.cloud.Machines()) > 2 {
+		return nil
+	}
+	before := v.agent.Log.Count(harness.LeftAlone)
+	err := v.follow(ctx, func() error {
+		if v.agent.Log.Count(harness.LeftAlone) < before+4 {
+			return errors.New("the agent has not left the pool alone")
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	census, err := service.Census(ctx, v.nomad.API())
+	if err == nil && len(census.ByNode) != 2 {
+		return fmt.Errorf("%s runs on %v, and should stay on two nodes", service.Name, census.ByNode)
+	}
+	return errors.Join(err, harness.Settled(ctx, v.nomad.API(), v.cloud, harness.WorkerClass, 2))
 }
