@@ -2,7 +2,7 @@ version: "2"
 
 run:
   timeout: 15m
-  build-tags: [openstack, exoscale]
+  build-tags: [openstack, exoscale, removals]
 
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused

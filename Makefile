@@ -39,7 +39,7 @@ CLUSTER := $(NOMAD_AUTOSCALER_BIN) $(NOMAD_BIN)
 # These play hours on the fake clock. The race detector would make them take minutes, and see no other code.
 LONG_CASES := ^Test(UnderSkewedClocks|AfterARefusedDelete|NodeThatDoesNotTakeTheWork|ServicesAreGathered|OneServerGoesFirst|JoinEndsTheBackoff|SmallPoolWhoseServersDie|WorkThatNoServerCouldRun|MetricsGiveTheCost|ChoosingCostsNomad|GPUPoolGoes|UpdateBuysNothing|ServerIsSwapped|RollGoesOn|HeldOrSick|DeadlineBounds|ServersThatNeverJoinAreNot|HeadroomIsKept|WorkBlockedBy|WorkThatANearlyEmpty)
 
-.PHONY: help build install dist tools last-release check test test-unit test-e2e test-openstack test-exoscale test-guest demo soak bench replay fuzz clean
+.PHONY: help build install dist tools last-release check test test-unit test-e2e test-removals test-openstack test-exoscale test-guest demo soak bench replay fuzz clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-15s %s\n", $$1, $$2 }' Makefile
@@ -68,7 +68,7 @@ last-release: $(RELEASE_DIR)/go.mod ## Unpack the last release from git history 
 check: $(LINT) ## Check formatting, vet, lint and the import rules
 	@unformatted=$$(gofmt -l *.go */) && test -z "$$unformatted" || { echo "run gofmt -w on:" $$unformatted >&2; exit 1; }
 	$(STATIC) go run ./tools/imports
-	$(STATIC) go vet -tags openstack,exoscale ./...
+	$(STATIC) go vet -tags openstack,exoscale,removals ./...
 	$(STATIC) GOLANGCI_LINT_CACHE="$(TOOLS)/lint-cache" $(LINT) run --allow-parallel-runners ./...
 
 test: ## Run test-unit, then test-e2e
@@ -82,6 +82,9 @@ test-unit: $(NOMAD_BIN) $(TOFU_BIN) $(OPENSTACKSDK_PYTHON) ## Run the unit tests
 
 test-e2e: $(CLUSTER) ## Run the end-to-end tests, or those that match RUN, with the real agent and Nomad
 	$(STATIC) go test -count=1 -timeout 20m -run '$(RUN)' ./e2e/
+
+test-removals: $(CLUSTER) ## Run the slow tests of what a removal may cost the work, or those that match RUN, with the real agent and Nomad
+	$(STATIC) go test -count=1 -timeout 60m -tags removals -run '^TestRemoval.*$(RUN)' ./e2e/
 
 test-openstack: $(CLUSTER) $(OPENSTACKSDK_PYTHON) ## Run the contract suite and the end-to-end tests on the cloud named by OS_*
 	@test -n "$$OS_AUTH_URL$$OS_CLOUD" || { echo "name a cloud: source an openrc file, or set OS_CLOUD" >&2; exit 2; }

@@ -62,17 +62,25 @@ func TestDemandGathersServicesButNotDistinctOnes(t *testing.T) {
 	s.submit(wide)
 	s.awaitPlaced(wide, c, 3)
 	// The large job leaves room for one of these on each node.
-	small := work{name: "small", count: 3, memory: 300, group: quick}
+	var small []work
+	for i := range 3 {
+		small = append(small, work{name: fmt.Sprint("small-", i), count: 1, memory: 300, group: quick, job: mayInterrupt})
+		s.submit(small[i])
+	}
+	awaitSmall := func(servers int) {
+		for _, w := range small {
+			s.awaitPlaced(w, c, servers)
+		}
+	}
 	apart := work{name: "apart", count: 2, group: quick + "constraint { distinct_hosts = true }"}
-	s.submit(small)
 	s.submit(apart)
-	s.awaitPlaced(small, c, 3)
+	awaitSmall(3)
 	s.awaitPlaced(apart, c, 3)
 	s.stopJob(wide)
-	s.awaitPlaced(small, c, 2)
+	awaitSmall(2)
 	s.awaitPlaced(apart, c, 2)
 	s.stopJob(apart)
-	s.awaitPlaced(small, c, 1)
+	awaitSmall(1)
 	s.wantLines(agent, 3, "created server")
 }
 

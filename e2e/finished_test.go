@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain/nomadtest"
 	"github.com/nomad-cloud-target/nomad-cloud-target/e2e/harness"
 )
@@ -93,6 +94,8 @@ func TestMigratingDiskArrives(t *testing.T) {
 	first := s.runOnFirstServer(c, migratingJob)
 	s.writerOf(first)
 	s.scaleTo(c, 2)
+	// The empty server would go first.
+	c.SetLabel(c.Machines()[1].ID, cloud.ProtectedMark, "true")
 
 	s.scaleTo(c, 1)
 	successor := s.runningAllocation(first.ID)
@@ -119,12 +122,10 @@ func (s *stack) writerOf(a *api.Allocation) string {
 	return strings.TrimSpace(string(writer))
 }
 
-// runOnFirstServer grows a pool to one, which loses its oldest server first, and runs the job "work" there.
+// runOnFirstServer grows a pool to one, and runs the job "work" there.
 func (s *stack) runOnFirstServer(c *harness.Cloud, jobFile string) *api.Allocation {
 	s.Helper()
-	s.startAgent(example(c, c.ExamplePolicy().FollowDial().Set(map[string]string{
-		"node_selector_strategy": "oldest_create_index", "evenly_split_azs": "false",
-	})))
+	s.startAgent(example(c, c.ExamplePolicy().FollowDial()))
 	s.scaleTo(c, 1)
 	s.must(s.nomad.Submit(s.Context(), jobFile))
 	return s.runningAllocation("")

@@ -50,15 +50,33 @@ func (b build) keys(t *testing.T) map[key]keyRow {
 	return keys
 }
 
+// changedDefaults are those that changed on purpose. CHANGELOG.md gives the line that restores each.
+// lost is what the release's settings said, and ours no longer do unless the key is set.
+var changedDefaults = map[string]struct{ now, lost string }{
+	"require_fit":         {"`true`", "settings.policy.RequireFit is false"},
+	"auto_repair":         {"`true`", "settings.policy.AutoRepair is false"},
+	"node_drain_deadline": {"", "settings.policy.Drain.Deadline is 9e+11"},
+}
+
+// strictBools no longer take an unclear word for true, which is their unsafe side.
+var strictBools = []string{"insecure_skip_verify", "force_delete"}
+
+const unclearWord = "enabled"
+
 func TestReleaseKeysAndDefaults(t *testing.T) {
 	t.Parallel()
 	release, current := bothBuilds(t)
 	old, now := release.keys(t), current.keys(t)
 	for k, was := range old {
 		is, found := now[k]
+		change, changed := changedDefaults[k.name]
 		switch {
 		case !found:
 			t.Errorf("%s is gone", k)
+		case changed:
+			if is.defaultValue != change.now || was.defaultValue == change.now {
+				t.Errorf("%s was to change to the default %q, and went from %q to %q", k, change.now, was.defaultValue, is.defaultValue)
+			}
 		case is.defaultValue != was.defaultValue && was.defaultValue != "required":
 			t.Errorf("%s had the default %q, and has %q", k, was.defaultValue, is.defaultValue)
 		}
@@ -82,7 +100,7 @@ var (
 	// Any other type is a list of the values to choose from.
 	samplesByType = map[string][]string{
 		"text":                      {"sample", " sample "},
-		"bool":                      {"true", "false", "YES", "off", "1", "0", "enabled"},
+		"bool":                      {"true", "false", "YES", "off", "1", "0", unclearWord},
 		"number":                    {"0", "1", "20", "1000", "0.5"},
 		"number or percentage":      {"3", "25%"},
 		"duration":                  {"0", "-1s", "90s", "1h30m", "30d", "1d12h"},
@@ -188,11 +206,23 @@ func TestReleaseValuesMeanTheSame(t *testing.T) {
 			continue
 		}
 		delete(untested, s.key)
+		if s.value == unclearWord && slices.Contains(strictBools, s.key.name) {
+			if now[i]["error"] == nil {
+				t.Errorf("%s still takes %q", s.key, s.value)
+			}
+			continue
+		}
 		if err := now[i]["error"]; err != nil {
 			t.Errorf("%s no longer takes %q: %s", s.key, s.value, err)
 			continue
 		}
-		if lost := settings(old[i]).lostIn(settings(now[i])).lostIn(reported); len(lost) > 0 {
+		was := settings(old[i])
+		for name, change := range changedDefaults {
+			if name != s.key.name {
+				delete(was, change.lost)
+			}
+		}
+		if lost := was.lostIn(settings(now[i])).lostIn(reported); len(lost) > 0 {
 			t.Errorf("%s set to %q, no longer gives:\n%s", s.key, s.value, lost)
 			maps.Copy(reported, lost)
 		}

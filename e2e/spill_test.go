@@ -37,7 +37,7 @@ func TestWorkSpillsOverAtAQuotaAndComesBack(t *testing.T) {
 	}
 	// A node has room for one allocation of either job.
 	burst := work{name: "burst", kind: "batch", count: 2, memory: 700}
-	web := work{name: "web", count: 1, memory: 600, group: "migrate { min_healthy_time = \"1ms\" }\nupdate { max_parallel = 0 }"}
+	web := work{name: "web", count: 1, memory: 600, job: mayInterrupt, group: "migrate { min_healthy_time = \"1ms\" }\nupdate { max_parallel = 0 }"}
 	s.submit(burst)
 	agent := s.startAgent(spillOver(private, overflow))
 	await(burst, 2, 0)

@@ -40,19 +40,25 @@ func TestUpgradeInMidDrain(t *testing.T) {
 // TestRollbackInMidDrain goes the other way, with the marks that the release does not know on every server.
 func TestRollbackInMidDrain(t *testing.T) {
 	t.Parallel()
+	newMarks := cloud.Marks{Cluster: sampleID, Force: sampleID, DownData: true, SetAside: true, WorkFailed: true}
 	t.Run("to the last release", func(t *testing.T) {
-		onEachHandover(t, lastRelease, func(h *handover) { h.rollBack(cloud.Marks{}) })
+		onEachHandover(t, lastRelease, func(h *handover) { h.rollBack(newMarks) })
 	})
 	t.Run("to the first release", func(t *testing.T) {
-		added := cloud.Marks{WasIneligible: true, Down: time.Now().Add(-24 * time.Hour), DownProtected: true, Request: "retire"}
+		added := newMarks
+		added.WasIneligible, added.Down, added.DownProtected, added.Request = true, time.Now().Add(-24*time.Hour), true, "retire"
 		onEachHandover(t, firstRelease, func(h *handover) { h.rollBack(added) })
 	})
 }
 
 func (h *handover) rollBack(added cloud.Marks) {
+	labels := added.Labels()
+	labels["na_strikes_work"] = "v-true" // Labels gives it only with strikes, which the releases know
 	h.growAndDieInMidDrain(h.current)
 	for _, machine := range h.cloud.Machines() {
-		setMarks(h.cloud, machine.ID, added)
+		for name, value := range labels {
+			h.cloud.SetLabel(machine.ID, name, value)
+		}
 		if !h.drains(machine) {
 			// The release must write this again, and Exoscale replaces all labels at once.
 			h.cloud.SetLabel(machine.ID, "na_node", "v-")
@@ -61,7 +67,7 @@ func (h *handover) rollBack(added cloud.Marks) {
 	h.finish(h.release)
 	h.awaitJoinMarks(h.cloud)
 	for _, machine := range h.cloud.Machines() {
-		for name, value := range added.Labels() {
+		for name, value := range labels {
 			if machine.Labels[name] != value {
 				h.Errorf("the release has changed %s of %s from %q to %q", name, machine.Name, value, machine.Labels[name])
 			}

@@ -10,10 +10,18 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/e2e/harness"
 )
 
+const (
+	sleep = "exec /bin/sleep 3600"
+	// mayInterrupt lets a service of one be moved to save a server.
+	mayInterrupt = `meta = { "autoscaler.may_interrupt" = "true" }`
+)
+
 // work is a job of one group, with more HCL in the job and in the group.
 type work struct {
 	name, kind, job, group string
 	count, cpu, memory     int
+	// script is what the task's shell runs. The default sleeps.
+	script string
 }
 
 func (s *stack) submit(w work) {
@@ -27,8 +35,8 @@ func (s *stack) submit(w work) {
     task "main" {
       driver = "raw_exec"
       config {
-        command = "/bin/sleep"
-        args    = ["600"]
+        command = "/bin/sh"
+        args    = ["-c", %q]
       }
       resources {
         cpu    = %d
@@ -36,7 +44,7 @@ func (s *stack) submit(w work) {
       }
     }
   }
-}`, w.name, cmp.Or(w.kind, "service"), w.job, w.count, w.group, cmp.Or(w.cpu, 20), cmp.Or(w.memory, 32))))
+}`, w.name, cmp.Or(w.kind, "service"), w.job, w.count, w.group, cmp.Or(w.script, sleep), cmp.Or(w.cpu, 20), cmp.Or(w.memory, 32))))
 }
 
 func (s *stack) allRunning(w work) error {
@@ -81,10 +89,9 @@ func byDemand(c *harness.Cloud, scaleInAfter time.Duration) harness.AgentOptions
 // awaitTicks waits until the agent has found so many more times that the pool has the right size.
 func (s *stack) awaitTicks(agent *harness.Agent, ticks int) {
 	s.Helper()
-	const content = "skipping scaling, no action needed"
-	before := agent.Log.Count(content)
+	before := agent.Log.Count(harness.LeftAlone)
 	s.await("the agent has left the pool alone", func() error {
-		if got := agent.Log.Count(content) - before; got < ticks {
+		if got := agent.Log.Count(harness.LeftAlone) - before; got < ticks {
 			return fmt.Errorf("it has done so %d times", got)
 		}
 		return nil

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/cloudtest"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain/nomadsim"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
@@ -132,13 +133,17 @@ func (b *bench) scale(ctx context.Context, kind cloudKind, c change) (scaled, er
 	return scaled{elapsed, w.cloudRequests(), w.plugin.peak()}, w.verify(c.to)
 }
 
-// besideSlowDrain times a scale-in until all servers are gone but the first that it picks, whose service will not stop.
+// besideSlowDrain times a scale-in until all servers are gone but one, whose service will not stop.
 func (b *bench) besideSlowDrain(ctx context.Context, kind cloudKind, c change) (time.Duration, error) {
 	w := newWorld(kind, usualPace)
 	defer w.close()
 	oldest := w.seed(poolName, c.from)[0]
 	slow := w.nomad.AddAllocation(nomadsim.AllocationSpec{Job: w.nomad.AddJob(nomadsim.JobSpec{StopTakes: nomadsim.Never}), NodeID: oldest})
-	policy := with(w.policy(poolName), keys{"stop_first": "true", "node_selector_strategy": "oldest_create_index"})
+	// Empty servers go first, so it is picked only if no other is left.
+	for _, staying := range w.cloud.Machines()[c.servers():] {
+		w.cloud.SetLabel(staying.ID, cloud.ProtectedMark, "true")
+	}
+	policy := with(w.policy(poolName), keys{"stop_first": "true"})
 	if err := b.prepare(ctx, w, policy, c.from); err != nil {
 		return 0, err
 	}

@@ -115,7 +115,7 @@ func (w *world) seed(pool string, servers int) (nodes []string) {
 		w.mu.Lock()
 		nodes = append(nodes, w.nodes[m.ID])
 		w.mu.Unlock()
-		for key, value := range (cloud.Marks{Launch: m.ID, Zone: m.Zone, Node: nodes[i]}).Labels() {
+		for key, value := range (cloud.Marks{Launch: m.ID, Zone: m.Zone, Node: nodes[i], Cluster: w.nomad.ServerID()}).Labels() {
 			w.cloud.SetLabel(m.ID, key, value)
 		}
 	}
