@@ -121,7 +121,7 @@ func TestLastReadBeforeADelete(t *testing.T) {
 		"vetoed":            {drainedByUs(drain.DrainCanceled), "keep"},
 		"drained by itself": {drainedByItself(drain.DrainComplete), "reclaim"},
 	} {
-		err := checkLastRead(row.node, ourClaim)
+		err := checkLastRead(row.node, row.node, ourClaim)
 		if got := names("go on", err == nil, "wait", errors.Is(err, errNotYet), "keep", isKept(err), "reclaim", errors.Is(err, errSelfDrained)); got != row.want {
 			t.Errorf("%s: got %q, want %q", name, got, row.want)
 		}
@@ -146,5 +146,21 @@ func TestAttempt(t *testing.T) {
 		if got := names("blames the zone", row.blamesZone(), "falls short", row.fallsShort(), "halts", row.halts()); got != row.want {
 			t.Errorf("%s: got %q, want %q", name, got, row.want)
 		}
+	}
+}
+
+func TestNodeThatGainsAVolumeIsRatedAgain(t *testing.T) {
+	volumes := []drain.HostVolume{{Name: "data", ID: "new"}}
+	planned := drain.Node{Status: drain.Ready, Eligible: true}
+	read := planned
+	read.HostVolumes = volumes
+	if err := checkUnchanged(&planned, &read); !isKept(err) {
+		t.Errorf("before the drain: got %v, want it kept", err)
+	}
+	rated := drain.Node{Status: drain.Ready, LastDrain: &drain.Drain{Status: drain.DrainComplete, Claim: &ourClaim}}
+	read = rated
+	read.HostVolumes = volumes
+	if err := checkLastRead(&rated, &read, ourClaim); !errors.Is(err, errNotYet) {
+		t.Errorf("before the delete: got %v, want another check", err)
 	}
 }

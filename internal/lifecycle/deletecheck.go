@@ -102,10 +102,11 @@ func (r *Runner) deleteCheck(ctx context.Context, m *removal) (*cloud.Instance, 
 		r.tag(ctx, m, node, "drained")
 	}
 	// The node is read last, to leave a veto the least time to be missed.
-	if node, err = r.observer.Node(ctx, node.ID); err != nil {
+	last, err := r.observer.Node(ctx, node.ID)
+	if err != nil {
 		return nil, err
 	}
-	return server, checkLastRead(node, m.claim)
+	return server, checkLastRead(node, last, m.claim)
 }
 
 // reclaim puts our claim back on a node that drained itself because we shut its server down. That is no veto.

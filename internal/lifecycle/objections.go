@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"cmp"
 	"errors"
+	"slices"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
@@ -52,8 +53,15 @@ func checkUnchanged(planned, node *drain.Node) error {
 	case node.LastDrain != nil && (planned.LastDrain == nil || !node.LastDrain.Started.Equal(planned.LastDrain.Started)):
 		// Otherwise: a listing is slow, a second process drains the node, a person vetoes that, and we drain it again.
 		return &keptError{why: "its node has just been drained and put back", pickAgain: true}
+	case gainedVolume(planned, node):
+		return &keptError{why: "its node has just been given a volume", pickAgain: true}
 	}
 	return keep(plan.NodeObjection(node.Meta))
+}
+
+// gainedVolume reports whether a node that was rated has to be rated again.
+func gainedVolume(rated, node *drain.Node) bool {
+	return slices.ContainsFunc(node.HostVolumes, func(v drain.HostVolume) bool { return !slices.Contains(rated.HostVolumes, v) })
 }
 
 func checkClaim(node *drain.Node, claim drain.Claim) error {
@@ -72,11 +80,11 @@ func checkClaim(node *drain.Node, claim drain.Claim) error {
 
 // checkLastRead gives the final word on a node that was alive and drained. It must still be alive. Otherwise: it is cut
 // off, Nomad gives its running tasks up as lost, we find no work left, and the check for a partition is never made.
-func checkLastRead(node *drain.Node, claim drain.Claim) error {
+func checkLastRead(rated, node *drain.Node, claim drain.Claim) error {
 	if err := checkClaim(node, claim); err != nil {
 		return err
 	}
-	if node == nil || !node.Alive() || node.LastDrain.Status != drain.DrainComplete {
+	if node == nil || !node.Alive() || node.LastDrain.Status != drain.DrainComplete || gainedVolume(rated, node) {
 		return errNotYet
 	}
 	return nil

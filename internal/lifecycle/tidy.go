@@ -71,13 +71,15 @@ func (r *Runner) ifFree(m *plan.Member, pause time.Duration, write func() error)
 }
 
 func (r *Runner) updateMarks(ctx context.Context, chore plan.MarkChore) error {
-	if chore.Marks.Down.IsZero() && !chore.Wanted.Down.IsZero() {
+	if chore.Wanted.Down.After(chore.Marks.Down) {
 		work, err := r.observer.WorkLostWith(ctx, chore.Node)
 		if err != nil {
 			return err
 		}
 		last := work.Last[chore.Node.ID]
-		chore.Wanted.DownData = plan.Rater{Work: work, Writers: work.Writers, Policy: r.policy}.Rate(chore.Node, last).Rating == plan.Data
+		impact := plan.Rater{Work: work, Writers: work.Writers, Policy: r.policy}.Rate(chore.Node, last)
+		// Nomad may since have collected the allocation that an earlier mark went by.
+		chore.Wanted.DownData = chore.Marks.DownData || impact.Rating == plan.Data
 		chore.Wanted.DownProtected = plan.WorkObjection(last, r.policy, plan.ScaleIn) != ""
 	}
 	if err := r.mark(ctx, chore.Instance, chore.Wanted); err != nil {

@@ -192,7 +192,7 @@ func (c modelCloud) Mark(ctx context.Context, ref cloud.Ref, changes cloud.MarkC
 func (p *process) mark(m *machine, changes cloud.MarkChanges) {
 	before := m.Marks
 	m.label(changes)
-	if before.Down.IsZero() && !m.Marks.Down.IsZero() {
+	if m.Marks.Down.After(before.Down) {
 		m.markedDown = time.Now()
 	}
 	if before.Replaces != "" && m.Marks.Replaces == "" {

@@ -13,7 +13,9 @@ func (p *process) checkDrain(n *node, claim drain.Claim) {
 	p.drains++
 	p.seen["drain for "+claim.Reason]++
 	m := n.machine
-	p.checkUnpaused(m)
+	if claim.Reason != "launch-failed" { // that ends what has begun
+		p.checkUnpaused(m)
+	}
 	p.require(11, claim.Reason != "empty" || recent(p.heard[m.pool].emptied, slowListing), "%s was drained to empty a pool that is not held empty", n.ID)
 	if !p.justChanged(n) {
 		p.require(4, !n.underVeto(), "%s was picked within an hour of a veto", n.ID)

@@ -196,6 +196,9 @@ func (p *process) checkData(m *machine) {
 	case n.collected && m.Marks.Node == "":
 		// It joined, died and was forgotten before it could be marked, which nothing tells from never having joined.
 		p.seen["data deleted with a node that was never recorded"]++
+	case n.collected && !m.Marks.Down.IsZero() && m.markedDown.Before(n.StatusSince):
+		// It came back, died again and was forgotten, while it was locked or out of sight. Its mark is from the time before.
+		p.seen["data deleted with a node whose return was never recorded"]++
 	default:
 		p.require(ruleData, false, "%s was deleted with %s", m.ID, data)
 	}

@@ -2,7 +2,9 @@ package plan_test
 
 import (
 	"testing"
+	"time"
 
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
 )
 
@@ -33,4 +35,12 @@ func TestSettingAServerAsideEndsNoPartition(t *testing.T) {
 	w.add("with-data", down, func(_ *world, s *server) { s.Marks.SetAside, s.Marks.DownData = true, true })
 	pool := w.survey()
 	expectText(t, "doubt", pool.Doubt(pool.Member("id-cut-off")), "may be a partition")
+}
+
+func TestNodeThatWentDownAgainUnseenIsMarkedAgain(t *testing.T) {
+	for marked, want := range map[time.Duration]int{time.Hour: 0, 2 * time.Hour: 1} {
+		w := newWorld()
+		w.add("a", status(drain.Down, time.Hour)).Marks.Down = ago(marked)
+		expect(t, "marks to write", len(w.survey().Chores().Marks), want)
+	}
 }

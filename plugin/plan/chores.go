@@ -96,6 +96,9 @@ func (p *Pool) wantedMarks(m *Member, strikes map[*Member]cloud.Strikes) cloud.M
 		wanted.Down, wanted.DownProtected, wanted.DownData = time.Time{}, false, false
 	case m.Marks.Node == m.Node.ID && m.Marks.Down.IsZero():
 		wanted.Down = cmp.Or(p.downSince(m), p.now)
+	case m.Marks.Node == m.Node.ID && m.Node.StatusSince.Truncate(time.Second).After(m.Marks.Down):
+		// It was back between two looks, and may have been given data.
+		wanted.Down = m.Node.StatusSince
 	}
 	// The node's next drain wipes Nomad's record of a veto. Undoing a retirement writes this mark itself.
 	if until := p.SparedUntil(m); until.After(p.now) && until.After(wanted.SparedUntil) && m.Marks.Retiring == "" {
