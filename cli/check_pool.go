@@ -92,11 +92,11 @@ func (p *policy) checkServers(pool *plan.Pool) {
 	if len(booting) > 0 {
 		p.add(levelNote, topicServers, "no node matches %s yet, within join_timeout", plan.Abridge(booting, mostNames))
 	}
-	if len(pool.Strangers) > 0 {
+	if len(pool.UnmatchedNodes) > 0 {
 		p.add(levelWarning, topicServers, "scale-in leaves alone the nodes that match no server of the pool: %s; "+
-			"if they should be the pool's, check pool_name, id_attribute and name_attribute, and otherwise narrow the node filter", nodeNames(pool.Strangers))
+			"if they should be the pool's, check pool_name, id_attribute and name_attribute, and otherwise narrow the node filter", nodeNames(pool.UnmatchedNodes))
 	}
-	if matched > 0 && len(late)+len(booting)+len(foreign)+len(pool.Strangers) == 0 {
+	if matched > 0 && len(late)+len(booting)+len(foreign)+len(pool.UnmatchedNodes) == 0 {
 		p.add(levelOK, topicServers, "%s, each with its node", counted(matched, "server"))
 	} else if len(pool.Members) == 0 {
 		p.add(levelNote, topicServers, "the pool has no servers, so matching them to nodes is untried")
@@ -110,7 +110,7 @@ func (p *policy) reportNotes(pool *plan.Pool, named []string) {
 	for _, name := range named {
 		skip[name] = true
 	}
-	for _, node := range pool.Strangers {
+	for _, node := range pool.UnmatchedNodes {
 		skip[node.Name] = true
 	}
 	var order []plan.Note

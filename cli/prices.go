@@ -70,7 +70,7 @@ func (p *policy) checkPrices(recipe *plan.Recipe) {
 
 // listedSizes reads whichever key the policy's cloud has for them. It leaves out IDs, which only the cloud can name.
 func (p *policy) listedSizes() (names, patterns []string) {
-	keys := p.settings.Shape.Keys()
+	keys := p.settings.ServerSpec.Keys()
 	i := slices.IndexFunc(keys, func(key setting.Key) bool { return key.Idea == setting.IdeaSize })
 	if i < 0 || p.Config[strings.TrimSuffix(keys[i].Name, "_name")+"_id"] != "" {
 		return nil, nil
@@ -83,7 +83,7 @@ func (p *policy) listedSizes() (names, patterns []string) {
 		if sizelist.IsPattern(text) {
 			patterns = append(patterns, text)
 		} else if uuid.Validate(text) != nil {
-			names = append(names, sizelist.FullName(p.settings.Shape, text))
+			names = append(names, sizelist.FullName(p.settings.ServerSpec, text))
 		}
 	}
 	return names, patterns

@@ -20,8 +20,8 @@ type Driver struct {
 	MaxUserData int
 	// NewAccount returns empty settings for the agent's target block.
 	NewAccount func() Account
-	// NewShape returns empty settings for a policy's target block.
-	NewShape func() Shape
+	// NewServerSpec returns empty settings for a policy's target block.
+	NewServerSpec func() ServerSpec
 }
 
 // Account is the cloud's part of the agent config.
@@ -36,13 +36,13 @@ type Account interface {
 	Credentials(getenv func(string) string) []Credential
 }
 
-// Shape is the cloud's part of a policy: what a new instance looks like.
-type Shape interface {
+// ServerSpec is the cloud's part of a policy: what a new instance looks like.
+type ServerSpec interface {
 	// Keys returns the rows that fill this Shape.
 	Keys() []setting.Key
 	// Check finds what single keys cannot show: rival or missing keys, and names that this cloud refuses.
 	// It uses no network.
-	Check(Pool) setting.Problems
+	Check(PoolSpec) setting.Problems
 }
 
 // Options is what the core lends to a Session.
@@ -61,12 +61,15 @@ type Options struct {
 type Session interface {
 	// Login proves the credentials, the region and the endpoints with read-only requests.
 	Login(ctx context.Context) error
+	// AllPools returns every instance that carries any pool's mark, with that pool's name as its Pool.
+	// With an error it may still return those that it did find.
+	AllPools(ctx context.Context) ([]Instance, error)
 	// Provider binds the session to a pool. The shape comes from the same Driver, and has passed Check.
-	Provider(Pool, Shape) Provider
+	Provider(PoolSpec, ServerSpec) Provider
 }
 
-// Pool holds the policy keys that every cloud shares.
-type Pool struct {
+// PoolSpec holds the policy keys that every cloud shares.
+type PoolSpec struct {
 	Name           string
 	FixedName      string // set if NamePrefix is not
 	NamePrefix     string
@@ -78,7 +81,7 @@ type Pool struct {
 const NameSuffixLength = 13
 
 // InstanceName returns the name of the instance that was given this random UUID.
-func (p Pool) InstanceName(randomUUID string) string {
+func (p PoolSpec) InstanceName(randomUUID string) string {
 	if p.FixedName != "" {
 		return p.FixedName
 	}

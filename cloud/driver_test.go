@@ -8,6 +8,6 @@ import (
 
 func TestInstanceName(t *testing.T) {
 	const random = "0b6f7c1e-52d4-4a4e-9d0a-3f1c2b7e8a90"
-	wantEqual(t, "with a prefix", cloud.Pool{NamePrefix: "worker-"}.InstanceName(random), "worker-0b6f7c1e-52d4")
-	wantEqual(t, "fixed", cloud.Pool{FixedName: "worker"}.InstanceName(random), "worker")
+	wantEqual(t, "with a prefix", cloud.PoolSpec{NamePrefix: "worker-"}.InstanceName(random), "worker-0b6f7c1e-52d4")
+	wantEqual(t, "fixed", cloud.PoolSpec{FixedName: "worker"}.InstanceName(random), "worker")
 }

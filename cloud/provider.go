@@ -44,13 +44,6 @@ type DeletionLister interface {
 	Deleted(ctx context.Context, refs []Ref) (map[string]bool, error)
 }
 
-// PoolLister is a Session that can find the instances of pools whose names it is not told.
-type PoolLister interface {
-	// AllPools returns every instance that carries any pool's mark, with that pool's name as its Pool.
-	// With an error it may still return those that it did find.
-	AllPools(ctx context.Context) ([]Instance, error)
-}
-
 // Attacher handles what an instance gets after its create, and what would outlive it.
 // Each method can be repeated, and makes no request when there is nothing that it could find.
 type Attacher interface {

@@ -22,7 +22,7 @@ const (
 	rulesMaxAge = time.Minute
 )
 
-// CanSeeWork implements Cluster. Nomad checks the token before it looks for a job, so asking for one that does
+// CanSeeWork implements Nomad. Nomad checks the token before it looks for a job, so asking for one that does
 // not exist shows whether a namespace is readable.
 func (c *Client) CanSeeWork(ctx context.Context) error {
 	if err := c.canReadJobs(ctx, "*", "read jobs in every namespace", readJobs); err != nil {

@@ -21,7 +21,7 @@ const notStopped = `ClientStatus != "complete" and ClientStatus != "failed" and 
 
 var errPagesOverlap = errors.New("the pages overlap")
 
-// Allocations implements Cluster.
+// Allocations implements Nomad.
 func (c *Client) Allocations(ctx context.Context) (map[string][]Allocation, error) {
 	c.volumes.workListed.Store(new(time.Now()))
 	byNode, err := c.listAllocations(ctx, c.pageSize)
@@ -84,7 +84,7 @@ func (p *allocationPage) add(reply *allocationReply) error {
 	return nil
 }
 
-// OwnNode implements Cluster.
+// OwnNode implements Nomad.
 func (c *Client) OwnNode(ctx context.Context) (string, error) {
 	if c.allocID == "" {
 		return "", nil

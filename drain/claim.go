@@ -53,7 +53,7 @@ func claimIn(meta map[string]string) *Claim {
 	}
 }
 
-// Drain implements Cluster.
+// Drain implements Nomad.
 func (c *Client) Drain(ctx context.Context, nodeID string, claim Claim, spec Spec) error {
 	if claim.Pool == "" || claim.ServerID == "" {
 		return fmt.Errorf("cannot drain the node %s: the claim must name a pool and a server", nodeID)
@@ -64,7 +64,7 @@ func (c *Client) Drain(ctx context.Context, nodeID string, claim Claim, spec Spe
 	})
 }
 
-// Cordon implements Cluster. If the drain has just ended, or a person has cancelled it, Nomad changes nothing.
+// Cordon implements Nomad. If the drain has just ended, or a person has cancelled it, Nomad changes nothing.
 func (c *Client) Cordon(ctx context.Context, nodeID string, claim Claim) error {
 	meta := claim.Meta()
 	meta[claimCordoned] = "true"
@@ -72,7 +72,7 @@ func (c *Client) Cordon(ctx context.Context, nodeID string, claim Claim) error {
 	return c.updateDrain(ctx, "cordon the node "+nodeID, nodeID, api.DrainOptions{Meta: meta})
 }
 
-// Undo implements Cluster. It changes nothing unless the claim's drain is what keeps the node out of service: not
+// Undo implements Nomad. It changes nothing unless the claim's drain is what keeps the node out of service: not
 // if the node is eligible, nor if a person has since drained it, cancelled the drain or made it ineligible.
 func (c *Client) Undo(ctx context.Context, nodeID string, claim Claim) error {
 	node, err := c.Node(ctx, nodeID)
@@ -104,7 +104,7 @@ func (c *Client) updateDrain(ctx context.Context, what, nodeID string, options a
 	})
 }
 
-// Purge implements Cluster.
+// Purge implements Nomad.
 func (c *Client) Purge(ctx context.Context, nodeID string) error {
 	r := request{what: "purge the node " + nodeID, needs: nodeWrite, timeout: requestTimeout, write: true}
 	err := c.do(ctx, r, func(ctx context.Context) error {

@@ -33,11 +33,11 @@ type Client struct {
 	network          *http.Client
 	slots, metaSlots chan struct{}
 
-	listing    *fresh.Value[[]*Node]
+	listing    *fresh.Shared[[]*Node]
 	nodes      nodeCache
-	namespaces *fresh.Value[[]string]
-	identity   *fresh.Value[Identity]
-	writers    *fresh.Value[[]Writer]
+	namespaces *fresh.Shared[[]string]
+	identity   *fresh.Shared[Identity]
+	writers    *fresh.Shared[[]Writer]
 	pageSize   int
 	finished   finishedNeeds
 	volumes    volumeCache
@@ -46,7 +46,7 @@ type Client struct {
 	ownNode atomic.Pointer[string]
 }
 
-var _ Cluster = (*Client)(nil)
+var _ Nomad = (*Client)(nil)
 
 // New checks the config and reads its certificates. It does not use the network.
 func New(config Config) (*Client, error) {
@@ -79,11 +79,11 @@ func New(config Config) (*Client, error) {
 	if c.api, err = api.NewClient(settings); err != nil {
 		return nil, err
 	}
-	c.volumes.attached = fresh.New(sharedReadTimeout, (&attachmentCount{client: c}).run)
-	c.listing = fresh.New(sharedReadTimeout, c.listNodes)
-	c.namespaces = fresh.New(sharedReadTimeout, c.namespacesWithOwnRules)
-	c.identity = fresh.New(sharedReadTimeout, func(ctx context.Context) (Identity, error) { return c.readIdentity(ctx, config.Region) })
-	c.writers = fresh.New(sharedReadTimeout, (&writerSearch{client: c}).run)
+	c.volumes.attached = fresh.NewShared(sharedReadTimeout, (&attachmentCount{client: c}).run)
+	c.listing = fresh.NewShared(sharedReadTimeout, c.listNodes)
+	c.namespaces = fresh.NewShared(sharedReadTimeout, c.namespacesWithOwnRules)
+	c.identity = fresh.NewShared(sharedReadTimeout, func(ctx context.Context) (Identity, error) { return c.readIdentity(ctx, config.Region) })
+	c.writers = fresh.NewShared(sharedReadTimeout, (&writerSearch{client: c}).run)
 	return c, nil
 }
 

@@ -25,7 +25,7 @@ type Deployment struct {
 // Deployment names the deployment of the job's latest version.
 func (j *Job) Deployment(key JobKey) Deployment { return Deployment{key, j.Version, j.CreateIndex} }
 
-// UnprovenDeployments implements Cluster.
+// UnprovenDeployments implements Nomad.
 func (c *Client) UnprovenDeployments(ctx context.Context) (statuses map[Deployment]string, err error) {
 	type deploymentReply struct {
 		Namespace, JobID, Status   string

@@ -35,7 +35,7 @@ func (i Identity) Name(written string) string {
 	return i.Alive[0]
 }
 
-// Identity implements Cluster.
+// Identity implements Nomad.
 func (c *Client) Identity(ctx context.Context) (Identity, error) {
 	return c.identity.Get(ctx, time.Now().Add(-identityMaxAge))
 }

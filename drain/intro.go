@@ -23,15 +23,7 @@ type Introduction struct {
 	TTL      time.Duration // Nomad cuts it to its servers' max_identity_ttl
 }
 
-// Introducer is a Cluster that can let new nodes in.
-type Introducer interface {
-	// Introduce returns a token for a node's first registration. It is a secret, and cannot be revoked.
-	Introduce(ctx context.Context, node Introduction) (string, error)
-}
-
-var _ Introducer = (*Client)(nil)
-
-// Introduce implements Introducer. Nomad signs a token and stores nothing, so the request is safe to repeat.
+// Introduce implements Nomad. Nomad signs a token and stores nothing, so the request is safe to repeat.
 func (c *Client) Introduce(ctx context.Context, node Introduction) (token string, err error) {
 	r := request{what: "make an introduction token", needs: nodeWrite, timeout: requestTimeout}
 	wanted := &api.ACLIdentityClientIntroductionTokenRequest{NodeName: node.NodeName, NodePool: node.NodePool, TTL: node.TTL}

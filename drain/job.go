@@ -22,7 +22,7 @@ const (
 // slash does not help. It matches any word, since releases add routes.
 var routeLike = regexp.MustCompile(`/[a-z_-]+$`)
 
-// Job implements Cluster. It costs one request, and more only for a job with CSI volumes or dynamic host volumes.
+// Job implements Nomad. It costs one request, and more only for a job with CSI volumes or dynamic host volumes.
 func (c *Client) Job(ctx context.Context, key JobKey) (*Job, error) {
 	reply, err := c.readJob(ctx, key)
 	if err != nil {

@@ -17,12 +17,12 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/jsonstream"
 )
 
-// Nodes implements Cluster.
+// Nodes implements Nomad.
 func (c *Client) Nodes(ctx context.Context, since time.Time) ([]*Node, error) {
 	return c.listing.Get(ctx, since)
 }
 
-// Node implements Cluster.
+// Node implements Nomad.
 func (c *Client) Node(ctx context.Context, nodeID string) (*Node, error) {
 	began := c.nodes.now()
 	r := request{what: "read the node " + nodeID, needs: nodeWrite, timeout: requestTimeout}

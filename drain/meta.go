@@ -15,7 +15,7 @@ const (
 	metaQueueTimeout = 15 * time.Second
 )
 
-// SetMeta implements Cluster.
+// SetMeta implements Nomad.
 func (c *Client) SetMeta(ctx context.Context, nodeID string, meta map[string]*string) error {
 	if len(meta) == 0 {
 		return nil
@@ -27,7 +27,7 @@ func (c *Client) SetMeta(ctx context.Context, nodeID string, meta map[string]*st
 	})
 }
 
-// LiveMeta implements Cluster.
+// LiveMeta implements Nomad.
 func (c *Client) LiveMeta(ctx context.Context, nodeID string) (map[string]string, error) {
 	var meta map[string]string
 	r := request{what: "read the metadata of the node " + nodeID}

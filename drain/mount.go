@@ -52,7 +52,7 @@ func (m *Mount) SingleWriter() bool { return m.AccessMode == singleWriter }
 type volumeCache struct {
 	// workListed is when the latest listing of allocations began. A count of attachments must be no older.
 	workListed atomic.Pointer[time.Time]
-	attached   *fresh.Value[map[string]int]
+	attached   *fresh.Shared[map[string]int]
 
 	mu   sync.Mutex
 	host map[string]*hostVolumeReply // by ID

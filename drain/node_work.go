@@ -10,9 +10,7 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/jsonstream"
 )
 
-var _ LastWorkReader = (*Client)(nil)
-
-// NodeAllocations implements Cluster. It costs one request, and one more for each successor, job and CSI volume that
+// NodeAllocations implements Nomad. It costs one request, and one more for each successor, job and CSI volume that
 // an ended allocation may still be waiting for.
 func (c *Client) NodeAllocations(ctx context.Context, nodeID string) ([]Allocation, error) {
 	replies, err := c.readNodeAllocations(ctx, nodeID)
@@ -42,7 +40,7 @@ func (c *Client) NodeAllocations(ctx context.Context, nodeID string) ([]Allocati
 	return all, nil
 }
 
-// LastAllocations implements LastWorkReader.
+// LastAllocations implements Nomad.
 func (c *Client) LastAllocations(ctx context.Context, nodeID string) ([]Allocation, error) {
 	replies, err := c.readNodeAllocations(ctx, nodeID)
 	if err != nil {

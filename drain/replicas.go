@@ -54,7 +54,7 @@ func (c *Client) readReplicas(ctx context.Context, key JobKey) (replicas []repli
 	return replicas, err
 }
 
-// JobAllocations implements Cluster.
+// JobAllocations implements Nomad.
 func (c *Client) JobAllocations(ctx context.Context, key JobKey) (map[string][]Allocation, error) {
 	replicas, err := c.readReplicas(ctx, key)
 	byNode := map[string][]Allocation{}

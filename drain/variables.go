@@ -46,17 +46,7 @@ func (v Variable) Size() (bytes int) {
 	return bytes
 }
 
-// Variables is a Cluster that keeps variables, in the default namespace.
-type Variables interface {
-	// Variable reads one afresh. One that does not exist has no items, and is no error.
-	Variable(ctx context.Context, path string) (Variable, error)
-	// PutVariable replaces all items if the variable is still at v.Index, and returns ErrChanged if not.
-	PutVariable(ctx context.Context, v Variable) error
-}
-
-var _ Variables = (*Client)(nil)
-
-// Variable implements Variables.
+// Variable implements Nomad.
 func (c *Client) Variable(ctx context.Context, path string) (Variable, error) {
 	r := request{what: "read the Nomad variable " + path, needs: variableRule(path), timeout: requestTimeout}
 	var v Variable
@@ -83,7 +73,7 @@ func sentAt(header http.Header) time.Time {
 	return time.Now()
 }
 
-// PutVariable implements Variables.
+// PutVariable implements Nomad.
 func (c *Client) PutVariable(ctx context.Context, v Variable) error {
 	r := request{what: "write the Nomad variable " + v.Path, needs: variableRule(v.Path), timeout: requestTimeout, write: true}
 	return c.do(ctx, r, func(ctx context.Context) error {

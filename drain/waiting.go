@@ -13,17 +13,6 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/jsonstream"
 )
 
-// QueueReader is a Cluster that can say which work waits for a node.
-type QueueReader interface {
-	// Blocked lists the jobs that wait, with one request.
-	Blocked(ctx context.Context) (Queue, error)
-	// Queued returns how many allocations of each of the job's groups wait. Trust it only for a job that is blocked.
-	Queued(ctx context.Context, key JobKey) (map[string]int, error)
-	// BatchPlacements returns the nodes that have been given batch work since an index, even work that has ended, and the
-	// index to ask with next. It looks at the latest thousand allocations.
-	BatchPlacements(ctx context.Context, since uint64) (nodeIDs []string, latest uint64, err error)
-}
-
 // Queue is the jobs that wait for a node.
 type Queue struct {
 	Jobs []BlockedJob
@@ -44,7 +33,7 @@ type evaluationReply struct {
 	CreateTime                                    int64
 }
 
-// Blocked implements QueueReader. It leaves out what no new node would help: system jobs, and work that is over its quota.
+// Blocked implements Nomad. It leaves out what no new node would help: system jobs, and work that is over its quota.
 func (c *Client) Blocked(ctx context.Context) (queue Queue, err error) {
 	r := request{what: "list Nomad's blocked evaluations", needs: readJobs, timeout: listTimeout}
 	query := api.QueryOptions{Namespace: api.AllNamespacesNamespace, Params: map[string]string{"status": api.EvalStatusBlocked}}
@@ -63,7 +52,7 @@ func (c *Client) Blocked(ctx context.Context) (queue Queue, err error) {
 	return queue, err
 }
 
-// Queued implements QueueReader. An evaluation's own counts are frozen once it is blocked again, so it reads the summary.
+// Queued implements Nomad. An evaluation's own counts are frozen once it is blocked again, so it reads the summary.
 func (c *Client) Queued(ctx context.Context, key JobKey) (map[string]int, error) {
 	r := request{what: fmt.Sprintf("read the summary of the job %q in namespace %q", key.ID, key.Namespace), needs: readJobs, timeout: requestTimeout}
 	type summaryReply struct {
@@ -82,7 +71,7 @@ func (c *Client) Queued(ctx context.Context, key JobKey) (map[string]int, error)
 	return queued, nil
 }
 
-// BatchPlacements implements QueueReader.
+// BatchPlacements implements Nomad.
 func (c *Client) BatchPlacements(ctx context.Context, since uint64) (nodeIDs []string, latest uint64, err error) {
 	r := request{what: "list Nomad's latest allocations", needs: readJobs, timeout: listTimeout}
 	query := api.QueryOptions{Namespace: api.AllNamespacesNamespace, Reverse: true, PerPage: 1000, Params: map[string]string{"task_states": "false"}}

@@ -18,10 +18,10 @@ type Allocation struct {
 	Batch bool
 	// Stopping is true once the scheduler no longer wants it to run, or takes it to have ended.
 	Stopping bool
-	// Protected is its job's MetaProtected. Cluster.Allocations does not fill it.
+	// Protected is its job's MetaProtected. Nomad.Allocations does not fill it.
 	Protected bool
 	// Leftover is set once none of its tasks runs, and says what still needs its node, such as
-	// "its successor is still copying its disk". It is then Stopping too. Only Cluster.NodeAllocations returns such.
+	// "its successor is still copying its disk". It is then Stopping too. Only Nomad.NodeAllocations returns such.
 	Leftover string
 	// Move says how far it has come on its way to another node. It is set only beside a Leftover.
 	Move Move
@@ -31,7 +31,7 @@ type Allocation struct {
 	Version uint64
 	// Health means something only for a service.
 	Health Health
-	// StickyDisk is that of its Group. Cluster.Allocations does not fill it.
+	// StickyDisk is that of its Group. Nomad.Allocations does not fill it.
 	StickyDisk bool
 
 	Resources Resources
@@ -49,7 +49,7 @@ func (a *Allocation) Service() bool { return !a.Batch && !a.Pinned && !a.System 
 
 // Job is what a job asks of the nodes that run it.
 type Job struct {
-	// Unreadable says why it could not be read, though others could. Nothing else is then set. Cluster.Job never sets it.
+	// Unreadable says why it could not be read, though others could. Nothing else is then set. Nomad.Job never sets it.
 	Unreadable string
 	// Protected is MetaProtected, on the job or on any of its groups or tasks.
 	Protected bool

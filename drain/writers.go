@@ -41,7 +41,7 @@ func (w Writer) MayHaveWritten(node *Node, volume string) bool {
 	return named && slices.Contains(w.NodeIDs, node.ID)
 }
 
-// Writers implements Cluster. It costs a few requests, and one more for each service that has changed or is a Writer.
+// Writers implements Nomad. It costs a few requests, and one more for each service that has changed or is a Writer.
 func (c *Client) Writers(ctx context.Context, since time.Time) ([]Writer, error) {
 	return c.writers.Get(ctx, since)
 }

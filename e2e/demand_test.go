@@ -14,7 +14,7 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/examples"
 )
 
-func (s *stack) burstAndBackToZero(c harness.Machines, agent *harness.Agent) {
+func (s *stack) burstAndBackToZero(c Machines, agent *harness.Agent) {
 	first, burst := work{name: "first", count: 1, memory: 400}, work{name: "burst", kind: "batch", count: 5, memory: 400}
 	s.submit(first)
 	s.awaitPlaced(first, c, 1)

@@ -184,7 +184,7 @@ func startOnOpenStack(t *testing.T, moreKeys map[string]string, changes ...func(
 	maps.Copy(keys, moreKeys)
 	c := &realCloud{stack: s, pool: "nct-e2e-" + uuid.NewString()[:8]}
 	var err error
-	c.provider, err = cloudtest.Subject{Driver: openstack.Driver(), Policy: keys, Getenv: os.Getenv}.Provider(cloud.Pool{Name: c.pool, NamePrefix: "worker-"})
+	c.provider, err = cloudtest.Subject{Driver: openstack.Driver(), Policy: keys, Getenv: os.Getenv}.Provider(cloud.PoolSpec{Name: c.pool, NamePrefix: "worker-"})
 	s.must(err)
 	c.template, err = userdata.Load(userdata.Source{Path: "testdata/user-data.gotxt"}, os.Getenv, nil)
 	s.must(err)

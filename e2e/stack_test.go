@@ -99,7 +99,7 @@ func (s *stack) awaitLine(log *harness.Log, words ...string) (entry harness.Entr
 
 func (s *stack) startCloud(name string) *harness.Cloud {
 	s.Helper()
-	c, err := harness.StartCloud(name, bootTime, s.guests)
+	c, err := harness.StartCloud(name, bootTime, s.guests.PowerOn, s.guests.PowerOff)
 	s.must(err)
 	s.Cleanup(func() {
 		if !s.Failed() {
@@ -136,12 +136,12 @@ func (s *stack) startAgent(options harness.AgentOptions) *harness.Agent {
 	return agent
 }
 
-func (s *stack) settled(c harness.Machines, class string, count int) error {
+func (s *stack) settled(c Machines, class string, count int) error {
 	return harness.Settled(s.Context(), s.nomad.API(), c, class, count)
 }
 
 // scaleTo turns the dial, and waits until the pool has followed.
-func (s *stack) scaleTo(c harness.Machines, count int) {
+func (s *stack) scaleTo(c Machines, count int) {
 	s.Helper()
 	s.dial.Set(count)
 	s.await(fmt.Sprintf("the pool has settled at %d", count), func() error { return s.settled(c, workerClass, count) })

@@ -36,7 +36,7 @@ type Options struct {
 	Getenv  func(string) string
 	// Transport replaces the network, and Nomad the Nomad client, in tests. They are nil otherwise.
 	Transport http.RoundTripper
-	Nomad     drain.Cluster
+	Nomad     drain.Nomad
 	// RelayDir is where the agent's nomad-demand finds this process. Without it, only Demand answers.
 	RelayDir string
 }
@@ -142,7 +142,7 @@ func (p *Plugin) Scale(action sdk.ScalingAction, raw map[string]string) error {
 		if err != nil {
 			return err
 		}
-		return t.ScaleBecause(t.binding, wanted, dryRun, action.Reason)
+		return t.Scale(t.binding, wanted, dryRun, action.Reason)
 	})
 }
 

@@ -70,7 +70,7 @@ func checkWrongNames(t *trial) {
 	for _, key := range t.keysFor(setting.IdeaSize, setting.IdeaImageName, setting.IdeaImageID, setting.IdeaNetworks, setting.IdeaSSHKey) {
 		wrong[key] = uuid.NewString() // well formed both as a name and as an ID
 	}
-	provider, err := t.With(wrong).bind(t.session, cloud.Pool{
+	provider, err := t.With(wrong).bind(t.session, cloud.PoolSpec{
 		Name: t.poolName, NamePrefix: "contract-", SecurityGroups: []string{"no-such-group"},
 	})
 	t.must("a policy with wrong names", err)

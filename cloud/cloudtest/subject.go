@@ -56,7 +56,7 @@ func (s Subject) With(keys map[string]string) Subject {
 
 // Provider builds a provider from AgentConfig and Policy as the plugin would, on a session of its own.
 // Its error is setting.Problems.
-func (s Subject) Provider(pool cloud.Pool) (cloud.Provider, error) {
+func (s Subject) Provider(pool cloud.PoolSpec) (cloud.Provider, error) {
 	session, err := s.connect(transport.New(transport.Options{Base: s.Base}))
 	if err != nil {
 		return nil, err
@@ -80,8 +80,8 @@ func (s Subject) connect(layer *transport.Layer) (cloud.Session, error) {
 	return session, problems.Err()
 }
 
-func (s Subject) bind(session cloud.Session, pool cloud.Pool) (cloud.Provider, error) {
-	shape := s.Driver.NewShape()
+func (s Subject) bind(session cloud.Session, pool cloud.PoolSpec) (cloud.Provider, error) {
+	shape := s.Driver.NewServerSpec()
 	if err := parse(shape.Keys(), s.Policy); err != nil {
 		return nil, err
 	}
@@ -96,7 +96,7 @@ func (s Subject) patience() time.Duration { return cmp.Or(s.Patience, defaultPat
 // keysFor returns the names under which Policy sets these ideas.
 func (s Subject) keysFor(ideas ...setting.Idea) []string {
 	var names []string
-	for _, key := range s.Driver.NewShape().Keys() {
+	for _, key := range s.Driver.NewServerSpec().Keys() {
 		for _, spelling := range key.Spellings() {
 			if s.Policy[spelling] != "" && slices.Contains(ideas, key.Idea) {
 				names = append(names, spelling)

@@ -96,7 +96,7 @@ func (t *trial) poll(f func() error) error {
 type pool struct {
 	cloud.Provider
 	t        *trial
-	settings cloud.Pool
+	settings cloud.PoolSpec
 
 	mu      sync.Mutex
 	created []cloud.Ref
@@ -105,7 +105,7 @@ type pool struct {
 // newPool binds a pool to the Subject's policy, with any further keys.
 func (t *trial) newPool(name string, keys map[string]string) *pool {
 	t.Helper()
-	settings := cloud.Pool{Name: name, NamePrefix: "contract-", SecurityGroups: t.SecurityGroups}
+	settings := cloud.PoolSpec{Name: name, NamePrefix: "contract-", SecurityGroups: t.SecurityGroups}
 	provider, err := t.With(keys).bind(t.session, settings)
 	t.must("the policy", err)
 	return &pool{Provider: provider, t: t, settings: settings}

@@ -107,7 +107,7 @@ func TestARoleMayForbidListingZones(t *testing.T) {
 
 func TestEveryKeyIsDocumented(t *testing.T) {
 	driver := exoscale.Driver()
-	for _, key := range append(driver.NewAccount().Keys(), driver.NewShape().Keys()...) {
+	for _, key := range append(driver.NewAccount().Keys(), driver.NewServerSpec().Keys()...) {
 		if !strings.HasSuffix(key.Doc, ".") {
 			t.Errorf("%s has no sentence for the manual", key.Name)
 		}

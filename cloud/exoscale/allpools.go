@@ -9,7 +9,7 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
 )
 
-// AllPools implements cloud.PoolLister. A zone that fails hides only its own instances.
+// AllPools implements cloud.Session. A zone that fails hides only its own instances.
 func (s *session) AllPools(ctx context.Context) ([]cloud.Instance, error) {
 	zones, err := s.allZones(ctx)
 	if err != nil {

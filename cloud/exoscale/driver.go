@@ -12,9 +12,9 @@ const maxUserData = 24573
 // Driver returns the exoscale driver.
 func Driver() cloud.Driver {
 	return cloud.Driver{
-		Name:        "exoscale",
-		MaxUserData: maxUserData,
-		NewAccount:  func() cloud.Account { return &account{} },
-		NewShape:    func() cloud.Shape { return &shape{} },
+		Name:          "exoscale",
+		MaxUserData:   maxUserData,
+		NewAccount:    func() cloud.Account { return &account{} },
+		NewServerSpec: func() cloud.ServerSpec { return &shape{} },
 	}
 }

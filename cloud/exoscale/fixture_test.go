@@ -89,8 +89,8 @@ func merged(all ...keys) keys {
 	return result
 }
 
-func parseShape(pool cloud.Pool, policy keys) (cloud.Shape, setting.Problems) {
-	shape := exoscale.Driver().NewShape()
+func parseShape(pool cloud.PoolSpec, policy keys) (cloud.ServerSpec, setting.Problems) {
+	shape := exoscale.Driver().NewServerSpec()
 	problems, unknown := setting.Parse(shape.Keys(), policy, "")
 	for _, key := range unknown {
 		problems.Errorf(key, "", "unknown")
@@ -102,7 +102,7 @@ func parseShape(pool cloud.Pool, policy keys) (cloud.Shape, setting.Problems) {
 func (f *fixture) provider(changes ...keys) cloud.Provider {
 	f.Helper()
 	policy := merged(keys{"pool_name": poolName}, f.cloud.Policy(), merged(changes...))
-	pool := cloud.Pool{Name: policy["pool_name"], NamePrefix: "worker-", SecurityGroups: strings.Fields(policy["security_groups"])}
+	pool := cloud.PoolSpec{Name: policy["pool_name"], NamePrefix: "worker-", SecurityGroups: strings.Fields(policy["security_groups"])}
 	delete(policy, "pool_name")
 	delete(policy, "security_groups")
 	shape, problems := parseShape(pool, policy)

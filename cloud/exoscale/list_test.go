@@ -218,7 +218,7 @@ func BenchmarkList(b *testing.B) {
 					Pool: poolName, Zone: simulator.Zones()[i%3], Labels: cloud.Marks{Launch: "token", Zone: "z", Node: "node"}.Labels(),
 				})
 			}
-			p, err := cloudtest.Simulated(exoscale.Driver(), simulator, network).Provider(cloud.Pool{Name: poolName})
+			p, err := cloudtest.Simulated(exoscale.Driver(), simulator, network).Provider(cloud.PoolSpec{Name: poolName})
 			if err != nil {
 				b.Fatal(err)
 			}

@@ -68,7 +68,7 @@ type resolvedOffer struct {
 
 // resolver turns a policy's names into one zone's IDs.
 type resolver struct {
-	pool  cloud.Pool
+	pool  cloud.PoolSpec
 	shape *shape
 	zone  string
 	catalog
@@ -185,7 +185,7 @@ func mergeProblems(resolvers []*resolver) (merged setting.Problems) {
 		}
 	}
 	for i, problem := range merged {
-		merged[i].Mend = "in " + strings.Join(zones[problem], ", ") + ": " + problem.Mend
+		merged[i].Fix = "in " + strings.Join(zones[problem], ", ") + ": " + problem.Fix
 	}
 	return merged
 }

@@ -24,14 +24,14 @@ var everyName = keys{
 }
 
 func TestCheck(t *testing.T) {
-	ordinary := cloud.Pool{Name: poolName, NamePrefix: "worker-"}
+	ordinary := cloud.PoolSpec{Name: poolName, NamePrefix: "worker-"}
 	for _, c := range []struct {
-		pool   cloud.Pool
+		pool   cloud.PoolSpec
 		policy keys
 		want   string
 	}{
 		{ordinary, keys{"reverse_dns": `{{slice .ID 0 8}}.{{if eq .AZ "x"}}a{{else}}{{.PoolName}}{{end}}.example.com.`}, ""},
-		{cloud.Pool{Name: "Pool_A", FixedName: "web.1"}, nil, ""},
+		{cloud.PoolSpec{Name: "Pool_A", FixedName: "web.1"}, nil, ""},
 		{ordinary, keys{"zones": " , "}, "name at least one zone"},
 		{ordinary, keys{"instance_type": ","}, "name at least one type"},
 		{ordinary, keys{"template_name": ""}, "a template is required"},
@@ -39,19 +39,19 @@ func TestCheck(t *testing.T) {
 		{ordinary, keys{"template_name": "", "template_id": "../instance"}, "write a UUID"},
 		{ordinary, keys{"disk_size": "9"}, "from 10 to 51200"},
 		{ordinary, keys{"labels": "na_pool=other"}, `labels = "na_pool"`},
-		{cloud.Pool{Name: "1st", NamePrefix: "w-"}, nil, `pool_name = "1st"`},
-		{cloud.Pool{Name: "a b", NamePrefix: "w-"}, nil, `pool_name = "a b"`},
-		{cloud.Pool{Name: strings.Repeat("a", 129), NamePrefix: "w-"}, nil, "pool_name = "},
-		{cloud.Pool{Name: poolName, NamePrefix: "my_worker-"}, nil, `name_prefix = "my_worker-"`},
-		{cloud.Pool{Name: poolName, NamePrefix: strings.Repeat("a", 51)}, nil, "name_prefix = "},
-		{cloud.Pool{Name: poolName, FixedName: "web-"}, nil, `name = "web-"`},
+		{cloud.PoolSpec{Name: "1st", NamePrefix: "w-"}, nil, `pool_name = "1st"`},
+		{cloud.PoolSpec{Name: "a b", NamePrefix: "w-"}, nil, `pool_name = "a b"`},
+		{cloud.PoolSpec{Name: strings.Repeat("a", 129), NamePrefix: "w-"}, nil, "pool_name = "},
+		{cloud.PoolSpec{Name: poolName, NamePrefix: "my_worker-"}, nil, `name_prefix = "my_worker-"`},
+		{cloud.PoolSpec{Name: poolName, NamePrefix: strings.Repeat("a", 51)}, nil, "name_prefix = "},
+		{cloud.PoolSpec{Name: poolName, FixedName: "web-"}, nil, `name = "web-"`},
 		{ordinary, keys{"reverse_dns": "{{.Name"}, "unclosed action"},
 		{ordinary, keys{"reverse_dns": "a{{if false}}{{.Host}}{{end}}"}, "there is no field .Host"},
 		{ordinary, keys{"reverse_dns": "{{with 1}}a{{else}}{{range 1000000000000}}{{end}}{{end}}"}, "not allowed"},
 		{ordinary, keys{"reverse_dns": `{{template "reverse_dns" .}}`}, "not allowed"},
 		{ordinary, keys{"reverse_dns": `{{define "a"}}a{{end}}b`}, "not allowed"},
 		{ordinary, keys{"reverse_dns": `{{(printf "%999999d" 1)}}`}, "the function printf is not allowed"},
-		{cloud.Pool{Name: "a_b", NamePrefix: "w-"}, keys{"reverse_dns": "{{.PoolName}}.example.com"}, "not a domain name"},
+		{cloud.PoolSpec{Name: "a_b", NamePrefix: "w-"}, keys{"reverse_dns": "{{.PoolName}}.example.com"}, "not a domain name"},
 		{ordinary, keys{"reverse_dns": "a.example.com", "public_ip": "none", "private_networks": "a"}, "no address to name"},
 		{ordinary, keys{"public_ip": "none"}, "no way to reach Nomad"},
 		{ordinary, keys{"public_ip": "none", "private_networks": "a", "shared_elastic_ips": "192.0.2.1"}, "may refuse"},

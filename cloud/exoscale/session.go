@@ -28,7 +28,7 @@ type session struct {
 	entry          *zone
 	keys           keyPair
 	customEndpoint string
-	directory      *fresh.Value[[]*zone]
+	directory      *fresh.Shared[[]*zone]
 
 	log           hclog.Logger
 	actionTimeout time.Duration
@@ -45,11 +45,11 @@ type session struct {
 
 type provider struct {
 	*session
-	pool      cloud.Pool
+	pool      cloud.PoolSpec
 	shape     *shape
 	footprint *footprint
 	survey    survey
-	groupUse  *fresh.Value[groupUse]
+	groupUse  *fresh.Shared[groupUse]
 
 	warnedOfZones atomic.Bool
 	warned        sync.Map // by setting.Problem
@@ -76,7 +76,7 @@ func newSession(keys keyPair, customEndpoint string, options cloud.Options) (*se
 		began:          time.Now(),
 		footprints:     map[string]*footprint{},
 	}
-	s.directory = fresh.New(readTimeout, s.readDirectory)
+	s.directory = fresh.NewShared(readTimeout, s.readDirectory)
 	return s, nil
 }
 
@@ -89,13 +89,13 @@ func (s *session) Login(ctx context.Context) error {
 	return err
 }
 
-func (s *session) Provider(pool cloud.Pool, given cloud.Shape) cloud.Provider {
+func (s *session) Provider(pool cloud.PoolSpec, given cloud.ServerSpec) cloud.Provider {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.footprints[pool.Name] == nil {
 		s.footprints[pool.Name] = &footprint{holding: map[string]bool{}}
 	}
 	p := &provider{session: s, pool: pool, shape: given.(*shape), footprint: s.footprints[pool.Name]}
-	p.groupUse = fresh.New(readTimeout, p.readGroupUse)
+	p.groupUse = fresh.NewShared(readTimeout, p.readGroupUse)
 	return p
 }

@@ -135,7 +135,7 @@ func (s *shape) setReverseDNS(text string) (err error) {
 	return err
 }
 
-func (s *shape) Check(pool cloud.Pool) setting.Problems {
+func (s *shape) Check(pool cloud.PoolSpec) setting.Problems {
 	var problems setting.Problems
 	switch {
 	case s.templateName == "" && s.templateID == "":

@@ -21,7 +21,7 @@ func poll(ctx context.Context, doing string, look func() (done bool, err error))
 		if done, err := look(); done || err != nil {
 			return err
 		}
-		if wait.For(ctx, pause) != nil {
+		if wait.Sleep(ctx, pause) != nil {
 			return gaveUp(ctx, doing)
 		}
 	}

@@ -30,11 +30,11 @@ type zone struct {
 	client  *v3.Client
 	secrets *redact.Filter
 
-	instances  *fresh.Value[map[string][]cloud.Instance] // by pool
-	elasticIPs *fresh.Value[[]v3.ElasticIP]
-	networks   *fresh.Value[[]v3.PrivateNetwork]
+	instances  *fresh.Shared[map[string][]cloud.Instance] // by pool
+	elasticIPs *fresh.Shared[[]v3.ElasticIP]
+	networks   *fresh.Shared[[]v3.PrivateNetwork]
 	// instanceIDs is read only to check a 404.
-	instanceIDs *fresh.Value[map[v3.UUID]bool]
+	instanceIDs *fresh.Shared[map[v3.UUID]bool]
 
 	outage      outage
 	lastListing atomic.Pointer[listing]
@@ -49,15 +49,15 @@ func (z *zone) where() string {
 
 func (s *session) newZone(name, endpoint string) *zone {
 	z := &zone{name: name, client: s.entry.client.WithEndpoint(v3.Endpoint(endpoint)), secrets: s.entry.secrets}
-	z.instances = fresh.New(readTimeout, func(ctx context.Context) (map[string][]cloud.Instance, error) {
+	z.instances = fresh.NewShared(readTimeout, func(ctx context.Context) (map[string][]cloud.Instance, error) {
 		began := time.Now()
 		pools, err := z.readInstances(ctx)
 		z.outage.note(began, err)
 		return pools, err
 	})
-	z.instanceIDs = fresh.New(readTimeout, z.readInstanceIDs)
-	z.elasticIPs = fresh.New(readTimeout, z.listElasticIPs)
-	z.networks = fresh.New(readTimeout, z.readNetworks)
+	z.instanceIDs = fresh.NewShared(readTimeout, z.readInstanceIDs)
+	z.elasticIPs = fresh.NewShared(readTimeout, z.listElasticIPs)
+	z.networks = fresh.NewShared(readTimeout, z.readNetworks)
 	return z
 }
 

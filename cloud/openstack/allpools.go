@@ -7,7 +7,7 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 )
 
-// AllPools implements cloud.PoolLister. Nova matches only whole tags, so it lists all of the project's servers.
+// AllPools implements cloud.Session. Nova matches only whole tags, so it lists all of the project's servers.
 func (s *session) AllPools(ctx context.Context) (instances []cloud.Instance, err error) {
 	listing := request{service: nova, path: "servers/detail", doing: "list the project's servers"}
 	err = each(ctx, s, listing, "servers", func(v *server) error {

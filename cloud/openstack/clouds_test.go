@@ -50,7 +50,7 @@ func TestZoneWithAHost(t *testing.T) {
 			same(f, "the zone of a server of os-nova", f.get(p, id).Zone, want)
 		}
 	})
-	_, problems := checked(cloud.Pool{}, keys{"image_name": "i", "flavor_name": "f", "availability_zones": "a:b:c:d"})
+	_, problems := checked(cloud.PoolSpec{}, keys{"image_name": "i", "flavor_name": "f", "availability_zones": "a:b:c:d"})
 	wantError(t, problems.Err(), nil, `availability_zones = "a:b:c:d"`)
 }
 

@@ -10,9 +10,9 @@ const maxUserData = 65535 / 4 * 3
 // Driver returns the os-nova driver.
 func Driver() cloud.Driver {
 	return cloud.Driver{
-		Name:        "os-nova",
-		MaxUserData: maxUserData,
-		NewAccount:  func() cloud.Account { return &account{} },
-		NewShape:    func() cloud.Shape { return &shape{} },
+		Name:          "os-nova",
+		MaxUserData:   maxUserData,
+		NewAccount:    func() cloud.Account { return &account{} },
+		NewServerSpec: func() cloud.ServerSpec { return &shape{} },
 	}
 }

@@ -46,14 +46,14 @@ type fixture struct {
 	wire    *sim.Wire
 	network *sim.InProcess
 	config  keys
-	pool    cloud.Pool
+	pool    cloud.PoolSpec
 	log     bytes.Buffer
 }
 
 func simulated(t *testing.T, test func(*fixture)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		f := &fixture{T: t, network: &sim.InProcess{}, pool: cloud.Pool{Name: testPool, NamePrefix: "worker-"}}
+		f := &fixture{T: t, network: &sim.InProcess{}, pool: cloud.PoolSpec{Name: testPool, NamePrefix: "worker-"}}
 		f.sim = novasim.New(cloudtest.SimOptions{Network: f.network, BootTime: stepTime, StopTime: stepTime, DeleteTime: stepTime})
 		defer f.sim.Close()
 		f.wire, f.config = f.sim.Wire(), f.sim.AgentConfig()
@@ -77,8 +77,8 @@ func connect(t testing.TB, base http.RoundTripper, log hclog.Logger, config, env
 	})
 }
 
-func checked(pool cloud.Pool, policy keys) (cloud.Shape, setting.Problems) {
-	shape := Driver().NewShape()
+func checked(pool cloud.PoolSpec, policy keys) (cloud.ServerSpec, setting.Problems) {
+	shape := Driver().NewServerSpec()
 	problems, unknown := setting.Parse(shape.Keys(), policy, policy["value_separator"])
 	for _, key := range unknown {
 		if key != "value_separator" {

@@ -28,7 +28,7 @@ func FuzzCloudsYAML(f *testing.F) {
 func FuzzListing(f *testing.F) {
 	f.Add([]byte(`{"servers":[{"id":"a","image":"","addresses":{"n":[{"addr":"::1"}]},"fault":{"message":"x"}}],"servers_links":[{"rel":"next"}]}`))
 	f.Fuzz(func(t *testing.T, body []byte) {
-		p := &provider{session: &session{}, shape: &shape{}, pool: cloud.Pool{Name: testPool}}
+		p := &provider{session: &session{}, shape: &shape{}, pool: cloud.PoolSpec{Name: testPool}}
 		decoder := json.NewDecoder(bytes.NewReader(body))
 		_, err := readPage(decoder, "servers", func(s *server) error { p.instance(s); return nil })
 		var whole map[string]json.RawMessage
@@ -61,8 +61,8 @@ func FuzzFloatingIPMark(f *testing.F) {
 	f.Add("a", "a")
 	f.Fuzz(func(t *testing.T, writer, reader string) {
 		const id = "a3dd6d7f-b099-4a33-8b61-431ac513ef37"
-		description := (&provider{pool: cloud.Pool{Name: writer}}).ownerMark(id)
-		owner, ours := (&provider{pool: cloud.Pool{Name: reader}}).floatingIPOwner(description)
+		description := (&provider{pool: cloud.PoolSpec{Name: writer}}).ownerMark(id)
+		owner, ours := (&provider{pool: cloud.PoolSpec{Name: reader}}).floatingIPOwner(description)
 		if ours != (writer == reader) || ours && owner != id {
 			t.Errorf("pool %q reads %q as %q, %t", reader, description, owner, ours)
 		}

@@ -53,8 +53,8 @@ func optional(dst **bool, field func(*bool) setting.Field) setting.Field {
 		case len(problems) == 0:
 			return nil
 		case problems[0].Warning:
-			return setting.Warning(problems[0].Mend)
+			return setting.Warning(problems[0].Fix)
 		}
-		return errors.New(problems[0].Mend)
+		return errors.New(problems[0].Fix)
 	})
 }

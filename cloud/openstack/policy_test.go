@@ -23,20 +23,20 @@ func TestCheck(t *testing.T) {
 	}
 	long := func(length int) string { return strings.Repeat("é", length) }
 	for name, test := range map[string]struct {
-		pool             cloud.Pool
+		pool             cloud.PoolSpec
 		policy           keys
 		errors, warnings []string
 	}{
-		"at every limit": {pool: cloud.Pool{Name: long(52), NamePrefix: long(242)},
+		"at every limit": {pool: cloud.PoolSpec{Name: long(52), NamePrefix: long(242)},
 			policy: keys{"tags": long(60) + "," + numbered("t%d", 48), "metadata": "a b:c.d-e_=" + long(255)}},
-		"past every limit": {pool: cloud.Pool{Name: long(53), NamePrefix: long(243)},
+		"past every limit": {pool: cloud.PoolSpec{Name: long(53), NamePrefix: long(243)},
 			policy: keys{"tags": long(61) + "," + numbered("t%d", 49), "metadata": "a=" + long(256)},
 			errors: []string{"pool_name", "name_prefix", "tags", "tags", "metadata"}},
 		"the longest key":    {policy: keys{"metadata": strings.Repeat("k", 255) + "=a"}},
 		"a longer key":       {policy: keys{"metadata": strings.Repeat("k", 256) + "=a"}, errors: []string{"metadata"}},
-		"separators":         {pool: cloud.Pool{Name: "a,b"}, policy: keys{"tags": "a/b", "metadata": "a/b=c"}, errors: []string{"pool_name", "tags", "metadata"}},
+		"separators":         {pool: cloud.PoolSpec{Name: "a,b"}, policy: keys{"tags": "a/b", "metadata": "a/b=c"}, errors: []string{"pool_name", "tags", "metadata"}},
 		"our prefix":         {policy: keys{"tags": "na_pool:other", "metadata": "NA_launch=x"}, errors: []string{"tags", "metadata"}},
-		"the pool's own tag": {pool: cloud.Pool{Name: "a"}, policy: keys{"tags": "na_pool:a"}},
+		"the pool's own tag": {pool: cloud.PoolSpec{Name: "a"}, policy: keys{"tags": "na_pool:a"}},
 		"tags in two cases":  {policy: keys{"tags": "x,X"}, errors: []string{"tags"}},
 		"no image or flavor": {policy: keys{"image_name": "", "flavor_name": ""}, errors: []string{"image_name", "flavor_name"}},
 		"a type, no volume":  {policy: keys{"boot_volume_type": "ssd"}, errors: []string{"boot_volume_type"}},

@@ -17,12 +17,12 @@ import (
 // provider acts on one pool.
 type provider struct {
 	*session
-	pool    cloud.Pool
+	pool    cloud.PoolSpec
 	shape   *shape
 	options overridable // the policy's over the agent config's
 
-	targets  *fresh.Value[attachTargets]
-	balancer *fresh.Value[balancerPool]
+	targets  *fresh.Shared[attachTargets]
+	balancer *fresh.Shared[balancerPool]
 	// lastPages is those of the latest listing.
 	lastPages atomic.Pointer[serverPages]
 	warned    sync.Map // of the texts of warnOnce
@@ -31,11 +31,11 @@ type provider struct {
 }
 
 // Provider implements cloud.Session.
-func (s *session) Provider(pool cloud.Pool, of cloud.Shape) cloud.Provider {
+func (s *session) Provider(pool cloud.PoolSpec, of cloud.ServerSpec) cloud.Provider {
 	p := &provider{session: s, pool: pool, shape: of.(*shape)}
 	p.options = p.shape.overrides.over(s.defaults)
-	p.targets = fresh.New(sharedReadTimeout, p.findAttachTargets)
-	p.balancer = fresh.New(sharedReadTimeout, p.findBalancerPool)
+	p.targets = fresh.NewShared(sharedReadTimeout, p.findAttachTargets)
+	p.balancer = fresh.NewShared(sharedReadTimeout, p.findBalancerPool)
 	return p
 }
 

@@ -176,7 +176,7 @@ func BenchmarkList1000(b *testing.B) {
 		cloudSim.AddMachine(cloudtest.Machine{Pool: testPool, Labels: cloud.Marks{Launch: "a", Zone: "az1", Template: "b", Node: "c"}.Labels()})
 	}
 	session, _ := connect(b, network, nil, cloudSim.AgentConfig(), nil)
-	p := session.Provider(cloud.Pool{Name: testPool}, Driver().NewShape())
+	p := session.Provider(cloud.PoolSpec{Name: testPool}, Driver().NewServerSpec())
 	b.ReportAllocs()
 	for b.Loop() {
 		if instances, err := p.List(b.Context(), time.Now()); err != nil || len(instances) != 1000 {

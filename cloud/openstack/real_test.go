@@ -49,7 +49,7 @@ func realCloud(t *testing.T) cloudtest.Subject {
 }
 
 func realProvider(t *testing.T, subject cloudtest.Subject) *provider {
-	p, err := subject.Provider(cloud.Pool{Name: "test é&" + uuid.NewString()[:8], NamePrefix: "test-", SpreadZones: true})
+	p, err := subject.Provider(cloud.PoolSpec{Name: "test é&" + uuid.NewString()[:8], NamePrefix: "test-", SpreadZones: true})
 	must(t, err)
 	return p.(*provider)
 }

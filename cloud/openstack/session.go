@@ -40,7 +40,7 @@ type session struct {
 	secrets       *redact.Filter
 	actionTimeout time.Duration
 
-	logins *fresh.Value[*token]
+	logins *fresh.Shared[*token]
 	// refused belongs to logIn, which runs one at a time.
 	refused struct {
 		err  error
@@ -69,7 +69,7 @@ func newSession(login login, defaults overridable, client *http.Client, options 
 	if s.log == nil {
 		s.log = hclog.NewNullLogger()
 	}
-	s.logins = fresh.New(sharedReadTimeout, s.logIn)
+	s.logins = fresh.NewShared(sharedReadTimeout, s.logIn)
 	return s
 }
 

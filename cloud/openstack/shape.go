@@ -132,7 +132,7 @@ func (s *shape) networks() choice {
 }
 
 // Check implements cloud.Shape.
-func (s *shape) Check(pool cloud.Pool) setting.Problems {
+func (s *shape) Check(pool cloud.PoolSpec) setting.Problems {
 	var problems setting.Problems
 	if s.imageID == "" && s.imageName == "" {
 		problems.Errorf("image_name", "", "an image is required; set image_name or image_id")
@@ -174,12 +174,12 @@ func checkTagText(problems *setting.Problems, key, text string, limit int) {
 }
 
 // serverTags returns the pool's tag and the policy's.
-func (s *shape) serverTags(pool cloud.Pool) []string {
+func (s *shape) serverTags(pool cloud.PoolSpec) []string {
 	own := poolTagPrefix + pool.Name
 	return append([]string{own}, slices.DeleteFunc(slices.Clone(s.tags), func(tag string) bool { return tag == own })...)
 }
 
-func (s *shape) checkTags(problems *setting.Problems, pool cloud.Pool) {
+func (s *shape) checkTags(problems *setting.Problems, pool cloud.PoolSpec) {
 	tags := s.serverTags(pool)[1:]
 	if len(tags) >= maxTags {
 		problems.Errorf("tags", strings.Join(tags, ","), "Nova allows %d tags, and the pool takes one; keep %d at most", maxTags, maxTags-1)

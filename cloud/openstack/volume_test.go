@@ -38,7 +38,7 @@ func TestDataVolumes(t *testing.T) {
 
 func TestWrongDataVolumes(t *testing.T) {
 	for _, text := range []string{"0", "10GB", "ssd:10", "10:", "-1", "1e3", strings.Repeat("1,", maxDataVolumes) + "1"} {
-		_, problems := checked(cloud.Pool{}, keys{"image_name": "i", "flavor_name": "f", "data_volumes": text})
+		_, problems := checked(cloud.PoolSpec{}, keys{"image_name": "i", "flavor_name": "f", "data_volumes": text})
 		wantError(t, problems.Err(), nil, "data_volumes = ")
 	}
 	simulated(t, func(f *fixture) {

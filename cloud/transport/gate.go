@@ -42,7 +42,7 @@ func (g *gate) enter(ctx context.Context, method string) *slot {
 	if taken == nil {
 		return nil
 	}
-	for wait.For(ctx, g.pauseLeft()) == nil && wait.For(ctx, g.limiter.Reserve().Delay()) == nil {
+	for wait.Sleep(ctx, g.pauseLeft()) == nil && wait.Sleep(ctx, g.limiter.Reserve().Delay()) == nil {
 		if g.pauseLeft() <= 0 {
 			taken.begin()
 			return taken

@@ -62,7 +62,7 @@ func (r *retrier) send(request *http.Request) (*http.Response, error) {
 		if err := last.verdict(request, attempts); err != nil {
 			return nil, err
 		}
-		if wait.For(ctx, last.wait) != nil {
+		if wait.Sleep(ctx, last.wait) != nil {
 			break
 		}
 	}

@@ -157,5 +157,5 @@ func compress(data []byte) []byte {
 }
 
 func (t *Template) problem(fix string) error {
-	return setting.Problems{{Key: templateKey, Value: t.source.Path, Mend: fix}}
+	return setting.Problems{{Key: templateKey, Value: t.source.Path, Fix: fix}}
 }

@@ -45,7 +45,7 @@ func (s *Sim) Changes() uint64 {
 
 func (s *Sim) changes() uint64 { return s.index + s.evaluated }
 
-// Nodes implements drain.Cluster.
+// Nodes implements drain.Nomad.
 func (d *Direct) Nodes(ctx context.Context, _ time.Time) ([]*drain.Node, error) {
 	d.sim.mu.Lock()
 	at := d.sim.nodeChanges
@@ -66,7 +66,7 @@ func (d *Direct) Nodes(ctx context.Context, _ time.Time) ([]*drain.Node, error) 
 	return nodes, err
 }
 
-// Node implements drain.Cluster.
+// Node implements drain.Nomad.
 func (d *Direct) Node(ctx context.Context, nodeID string) (*drain.Node, error) {
 	nodes, err := d.Nodes(ctx, time.Time{})
 	if i := slices.IndexFunc(nodes, func(n *drain.Node) bool { return n.ID == nodeID }); err == nil && i >= 0 {
@@ -75,7 +75,7 @@ func (d *Direct) Node(ctx context.Context, nodeID string) (*drain.Node, error) {
 	return d.Client.Node(ctx, nodeID)
 }
 
-// Job implements drain.Cluster.
+// Job implements drain.Nomad.
 func (d *Direct) Job(ctx context.Context, key drain.JobKey) (*drain.Job, error) {
 	var modifyIndex uint64
 	d.sim.withJob(key, func(j *job) { modifyIndex = j.modifyIndex })
@@ -92,7 +92,7 @@ func (d *Direct) Job(ctx context.Context, key drain.JobKey) (*drain.Job, error) 
 	return job, err
 }
 
-// Allocations implements drain.Cluster.
+// Allocations implements drain.Nomad.
 func (d *Direct) Allocations(context.Context) (map[string][]drain.Allocation, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -109,7 +109,7 @@ func (d *Direct) Allocations(context.Context) (map[string][]drain.Allocation, er
 	return d.allocations, nil
 }
 
-// NodeAllocations implements drain.Cluster.
+// NodeAllocations implements drain.Nomad.
 func (d *Direct) NodeAllocations(ctx context.Context, nodeID string) ([]drain.Allocation, error) {
 	all, err := d.Allocations(ctx)
 	return all[nodeID], err
@@ -135,7 +135,7 @@ func (a *allocation) health() drain.Health {
 	return drain.Healthy
 }
 
-// Blocked implements drain.QueueReader.
+// Blocked implements drain.Nomad.
 func (d *Direct) Blocked(ctx context.Context) (drain.Queue, error) {
 	d.sim.mu.Lock()
 	waiting, version := len(d.sim.unplaced), d.sim.evaluated+1
@@ -146,7 +146,7 @@ func (d *Direct) Blocked(ctx context.Context) (drain.Queue, error) {
 	return drain.Queue{Version: strconv.FormatUint(version, 10)}, nil
 }
 
-// BatchPlacements implements drain.QueueReader.
+// BatchPlacements implements drain.Nomad.
 func (d *Direct) BatchPlacements(_ context.Context, since uint64) (nodeIDs []string, latest uint64, err error) {
 	d.sim.mu.Lock()
 	defer d.sim.mu.Unlock()

@@ -103,7 +103,7 @@ func (b *bench) reactOnce(ctx context.Context, kind cloudKind, servers, burst in
 	}
 	w.nomad.Submit(wholeNode, burst, 0)
 	blocked := time.Now()
-	_ = wait.For(ctx, demandInterval-time.Since(tick))
+	_ = wait.Sleep(ctx, demandInterval-time.Since(tick))
 	if err := w.wantAnswer(policy, servers, servers+burst); err != nil {
 		return 0, err
 	}
@@ -169,7 +169,7 @@ func (b *bench) requestsATick(ctx context.Context, kind cloudKind, pools int, ap
 			w.forgetRequests()
 		}
 		if err := guard.Each(policies, pools, func(i int, policy keys) error {
-			_ = wait.For(ctx, time.Until(began.Add(time.Duration(round)*demandInterval+time.Duration(i)*apart)))
+			_ = wait.Sleep(ctx, time.Until(began.Add(time.Duration(round)*demandInterval+time.Duration(i)*apart)))
 			return tick(i, policy)
 		}); err != nil {
 			return 0, err

@@ -28,7 +28,7 @@ type bareClient struct {
 }
 
 func newBareClient(ctx context.Context, subject cloudtest.Subject, pool string, pause time.Duration) (*bareClient, error) {
-	provider, err := subject.Provider(cloud.Pool{Name: pool, NamePrefix: "worker-", SpreadZones: true})
+	provider, err := subject.Provider(cloud.PoolSpec{Name: pool, NamePrefix: "worker-", SpreadZones: true})
 	if err != nil {
 		return nil, err
 	}
@@ -145,7 +145,7 @@ func (w *watch) await(ctx context.Context, id string, reached func(*cloud.Instan
 
 func (w *watch) poll(ctx context.Context, c *bareClient) error {
 	for {
-		_ = wait.For(ctx, c.pause)
+		_ = wait.Sleep(ctx, c.pause)
 		w.mu.Lock()
 		waiting := maps.Clone(w.waiting)
 		w.mu.Unlock()

@@ -128,7 +128,7 @@ func (r *labRound) scale(ctx context.Context, from, to int) (time.Duration, erro
 	if err != nil {
 		return 0, err
 	}
-	_ = wait.For(ctx, 4*time.Second)
+	_ = wait.Sleep(ctx, 4*time.Second)
 	elapsed, err := timed(work)
 	if err != nil {
 		return 0, err

@@ -154,7 +154,7 @@ func (b *bench) stopRound(ctx context.Context, byPlugin bool) (result stopped, e
 		work = func() error { return r.plugin.scale(r.policy, labAfter) }
 	}
 	// A new client registers a second time within ten seconds.
-	_ = wait.For(ctx, 10*time.Second)
+	_ = wait.Sleep(ctx, 10*time.Second)
 	guests.takeRequests()
 	if result.took, err = timed(work); err != nil {
 		return result, err
@@ -184,7 +184,7 @@ func (r *labRound) awaitMarks(ctx context.Context) error {
 		if err == nil && notReady == nil && !slices.ContainsFunc(instances, func(i cloud.Instance) bool { return i.Marks.Node == "" }) {
 			return nil
 		}
-		if err = errors.Join(err, wait.For(ctx, 2*time.Second)); err != nil {
+		if err = errors.Join(err, wait.Sleep(ctx, 2*time.Second)); err != nil {
 			return fmt.Errorf("the plugin has not matched every server to its node: %w", errors.Join(err, notReady))
 		}
 	}

@@ -46,7 +46,7 @@ func (b *bench) slow(ctx context.Context, kind cloudKind) ([]figure, error) {
 				took("until ready, with a call every 2 s", time.Since(began)),
 			}, nil
 		}
-		_ = wait.For(ctx, interval-time.Since(asked))
+		_ = wait.Sleep(ctx, interval-time.Since(asked))
 	}
 	return nil, errors.New("the pool never became ready")
 }
@@ -109,7 +109,7 @@ func (b *bench) manyPools(ctx context.Context, kind cloudKind, pools int) (share
 
 	cpuBefore := w.plugin.cpu()
 	err := guard.Each(policies, pools, func(i int, policy keys) error {
-		_ = wait.For(ctx, usualInterval*time.Duration(i)/time.Duration(pools))
+		_ = wait.Sleep(ctx, usualInterval*time.Duration(i)/time.Duration(pools))
 		return w.plugin.wantReady(policy, serversInSmallPool)
 	})
 	return shared{w.nomadRequests(sim.OpNodes), w.cloudRequests(sim.OpList), w.plugin.cpu() - cpuBefore, w.plugin.peak()}, err

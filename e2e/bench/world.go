@@ -141,7 +141,7 @@ func (w *world) start(ctx context.Context, b *bench, config keys) (err error) {
 func (w *world) settle(ctx context.Context, policy keys, servers int) error {
 	err := w.plugin.wantReady(policy, servers)
 	for began := time.Now(); err != nil; err = w.plugin.wantReady(policy, servers) {
-		if wait.For(ctx, 100*time.Millisecond) != nil || time.Since(began) > 2*time.Minute {
+		if wait.Sleep(ctx, 100*time.Millisecond) != nil || time.Since(began) > 2*time.Minute {
 			return err
 		}
 	}
@@ -152,7 +152,7 @@ func (w *world) settle(ctx context.Context, policy keys, servers int) error {
 func (w *world) awaitQuiet(ctx context.Context) {
 	for busy := true; busy && ctx.Err() == nil; busy = w.cloudRequests()+w.nomadRequests() > 0 {
 		w.forgetRequests()
-		_ = wait.For(ctx, 300*time.Millisecond)
+		_ = wait.Sleep(ctx, 300*time.Millisecond)
 	}
 }
 

@@ -126,7 +126,7 @@ func (s *story) startCloud(dir string) {
 		}
 	}
 	var err error
-	s.sim, err = harness.StartCloudWith(s.cloud, time.Second, powerOn, nil)
+	s.sim, err = harness.StartCloud(s.cloud, time.Second, powerOn, nil)
 	s.must(err)
 	// The cloud answers a stop once the guest is off, so that a slow shutdown is not cut short by the delete.
 	s.sim.Wire().Intercept(func(request sim.Request) sim.Fault {

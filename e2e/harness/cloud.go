@@ -26,13 +26,8 @@ type Cloud struct {
 	network      *sim.Loopback
 }
 
-// StartCloud starts the simulator of OpenStack or Exoscale.
-func StartCloud(name string, bootTime time.Duration, guests *Guests) (*Cloud, error) {
-	return StartCloudWith(name, bootTime, guests.PowerOn, guests.PowerOff)
-}
-
-// StartCloudWith is StartCloud for other guests. Either function may be nil.
-func StartCloudWith(name string, bootTime time.Duration, powerOn, powerOff func(cloudtest.Machine)) (*Cloud, error) {
+// StartCloud starts the simulator of OpenStack or Exoscale. Either function may be nil.
+func StartCloud(name string, bootTime time.Duration, powerOn, powerOff func(cloudtest.Machine)) (*Cloud, error) {
 	c := &Cloud{Name: name, network: &sim.Loopback{}}
 	// Power goes soon after it is asked to, so that a stop or a delete that comes too early cuts work short.
 	const powerCut = 100 * time.Millisecond

@@ -66,7 +66,7 @@ func run(ctx context.Context, cloudName, plugin string) (err error) {
 	defer func() { err = errors.Join(err, v.nomad.Close()) }()
 	guests := harness.NewGuests(v.nomad)
 	defer guests.Close()
-	if v.cloud, err = harness.StartCloud(cloudName, bootTime, guests); err != nil {
+	if v.cloud, err = harness.StartCloud(cloudName, bootTime, guests.PowerOn, guests.PowerOff); err != nil {
 		return err
 	}
 	defer v.cloud.Close()

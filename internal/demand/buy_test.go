@@ -19,7 +19,7 @@ var (
 
 // world is one pool of so many serving nodes, each with 4000 MHz, 8000 MB and these devices.
 func world(nodes int, declared config.Demand, devices ...drain.Device) (Cluster, Pool) {
-	policy := &config.Policy{Pool: cloud.Pool{Name: "workers"}, Filter: config.Filter{Class: "worker"}, Demand: declared}
+	policy := &config.Policy{Pool: cloud.PoolSpec{Name: "workers"}, Filter: config.Filter{Class: "worker"}, Demand: declared}
 	snapshot := plan.Snapshot{
 		Work:   &plan.Work{Allocations: map[string][]drain.Allocation{}, Jobs: map[drain.JobKey]*drain.Job{}},
 		Recipe: &plan.Recipe{Blueprint: cloud.Blueprint{Offers: []cloud.Offer{{CPUs: 2, MemoryMB: 8192}}}},

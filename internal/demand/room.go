@@ -10,7 +10,7 @@ import (
 
 // roomFor returns the room that the pool's services may count on. Its headroom comes first. Then come the claims that
 // are sure to fit: the other pools' headroom, and the work of the servers that leave before the pool's own.
-func roomFor(cluster Cluster, pool Pool, others []Supply) *fit.Cluster {
+func roomFor(cluster Cluster, pool Pool, others []Supply) *fit.Proof {
 	nodes, allocations, jobs := pool.Survey.NodesForFit(), maps.Clone(cluster.Work.Allocations), maps.Clone(cluster.Work.Jobs)
 	closed, claims := yieldedTo(pool, others)
 	for i, node := range nodes {

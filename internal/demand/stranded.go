@@ -14,7 +14,7 @@ import (
 // or a person has retired one with none. A pool that is sized by demand has no room to spare, so without a purchase they
 // would stay for good.
 func stranded(cluster Cluster, pool Pool) (wants []Want) {
-	var room *fit.Cluster
+	var room *fit.Proof
 	for _, old := range pool.Survey.Members {
 		if old.Phase != plan.Serving {
 			continue

@@ -9,8 +9,8 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
 )
 
-// Value is the latest result of a read. One read runs at a time.
-type Value[T any] struct {
+// Shared is the latest result of a read. One read runs at a time.
+type Shared[T any] struct {
 	read    func(context.Context) (T, error)
 	timeout time.Duration
 
@@ -25,14 +25,14 @@ type attempt[T any] struct {
 	err   error
 }
 
-// New returns a Value that calls read, for at most timeout, when it needs a result.
-func New[T any](timeout time.Duration, read func(context.Context) (T, error)) *Value[T] {
-	return &Value[T]{read: read, timeout: timeout}
+// NewShared returns a Value that calls read, for at most timeout, when it needs a result.
+func NewShared[T any](timeout time.Duration, read func(context.Context) (T, error)) *Shared[T] {
+	return &Shared[T]{read: read, timeout: timeout}
 }
 
 // Get returns the result of a read that began after since, or after this call. Callers share the result and
 // must not change it. A read outlives a caller that gives up, so a slow one still serves the next caller.
-func (v *Value[T]) Get(ctx context.Context, since time.Time) (T, error) {
+func (v *Shared[T]) Get(ctx context.Context, since time.Time) (T, error) {
 	var stale *attempt[T]
 	v.mu.Lock()
 	if a := v.latest; a != nil && (!a.began.After(since) || a.failed()) {
@@ -58,7 +58,7 @@ func (v *Value[T]) Get(ctx context.Context, since time.Time) (T, error) {
 	return a.value, a.err
 }
 
-func (v *Value[T]) begin(ctx context.Context) *attempt[T] {
+func (v *Shared[T]) begin(ctx context.Context) *attempt[T] {
 	a := &attempt[T]{began: time.Now(), done: make(chan struct{})}
 	go func() {
 		defer close(a.done)

@@ -16,9 +16,9 @@ import (
 const readTime = 10 * time.Second
 
 // numbered returns a Value whose reads give 1, 2, 3 and so on. The first fails with firstErr.
-func numbered(t *testing.T, timeout time.Duration, firstErr error) *fresh.Value[int32] {
+func numbered(t *testing.T, timeout time.Duration, firstErr error) *fresh.Shared[int32] {
 	var reads, running atomic.Int32
-	return fresh.New(timeout, func(ctx context.Context) (int32, error) {
+	return fresh.NewShared(timeout, func(ctx context.Context) (int32, error) {
 		if running.Add(1) > 1 {
 			t.Error("two reads run at once")
 		}
@@ -36,7 +36,7 @@ func numbered(t *testing.T, timeout time.Duration, firstErr error) *fresh.Value[
 	})
 }
 
-func want(t *testing.T, value *fresh.Value[int32], since time.Time, number int32, wantErr error) {
+func want(t *testing.T, value *fresh.Shared[int32], since time.Time, number int32, wantErr error) {
 	t.Helper()
 	if got, err := value.Get(t.Context(), since); got != number || !errors.Is(err, wantErr) {
 		t.Errorf("got read %d and the error %v, want %d and %v", got, err, number, wantErr)
@@ -108,7 +108,7 @@ func TestAReadIsBounded(t *testing.T) {
 }
 
 func TestAPanicIsAnError(t *testing.T) {
-	value := fresh.New(time.Minute, func(context.Context) (int, error) { panic("nil listing") })
+	value := fresh.NewShared(time.Minute, func(context.Context) (int, error) { panic("nil listing") })
 	if _, err := value.Get(t.Context(), time.Time{}); err == nil || !strings.Contains(err.Error(), "nil listing") {
 		t.Errorf("got the error %v, want the panic", err)
 	}

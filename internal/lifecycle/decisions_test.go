@@ -84,7 +84,7 @@ func TestUndoing(t *testing.T) {
 }
 
 func TestFateOfAnOrphan(t *testing.T) {
-	policy := &config.Policy{Pool: cloud.Pool{Name: "workers"}}
+	policy := &config.Policy{Pool: cloud.PoolSpec{Name: "workers"}}
 	elsewhere := &config.Policy{Pool: policy.Pool, Filter: config.Filter{Class: "other"}}
 	const late = plan.LingerTime + time.Second
 	for name, row := range map[string]struct {

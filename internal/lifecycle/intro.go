@@ -17,12 +17,9 @@ func (r *Runner) compose(ctx context.Context, recipe *observe.Recipe, offer clou
 		if !r.policy.UserData.IntroToken {
 			return "", nil
 		}
-		token, err := "", drain.ErrNoIntroductions
-		if nomad, ok := r.nomad.(drain.Introducer); ok {
-			// After join_timeout the server is given up, so the token need not last longer.
-			token, err = nomad.Introduce(ctx, drain.Introduction{NodeName: name, NodePool: r.policy.Filter.NodePool, TTL: r.policy.JoinTimeout})
-			r.agent.Secrets.Note(token)
-		}
+		// After join_timeout the server is given up, so the token need not last longer.
+		token, err := r.nomad.Introduce(ctx, drain.Introduction{NodeName: name, NodePool: r.policy.Filter.NodePool, TTL: r.policy.JoinTimeout})
+		r.agent.Secrets.Note(token)
 		if errors.Is(err, drain.ErrNoIntroductions) {
 			return "", fmt.Errorf("%s = true: %w; upgrade Nomad, or remove the key", config.KeyIntroToken, err)
 		}

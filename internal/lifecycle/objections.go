@@ -110,7 +110,7 @@ func checkUndrained(pool *plan.Pool, m *plan.Member, nodeID string, claim drain.
 	case m.Node == nil && nodeID != "" && m.State != cloud.Stopped && m.State != cloud.Stopping:
 		return keep("Nomad no longer knows its node, which may be about to register again")
 	case m.Node == nil || !m.Node.Alive():
-		return cmp.Or(checkServer(m.Instance, claim.Pool), keep(pool.Doubt(m)))
+		return cmp.Or(checkServer(m.Instance, claim.Pool), keep(pool.WhyUnsafe(m)))
 	case sameNode:
 		return errNotYet
 	}

@@ -45,7 +45,7 @@ func (r *Runner) Reconcile(pool *plan.Pool, topUp func() error) {
 			r.remove(pool.Resumed(m), nil)
 		}
 	}
-	for _, spared := range chores.Recall {
+	for _, spared := range chores.CancelDrain {
 		if removal := r.memory.Server(spared.ID).Removal; removal != nil {
 			removal.CallOff(&keptError{why: spared.Why})
 		}

@@ -53,7 +53,7 @@ type Runner struct {
 	agent    *config.Agent
 	policy   *config.Policy
 	cloud    cloud.Provider
-	nomad    drain.Cluster
+	nomad    drain.Nomad
 	observer *observe.Observer
 	gate     *admit.Gate
 	shared   *Shared
@@ -123,7 +123,7 @@ func runSteps[T any](ctx context.Context, r *Runner, steps []step[T], state *T) 
 			began := firstTry[s.name]
 			switch {
 			case time.Since(began) <= again.patience:
-				if err := wait.For(ctx, pace(began, again.least)); err != nil {
+				if err := wait.Sleep(ctx, pace(began, again.least)); err != nil {
 					return err
 				}
 				continue

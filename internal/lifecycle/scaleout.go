@@ -176,7 +176,7 @@ func (s *scaleOut) settle(offer cloud.Offer, order plan.Order, a attempt) (_ clo
 	if s.halted {
 		return offer, false
 	}
-	next, noRoom := s.placer.NextFor(order)
+	next, noRoom := s.placer.Next(order)
 	if noRoom != nil {
 		s.causes.add(noRoom.Why)
 	}
@@ -255,7 +255,7 @@ func (r *Runner) awaitJoin(ctx context.Context, ids []string) error {
 		if time.Since(began) > r.policy.JoinTimeout+time.Minute {
 			return errors.Join(fmt.Errorf("wait_for_join: %d servers were not seen to join in time", len(ids)), err)
 		}
-		if err := wait.For(ctx, pace(began, 0)); err != nil {
+		if err := wait.Sleep(ctx, pace(began, 0)); err != nil {
 			return err
 		}
 	}

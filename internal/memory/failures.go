@@ -68,11 +68,11 @@ func (f *Failures) forPlan() (known plan.Memory) {
 			known.ShrinkingTo = new(f.shortOf)
 		}
 		for key, cooldown := range f.offers {
-			put(&known.Rests, key, plan.Rest{Until: cooldown.Until, Why: cooldown.Why, Full: cooldown.full})
+			put(&known.Cooldowns, key, plan.Cooldown{Until: cooldown.Until, Why: cooldown.Why, Full: cooldown.full})
 		}
 		for zone, cooldown := range f.zones {
 			if !cooldown.Stale(zoneCooldown) {
-				put(&known.BadZones, zone, plan.Rest{Until: cooldown.Until, Why: cooldown.Why})
+				put(&known.BadZones, zone, plan.Cooldown{Until: cooldown.Until, Why: cooldown.Why})
 			}
 		}
 	})

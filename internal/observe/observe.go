@@ -26,7 +26,7 @@ import (
 type Sources struct {
 	plan.Settings
 	Cloud  cloud.Provider
-	Nomad  drain.Cluster
+	Nomad  drain.Nomad
 	Getenv func(string) string
 	Report *report.Reporter
 	// Index is that of the latest survey of any pool of the target.
@@ -45,8 +45,8 @@ type Observer struct {
 	// recipe is the latest that resolved.
 	recipe atomic.Pointer[Recipe]
 	// These are shared by the removals that need them at the same moment.
-	strictLook *fresh.Value[Seen]
-	seesWork   *fresh.Value[struct{}]
+	strictLook *fresh.Shared[Seen]
+	seesWork   *fresh.Shared[struct{}]
 	// cluster is the latest Identity that could be read.
 	cluster atomic.Pointer[drain.Identity]
 	// askUntil is findUnlisted's, by server ID. Only one Status look runs at a time.
@@ -71,8 +71,8 @@ func New(ctx context.Context, sources Sources, known *memory.Store, background *
 }
 
 // shared makes a read that outlives its caller, but not the Observer's context.
-func shared[T any](o *Observer, read func(context.Context) (T, error)) *fresh.Value[T] {
-	return fresh.New(o.Agent.StatusTimeout, func(ctx context.Context) (T, error) {
+func shared[T any](o *Observer, read func(context.Context) (T, error)) *fresh.Shared[T] {
+	return fresh.NewShared(o.Agent.StatusTimeout, func(ctx context.Context) (T, error) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(o.ctx, cancel)()

@@ -22,7 +22,7 @@ const quotaPatience = 20 * time.Second
 // Recipe is a plan.Recipe with the template that its hash stands for.
 type Recipe struct {
 	plan.Recipe
-	pool     cloud.Pool
+	pool     cloud.PoolSpec
 	template *userdata.Template
 }
 

@@ -33,7 +33,7 @@ const (
 // watcher lists the pool for everyone who waits for a server to change, for as long as anyone does.
 type watcher struct {
 	// quick is the listing that Reread shares. It is not tried before slowUntil.
-	quick *fresh.Value[[]cloud.Instance]
+	quick *fresh.Shared[[]cloud.Instance]
 
 	mu      sync.Mutex
 	waiting int
@@ -73,7 +73,7 @@ func (o *Observer) awaitWrites(ctx context.Context) {
 	for began := time.Now(); time.Since(began) < stragglerTime; {
 		var writing int
 		o.watcher.locked(func() { writing = o.watcher.writing })
-		if removals, _, _ := o.memory.Activity(); writing == 0 || removals > o.Agent.APIConcurrency || wait.For(ctx, 2*reactionTime) != nil {
+		if removals, _, _ := o.memory.Activity(); writing == 0 || removals > o.Agent.APIConcurrency || wait.Sleep(ctx, 2*reactionTime) != nil {
 			return
 		}
 	}
@@ -158,7 +158,7 @@ func (o *Observer) Reread(ctx context.Context, ref cloud.Ref) (*cloud.Instance, 
 	if removals > max(servers/10, 1) && !slow {
 		asked := time.Now()
 		o.awaitWrites(ctx)
-		_ = wait.For(ctx, gatheringTime)
+		_ = wait.Sleep(ctx, gatheringTime)
 		instances, err := o.watcher.quick.Get(ctx, asked)
 		i := slices.IndexFunc(instances, func(i cloud.Instance) bool { return i.ID == ref.ID })
 		if err == nil && i >= 0 && instances[i].State == cloud.Running {
@@ -184,8 +184,8 @@ func (o *Observer) poll() {
 		// Pausing as long as listings take leaves a slow cloud half of its time for the work itself.
 		// One alone may only have queued behind our own writes.
 		usual := min(took, tookBefore)
-		_ = wait.For(o.ctx, max(reactionTime, max(briskPoll, min(usual, slowestPoll))-time.Since(listed)))
-		_ = wait.For(o.ctx, o.pollInterval()-max(took, time.Since(listed)))
+		_ = wait.Sleep(o.ctx, max(reactionTime, max(briskPoll, min(usual, slowestPoll))-time.Since(listed)))
+		_ = wait.Sleep(o.ctx, o.pollInterval()-max(took, time.Since(listed)))
 		o.awaitWrites(o.ctx)
 		listing, deleting := o.watcher.takeNext()
 		if listing == nil || o.ctx.Err() != nil {

@@ -100,7 +100,7 @@ func (o *Observer) WorkOn(ctx context.Context, node *drain.Node, allocations []d
 
 // WorkLostWith reads what rating one node that is down needs.
 func (o *Observer) WorkLostWith(ctx context.Context, node *drain.Node) (*plan.Work, error) {
-	last, err := o.LastWork(ctx, node.ID)
+	last, err := o.Nomad.LastAllocations(ctx, node.ID)
 	work := &plan.Work{Last: map[string][]drain.Allocation{node.ID: last}}
 	if err == nil && plan.MayHoldData(node, o.Policy) {
 		work.Writers, err = o.Writers(ctx, time.Now())
@@ -113,7 +113,7 @@ func (o *Observer) SilentWork(ctx context.Context, pool *plan.Pool) (map[string]
 	silent := pool.Silent()
 	last := make([][]drain.Allocation, len(silent))
 	err := guard.Each(silent, workReaders, func(i int, m *plan.Member) (err error) {
-		last[i], err = o.LastWork(ctx, m.Node.ID)
+		last[i], err = o.Nomad.LastAllocations(ctx, m.Node.ID)
 		return err
 	})
 	byNode := map[string][]drain.Allocation{}
@@ -121,14 +121,6 @@ func (o *Observer) SilentWork(ctx context.Context, pool *plan.Pool) (map[string]
 		byNode[m.Node.ID] = last[i]
 	}
 	return byNode, guard.First(err)
-}
-
-// LastWork reads what a node ran when it went down.
-func (o *Observer) LastWork(ctx context.Context, nodeID string) ([]drain.Allocation, error) {
-	if reader, ok := o.Nomad.(drain.LastWorkReader); ok {
-		return reader.LastAllocations(ctx, nodeID)
-	}
-	return o.Nomad.NodeAllocations(ctx, nodeID)
 }
 
 // AddJobs reads these jobs into work. One that fails while Nomad answers about others is added as Unreadable.

@@ -23,18 +23,17 @@ var ErrOff = errors.New(`no record of the pool is kept; add state_path = "nomad-
 
 // Store reads and writes the records of one target. The zero Store is off.
 type Store struct {
-	nomad  drain.Variables
+	nomad  drain.Nomad
 	folder string
 }
 
-// NewStore returns the store under state_path. It is off if that is empty, or the cluster keeps no variables.
-func NewStore(nomad drain.Cluster, statePath string) Store {
-	variables, _ := nomad.(drain.Variables)
-	return Store{variables, statePath}
+// NewStore returns the store under state_path. It is off if that is empty.
+func NewStore(nomad drain.Nomad, statePath string) Store {
+	return Store{nomad, statePath}
 }
 
 // On is false if every read and write would return ErrOff.
-func (s Store) On() bool { return s.nomad != nil && s.folder != "" }
+func (s Store) On() bool { return s.folder != "" }
 
 // Path returns the path of a pool's variable. A byte that Nomad refuses there is written as ~XX, and a name that is
 // then too long ends in a hash.
@@ -86,7 +85,7 @@ func (s Store) Update(ctx context.Context, pool string, change func(*Record) err
 		if !errors.Is(err, drain.ErrChanged) || try == maxTries {
 			return err
 		}
-		if err := wait.For(ctx, rand.N(time.Duration(try)*20*time.Millisecond)); err != nil {
+		if err := wait.Sleep(ctx, rand.N(time.Duration(try)*20*time.Millisecond)); err != nil {
 			return err
 		}
 	}

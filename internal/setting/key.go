@@ -72,7 +72,7 @@ func Parse(keys []Key, raw map[string]string, separator string) (problems Proble
 		}
 		if err := key.Field.set(text, separator); err != nil {
 			_, warning := err.(Warning) //nolint:errorlint // fields return it unwrapped
-			problems = append(problems, Problem{Key: name, Value: key.shown(text), Mend: err.Error(), Warning: warning})
+			problems = append(problems, Problem{Key: name, Value: key.shown(text), Fix: err.Error(), Warning: warning})
 		}
 	}
 	return problems, slices.Sorted(maps.Keys(unclaimed))

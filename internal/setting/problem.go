@@ -12,19 +12,19 @@ const maxQuotedRunes = 80
 type Problem struct {
 	Key     string
 	Value   string
-	Mend    string
+	Fix     string
 	Warning bool
 }
 
 func (p Problem) Error() string {
 	if p.Value == "" {
-		return p.Key + ": " + p.Mend
+		return p.Key + ": " + p.Fix
 	}
 	value := []rune(p.Value)
 	if len(value) > maxQuotedRunes {
 		value = append(value[:maxQuotedRunes], '…')
 	}
-	return fmt.Sprintf("%s = %q: %s", p.Key, string(value), p.Mend)
+	return fmt.Sprintf("%s = %q: %s", p.Key, string(value), p.Fix)
 }
 
 // Problems is everything found in one pass. As an error it lists them all.
@@ -32,12 +32,12 @@ type Problems []Problem
 
 // Errorf adds a problem that stops the work.
 func (ps *Problems) Errorf(key, value, fix string, args ...any) {
-	*ps = append(*ps, Problem{Key: key, Value: value, Mend: fmt.Sprintf(fix, args...)})
+	*ps = append(*ps, Problem{Key: key, Value: value, Fix: fmt.Sprintf(fix, args...)})
 }
 
 // Warnf adds a problem that does not stop the work.
 func (ps *Problems) Warnf(key, value, fix string, args ...any) {
-	*ps = append(*ps, Problem{Key: key, Value: value, Mend: fmt.Sprintf(fix, args...), Warning: true})
+	*ps = append(*ps, Problem{Key: key, Value: value, Fix: fmt.Sprintf(fix, args...), Warning: true})
 }
 
 // Err returns the problems that are not warnings, or nil if there are none.

@@ -93,10 +93,7 @@ func (c *workCache) cluster(ctx context.Context, o *observe.Observer, pools []*p
 // refresh reads the allocations only if they may have changed, and the waiting work after them. In the other order:
 // work is seen waiting, is placed, is seen to fill its node, and gets a second one.
 func (c *workCache) refresh(ctx context.Context, o *observe.Observer, watched []string) error {
-	reader, ok := o.Nomad.(drain.QueueReader)
-	if !ok {
-		return errors.New("this Nomad client cannot read the waiting work")
-	}
+	reader := o.Nomad
 	began := time.Now()
 	queue, err := reader.Blocked(ctx)
 	if err != nil {
@@ -154,7 +151,7 @@ func (c *workCache) list(ctx context.Context, o *observe.Observer) error {
 	return err
 }
 
-func (c *workCache) readPlacements(ctx context.Context, reader drain.QueueReader, watched []string) error {
+func (c *workCache) readPlacements(ctx context.Context, reader drain.Nomad, watched []string) error {
 	nodeIDs, latest, err := reader.BatchPlacements(ctx, c.placed)
 	if err != nil {
 		return err
@@ -170,7 +167,7 @@ func (c *workCache) readPlacements(ctx context.Context, reader drain.QueueReader
 	return nil
 }
 
-func (c *workCache) readWaiting(ctx context.Context, o *observe.Observer, reader drain.QueueReader, blocked []drain.BlockedJob) ([]demand.Waiting, error) {
+func (c *workCache) readWaiting(ctx context.Context, o *observe.Observer, reader drain.Nomad, blocked []drain.BlockedJob) ([]demand.Waiting, error) {
 	unread := map[drain.JobKey]string{}
 	for _, b := range blocked {
 		if c.jobs[b.Key].evaluation != b.Evaluation {

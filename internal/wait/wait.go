@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// For returns nil once the time has passed, or the cause as soon as the context has ended.
-func For(ctx context.Context, d time.Duration) error {
+// Sleep returns nil once the time has passed, or the cause as soon as the context has ended.
+func Sleep(ctx context.Context, d time.Duration) error {
 	if d > 0 {
 		select {
 		case <-time.After(d):

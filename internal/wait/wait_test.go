@@ -21,7 +21,7 @@ func TestForEndsWithTheTimeOrTheContext(t *testing.T) {
 			length, ends time.Duration
 			want         error
 		}{{-time.Hour, 0, nil}, {time.Second, time.Second, nil}, {time.Hour, time.Minute, errTimeUp}, {0, time.Minute, errTimeUp}} {
-			if err := wait.For(ctx, step.length); !errors.Is(err, step.want) || time.Since(began) != step.ends {
+			if err := wait.Sleep(ctx, step.length); !errors.Is(err, step.want) || time.Since(began) != step.ends {
 				t.Errorf("a wait of %s ended at %s with %v, want %s and %v", step.length, time.Since(began), err, step.ends, step.want)
 			}
 		}

@@ -48,7 +48,7 @@ func (h *Hook) Post(ctx context.Context, e event.Event) error {
 	}
 	for try := 1; ; try++ {
 		mayPass, err := h.postOnce(ctx, body)
-		if !mayPass || try == maxTries || wait.For(ctx, firstPause<<(try-1)) != nil {
+		if !mayPass || try == maxTries || wait.Sleep(ctx, firstPause<<(try-1)) != nil {
 			return err
 		}
 	}

@@ -107,7 +107,7 @@ type watchedSession struct {
 	rig *rig
 }
 
-func (s watchedSession) Provider(pool cloud.Pool, shape cloud.Shape) cloud.Provider {
+func (s watchedSession) Provider(pool cloud.PoolSpec, shape cloud.ServerSpec) cloud.Provider {
 	return watchedProvider{s.Session.Provider(pool, shape), s.rig, pool.Name}
 }
 

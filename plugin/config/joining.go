@@ -50,7 +50,7 @@ func (p *Policy) SampleFields(zone string) userdata.Fields {
 
 // ListedZones returns the zones that a policy names, under whichever key its cloud has for them.
 func (p *Policy) ListedZones(raw map[string]string) (zones []string) {
-	keys := p.Shape.Keys()
+	keys := p.ServerSpec.Keys()
 	if i := slices.IndexFunc(keys, func(key setting.Key) bool { return key.Idea == setting.IdeaZones }); i >= 0 {
 		key := keys[i]
 		key.Field = setting.List(&zones)

@@ -29,7 +29,7 @@ func TestManualListsEveryKey(t *testing.T) {
 		"nodes": nodeKeys(policy), "replace": replaceKeys(policy),
 	}
 	for _, driver := range drivers {
-		tables[driver.Name+" agent"], tables[driver.Name+" policy"] = driver.NewAccount().Keys(), driver.NewShape().Keys()
+		tables[driver.Name+" agent"], tables[driver.Name+" policy"] = driver.NewAccount().Keys(), driver.NewServerSpec().Keys()
 	}
 	listed := slices.Concat(slices.Collect(maps.Values(tables))...)
 	for _, key := range policyKeys(policy) {

@@ -49,7 +49,7 @@ func (p Parser) Agent(raw map[string]string) (*Agent, setting.Problems) {
 // Policy parses a policy's target block. The result is nil if any problem is an error.
 // The agent may be nil, to find the policy's own problems when the agent config has some too.
 func (p Parser) Policy(agent *Agent, raw map[string]string) (*Policy, setting.Problems) {
-	policy := &Policy{Shape: p.Driver.NewShape()}
+	policy := &Policy{ServerSpec: p.Driver.NewServerSpec()}
 	if deadline, err := time.ParseDuration(raw[keyDeadline]); err == nil {
 		policy.StatusDeadline = max(deadline, 0)
 	}
@@ -59,13 +59,13 @@ func (p Parser) Policy(agent *Agent, raw map[string]string) (*Policy, setting.Pr
 		return nil, tooManyKeys(policyBlock, raw)
 	}
 
-	found := p.parse(policyBlock, append(policyKeys(policy), policy.Shape.Keys()...), raw, Separator(raw))
+	found := p.parse(policyBlock, append(policyKeys(policy), policy.ServerSpec.Keys()...), raw, Separator(raw))
 	found.addNew(policy.check())
 	// After a mistake in size_by_demand itself, the keys that need it would each seem to lack it.
 	if policy.Demand.On || found.problems.Err() == nil {
 		found.addNew(policy.settleDemand(raw))
 	}
-	found.addNew(policy.Shape.Check(policy.Pool))
+	found.addNew(policy.ServerSpec.Check(policy.Pool))
 	if found.problems.Err() != nil {
 		return nil, found.problems
 	}

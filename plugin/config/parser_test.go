@@ -122,7 +122,7 @@ func TestPolicy(t *testing.T) {
 	} {
 		for _, p := range []Parser{nova, exo} {
 			want := &Policy{
-				Pool: cloud.Pool{Name: "workers", NamePrefix: "worker-"}, Filter: Filter{Class: "worker"},
+				Pool: cloud.PoolSpec{Name: "workers", NamePrefix: "worker-"}, Filter: Filter{Class: "worker"},
 				UserData: userdata.Source{Limit: p.Driver.MaxUserData}, JoinTimeout: 15 * time.Minute, IgnoreIneligible: true,
 				Strategy: LeastBusy, RequireFit: true, AutoRepair: true, UnhealthyTimeout: 15 * time.Minute, ReplaceBudget: Amount{Value: 1},
 				Demand: Demand{ScaleInAfter: 10 * time.Minute, Priority: 50},

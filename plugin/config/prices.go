@@ -76,7 +76,7 @@ func (p *Policy) parsePrices(items []string) error {
 func (p *Policy) byFullName(written Prices) Prices {
 	prices := maps.Clone(written)
 	for name, price := range written {
-		full := sizelist.FullName(p.Shape, name)
+		full := sizelist.FullName(p.ServerSpec, name)
 		if full == name {
 			continue
 		}
@@ -108,7 +108,7 @@ func (p *Policy) ReadPricesFile() (Prices, error) {
 		prices, err = pricelist.ParseCSV(content)
 	}
 	if err != nil {
-		return nil, setting.Problems{{Key: keyPricesFile, Value: p.PricesFile, Mend: err.Error()}}
+		return nil, setting.Problems{{Key: keyPricesFile, Value: p.PricesFile, Fix: err.Error()}}
 	}
 	return p.byFullName(prices), nil
 }

@@ -44,8 +44,8 @@ type Policy struct {
 	Digest string
 	// FullDigest changes with those too.
 	FullDigest string
-	Pool       cloud.Pool
-	Shape      cloud.Shape
+	Pool       cloud.PoolSpec
+	ServerSpec cloud.ServerSpec
 	DryRun     bool
 	// StatusDeadline is how long the agent waits for Status, or 0 if it did not say.
 	StatusDeadline time.Duration

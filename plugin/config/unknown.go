@@ -51,7 +51,7 @@ func wordsOf(driver cloud.Driver) (words []word) {
 		}
 	}
 	add(agentBlock, append(agentKeys(new(Agent)), driver.NewAccount().Keys()...))
-	add(policyBlock, append(policyKeys(new(Policy)), driver.NewShape().Keys()...))
+	add(policyBlock, append(policyKeys(new(Policy)), driver.NewServerSpec().Keys()...))
 	return words
 }
 

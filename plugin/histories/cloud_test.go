@@ -17,17 +17,21 @@ type modelAccount struct{ *process }
 func (c modelAccount) driver() cloud.Driver {
 	return cloud.Driver{
 		Name: "model", MaxUserData: 1000,
-		NewAccount: func() cloud.Account { return c }, NewShape: func() cloud.Shape { return c },
+		NewAccount: func() cloud.Account { return c }, NewServerSpec: func() cloud.ServerSpec { return c },
 	}
 }
 
-func (modelAccount) Keys() []setting.Key                                       { return nil }
-func (modelAccount) Check(cloud.Pool) setting.Problems                         { return nil }
-func (modelAccount) Credentials(func(string) string) []cloud.Credential        { return nil }
-func (modelAccount) Login(context.Context) error                               { return nil }
+func (modelAccount) Keys() []setting.Key                                { return nil }
+func (modelAccount) Check(cloud.PoolSpec) setting.Problems              { return nil }
+func (modelAccount) Credentials(func(string) string) []cloud.Credential { return nil }
+func (modelAccount) Login(context.Context) error                        { return nil }
+func (modelAccount) AllPools(context.Context) ([]cloud.Instance, error) {
+	return nil, errors.ErrUnsupported
+}
+
 func (c modelAccount) Connect(cloud.Options) (cloud.Session, setting.Problems) { return c, nil }
 
-func (c modelAccount) Provider(asked cloud.Pool, _ cloud.Shape) cloud.Provider {
+func (c modelAccount) Provider(asked cloud.PoolSpec, _ cloud.ServerSpec) cloud.Provider {
 	return modelCloud{c.process, c.pools[slices.IndexFunc(c.pools, func(p *pool) bool { return p.name == asked.Name })]}
 }
 

@@ -175,8 +175,6 @@ func (w *world) setCount(j *queuedJob, count int) {
 	w.schedule()
 }
 
-var _ drain.QueueReader = modelNomad{}
-
 // Blocked has a version that moves when work is placed or told to stop, but not when it ends.
 func (c modelNomad) Blocked(ctx context.Context) (blocked drain.Queue, err error) {
 	err = c.call(ctx, "Blocked", false, nil, func() error {

@@ -14,7 +14,9 @@ const ourCluster = "our-cluster"
 
 type modelNomad struct{ *process }
 
-var _ drain.LastWorkReader = modelNomad{}
+func (modelNomad) Introduce(context.Context, drain.Introduction) (string, error) {
+	return "", drain.ErrNoIntroductions
+}
 
 // visible returns the nodes that the plugin's Nomad has, which is none if it is pointed at the wrong one.
 func (c modelNomad) visible() []*node {

@@ -35,8 +35,6 @@ func (w *world) store(path string, items map[string]string) {
 	w.variables[path] = drain.Variable{Items: items, Index: w.variables[path].Index + 1}
 }
 
-var _ drain.Variables = modelNomad{}
-
 func (c modelNomad) Variable(ctx context.Context, name string) (v drain.Variable, err error) {
 	err = c.call(ctx, "Variable"+name, false, nil, func() error {
 		if c.wrongNomad {

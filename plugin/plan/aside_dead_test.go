@@ -34,7 +34,7 @@ func TestSettingAServerAsideEndsNoPartition(t *testing.T) {
 	w.add("cut-off", down)
 	w.add("with-data", down, func(_ *world, s *server) { s.Marks.SetAside, s.Marks.DownData = true, true })
 	pool := w.survey()
-	expectText(t, "doubt", pool.Doubt(pool.Member("id-cut-off")), "may be a partition")
+	expectText(t, "doubt", pool.WhyUnsafe(pool.Member("id-cut-off")), "may be a partition")
 }
 
 func TestNodeThatWentDownAgainUnseenIsMarkedAgain(t *testing.T) {

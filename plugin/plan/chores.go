@@ -16,8 +16,8 @@ const LingerTime = 10 * time.Minute
 type Chores struct {
 	// Finish lists retirements that an earlier process began, and Undo those that no longer hold.
 	Finish, Undo []*Member
-	// Recall lists servers that were protected during their drain, which must end before its deadline stops work.
-	Recall []Spared
+	// CancelDrain lists servers that were protected during their drain, which must end before its deadline stops work.
+	CancelDrain []Spared
 	// Discard lists failed launches, and Attach the new servers that still lack something.
 	Discard, Attach []*Member
 	// Linger lists servers whose deletion has stalled. Asking again ends it once the cloud knows their host to be dead.
@@ -43,7 +43,7 @@ func (p *Pool) Chores() (chores Chores) {
 		case m.Phase == Foreign:
 			continue
 		case underway && !retirement.Committed && m.State != cloud.Deleting && ServerObjection(m.Instance) != "":
-			chores.Recall = append(chores.Recall, Spared{m, ServerObjection(m.Instance)})
+			chores.CancelDrain = append(chores.CancelDrain, Spared{m, ServerObjection(m.Instance)})
 			continue
 		case !underway && p.lingers(m):
 			chores.Linger = append(chores.Linger, m)
@@ -54,7 +54,7 @@ func (p *Pool) Chores() (chores Chores) {
 			chores.Finish = append(chores.Finish, m)
 			continue
 		case m.Phase == Failed:
-			if ServerObjection(m.Instance) == "" && !p.SparedUntil(m).After(p.now) && p.Doubt(m) == "" && p.Hold().MayRemove() {
+			if ServerObjection(m.Instance) == "" && !p.SparedUntil(m).After(p.now) && p.WhyUnsafe(m) == "" && p.Hold().MayRemove() {
 				chores.Discard = append(chores.Discard, m)
 			}
 			continue

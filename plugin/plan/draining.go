@@ -25,7 +25,7 @@ const (
 // DrainLook is one look at a live node that we are draining, or are about to.
 type DrainLook struct {
 	Node *drain.Node
-	// Allocations is from Cluster.NodeAllocations. Work has the jobs and the replicas of those that are ToMove.
+	// Allocations is from Nomad.NodeAllocations. Work has the jobs and the replicas of those that are ToMove.
 	Allocations []drain.Allocation
 	Work        *Work
 	Writers     Writers

@@ -82,7 +82,7 @@ type stayJudge struct {
 	*Pool
 	departures *Departures
 	spreads    *Spreads
-	room       *fit.Cluster
+	room       *fit.Proof
 }
 
 func (j *stayJudge) stayOf(m *Member) Stay {

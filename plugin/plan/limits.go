@@ -16,7 +16,7 @@ const runsAutoscaler = "the autoscaler runs on it"
 // limits decides which servers may be retired, and keeps count of those that it has let through.
 type limits struct {
 	*Pool
-	room       *fit.Cluster
+	room       *fit.Proof
 	departures *Departures
 	drainSlots int
 	// refused lists the servers whose jobs, once read, may show that they can go after all, or that they are protected.
@@ -49,7 +49,7 @@ func (p *Pool) Objection(m *Member, reason Reason) (why string, doubt bool) {
 			return why, false
 		}
 	}
-	why = p.Doubt(m)
+	why = p.WhyUnsafe(m)
 	return why, why != ""
 }
 

@@ -175,7 +175,7 @@ func TestDeletingUndrained(t *testing.T) {
 			w := newWorld()
 			w.add("a", deletingStopped, row.change)
 			pool := w.survey()
-			expectText(t, "doubt", pool.Doubt(pool.Member("id-a")), row.doubt)
+			expectText(t, "doubt", pool.WhyUnsafe(pool.Member("id-a")), row.doubt)
 			chosen := pool.Scale(0)
 			expect(t, "retired", slices.ContainsFunc(chosen.Retire, func(r plan.Retirement) bool { return r.Name == "a" }), row.doubt == "")
 			if row.doubt != "" {

@@ -16,7 +16,7 @@ type Note struct {
 
 // Notes returns what is amiss in the pool.
 func (p *Pool) Notes() (notes []Note) {
-	for _, node := range p.Strangers {
+	for _, node := range p.UnmatchedNodes {
 		// One that has shut down is ready only until Nomad misses its heartbeats.
 		if !SelfDrained(node) {
 			notes = append(notes, Note{node.Name, "the node matches no server of the pool, and is left alone", true})
@@ -26,8 +26,8 @@ func (p *Pool) Notes() (notes []Note) {
 		if p.lingers(m) {
 			notes = append(notes, Note{m.Name, "its deletion has stalled, and it may still be billed; if that lasts, ask the cloud's operator", true})
 		}
-		if m.Phase == Failed && p.Doubt(m) != "" {
-			notes = append(notes, Note{m.Name, "it is in error; it will not be removed, because " + p.Doubt(m), true})
+		if m.Phase == Failed && p.WhyUnsafe(m) != "" {
+			notes = append(notes, Note{m.Name, "it is in error; it will not be removed, because " + p.WhyUnsafe(m), true})
 		}
 		if m.Phase == Foreign {
 			notes = append(notes, Note{m.Name, "it is not counted, and is left alone: " + m.Detail, true})
@@ -44,7 +44,7 @@ func (p *Pool) Notes() (notes []Note) {
 		}
 		if m.Phase == Unhealthy {
 			text := "unhealthy: " + m.Detail
-			if doubt := p.Doubt(m); doubt != "" {
+			if doubt := p.WhyUnsafe(m); doubt != "" {
 				text += "; it will not be removed, because " + doubt
 			}
 			notes = append(notes, Note{m.Name, text, true})

@@ -12,12 +12,12 @@ import (
 // Placer hands out offers: the first size that can be had, in the emptiest zone, within quota.
 // It keeps count as it goes, and is not safe for concurrent use.
 type Placer struct {
-	rests   map[OfferKey]Rest
-	offers  []cloud.Offer
-	inZone  map[string]int
-	quotas  map[string]*cloud.Quota
-	cooling map[OfferKey]string
-	failed  map[OfferKey]string
+	cooldowns map[OfferKey]Cooldown
+	offers    []cloud.Offer
+	inZone    map[string]int
+	quotas    map[string]*cloud.Quota
+	cooling   map[OfferKey]string
+	failed    map[OfferKey]string
 	// trials holds how many more servers each bad zone may be given while a good one can be had: 0 or 1.
 	trials map[string]int
 }
@@ -26,7 +26,7 @@ type Placer struct {
 type NoRoom struct {
 	Why string
 	// Quota is true if a quota is among the causes, and Resting if all are only waiting out an earlier failure.
-	Quota, Resting bool
+	Quota, CoolingDown bool
 	// Broken is true if an offer rests after a failure that was no lack of capacity.
 	Broken bool
 }
@@ -37,7 +37,7 @@ func (n *NoRoom) Error() string { return n.Why }
 func (p *Pool) Placer() *Placer {
 	placer := &Placer{
 		offers: p.recipe.Offers, inZone: p.countByZone(), quotas: map[string]*cloud.Quota{},
-		rests: p.memory.Rests, cooling: map[OfferKey]string{}, failed: map[OfferKey]string{}, trials: map[string]int{},
+		cooldowns: p.memory.Cooldowns, cooling: map[OfferKey]string{}, failed: map[OfferKey]string{}, trials: map[string]int{},
 	}
 	for zone, cooldown := range p.memory.BadZones {
 		placer.trials[zone] = 0
@@ -49,7 +49,7 @@ func (p *Pool) Placer() *Placer {
 	for _, quota := range p.recipe.Quotas {
 		placer.quotas[quota.Name] = &quota
 	}
-	for key, rest := range p.memory.Rests {
+	for key, rest := range p.memory.Cooldowns {
 		if rest.Until.After(p.now) {
 			placer.cooling[key] = "cools down until " + Clock(rest.Until) + " after a failed launch: " + rest.Why
 		}
@@ -57,11 +57,8 @@ func (p *Pool) Placer() *Placer {
 	return placer
 }
 
-// Next takes the best offer, or says why there is none.
-func (pl *Placer) Next() (cloud.Offer, *NoRoom) { return pl.NextFor(Order{}) }
-
-// NextFor is Next among the offers that meet an order.
-func (pl *Placer) NextFor(order Order) (cloud.Offer, *NoRoom) {
+// Next takes the best offer that meets an order, or says why there is none.
+func (pl *Placer) Next(order Order) (cloud.Offer, *NoRoom) {
 	var best *cloud.Offer
 	for i := range pl.offers {
 		offer := &pl.offers[i]
@@ -148,15 +145,15 @@ func (pl *Placer) explain(order Order) *NoRoom {
 			cause = fmt.Sprintf("the quota of %s has run out (%d of %d used or planned)", quota.Name, quota.Used, quota.Limit)
 			room.Quota, faulty = true, true
 		default:
-			cause, room.Resting = what+" "+pl.cooling[key], true
-			room.Broken = room.Broken || !pl.rests[key].Full
+			cause, room.CoolingDown = what+" "+pl.cooling[key], true
+			room.Broken = room.Broken || !pl.cooldowns[key].Full
 		}
 		if !slices.Contains(causes, cause) {
 			causes = append(causes, cause)
 		}
 	}
 	room.Why = cmp.Or(strings.Join(causes, "; "), "the cloud offers no zone")
-	room.Resting = room.Resting && !faulty
+	room.CoolingDown = room.CoolingDown && !faulty
 	return room
 }
 

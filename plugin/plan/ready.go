@@ -39,7 +39,7 @@ func (p *Pool) NotReady() (causes []string) {
 // unlistedNodes returns the live nodes that match no server, and are named as the pool names its servers.
 func (p *Pool) unlistedNodes() []*drain.Node {
 	prefix := hostLabel(p.policy.Pool.FixedName + p.policy.Pool.NamePrefix)
-	return keep(p.Strangers, func(node *drain.Node) bool {
+	return keep(p.UnmatchedNodes, func(node *drain.Node) bool {
 		names := usualNames(node)
 		return slices.ContainsFunc(appendLabels(nil, names[:]...), func(label string) bool { return strings.HasPrefix(label, prefix) })
 	})

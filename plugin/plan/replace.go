@@ -325,14 +325,14 @@ func (r *replacer) onTrial(offer cloud.Offer) bool {
 	if _, bad := r.memory.BadZones[offer.Zone]; bad && len(r.plan.Launch) > 0 {
 		return true
 	}
-	_, failed := r.memory.Rests[key]
+	_, failed := r.memory.Cooldowns[key]
 	return failed && (slices.ContainsFunc(r.plan.Launch, func(p Placement) bool { return KeyOf(p.Offer) == key }) ||
 		slices.ContainsFunc(r.Members, func(m *Member) bool { return m.State == cloud.Building && m.Marks.Zone == key.Zone }))
 }
 
 func (r *replacer) place(placer *Placer, old *Member, reason Reason, why string) bool {
 	placer.inZone[old.Zone]--
-	offer, noRoom := placer.NextFor(r.orderFor(old, reason))
+	offer, noRoom := placer.Next(r.orderFor(old, reason))
 	if noRoom == nil && r.onTrial(offer) {
 		return false
 	}

@@ -124,7 +124,7 @@ func (p *Pool) Progress(m *Member, next Plan) (RequestStage, string) {
 	case m.Phase == Ignored:
 		return RequestWaiting, m.Detail
 	case m.Phase == Failed:
-		return RequestWaiting, cmp.Or(ServerObjection(m.Instance), p.Doubt(m), "it is removed as a failed launch")
+		return RequestWaiting, cmp.Or(ServerObjection(m.Instance), p.WhyUnsafe(m), "it is removed as a failed launch")
 	case retires(m) && m.hasLiveNode():
 		return RequestDue, "its node is to be drained, and the server deleted"
 	case retires(m):

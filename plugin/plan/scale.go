@@ -43,13 +43,13 @@ func (p *Pool) grow(missing int) (plan Plan) {
 		placer.inZone[m.Zone]++
 	}
 	for _, order := range plan.Unfilled {
-		offer, noRoom := placer.NextFor(order)
+		offer, noRoom := placer.Next(order)
 		if noRoom == nil {
 			plan.Launch = append(plan.Launch, Placement{Offer: offer, Order: order})
 			plan.Short--
 			continue
 		}
-		plan.NoRoom, plan.WhyShort, plan.Faulty = noRoom, noRoom.Why, plan.Faulty || !noRoom.Resting
+		plan.NoRoom, plan.WhyShort, plan.Faulty = noRoom, noRoom.Why, plan.Faulty || !noRoom.CoolingDown
 		if len(order.Sizes) == 0 {
 			break
 		}

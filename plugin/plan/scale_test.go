@@ -31,7 +31,7 @@ func checkScaling(t *testing.T, rows map[string]scaleRow) {
 }
 
 func (w *world) rest(zone string, until time.Time) {
-	w.Memory.Rests = map[plan.OfferKey]plan.Rest{{Zone: zone, Size: "small"}: {Until: until, Why: "no valid host"}}
+	w.Memory.Cooldowns = map[plan.OfferKey]plan.Cooldown{{Zone: zone, Size: "small"}: {Until: until, Why: "no valid host"}}
 }
 
 func (w *world) quota(name string, used, limit int) {
@@ -244,12 +244,12 @@ func TestPlacerGoesOnToTheOtherZonesAndThenTheNextSize(t *testing.T) {
 	w.quota("instances", 0, 1)
 	placer := w.survey().Placer()
 	for _, want := range []string{"small in x", "small in y", "small in z", "tiny in x"} {
-		offer, _ := placer.Next()
+		offer, _ := placer.Next(plan.Order{})
 		expect(t, "offer", plan.Describe(offer), want)
 		placer.GiveBack(offer)
 		placer.Fail(offer, "no valid host")
 	}
-	if _, noRoom := placer.Next(); noRoom == nil || noRoom.Quota || noRoom.Resting {
+	if _, noRoom := placer.Next(plan.Order{}); noRoom == nil || noRoom.Quota || noRoom.CoolingDown {
 		t.Errorf("got %+v, want the failures as the only cause", noRoom)
 	}
 }

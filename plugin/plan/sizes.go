@@ -37,7 +37,7 @@ func (p *Pool) Quotas() []cloud.Quota {
 
 // CanLaunch reports whether the offer may be tried now, quotas aside.
 func (p *Pool) CanLaunch(offer cloud.Offer) bool {
-	return offer.Closed == "" && !p.memory.Rests[KeyOf(offer)].Until.After(p.now) && !p.memory.ScaleOutPaused
+	return offer.Closed == "" && !p.memory.Cooldowns[KeyOf(offer)].Until.After(p.now) && !p.memory.ScaleOutPaused
 }
 
 // OfferOf returns an offer of the server's size, with its zone, if the policy lists that size.

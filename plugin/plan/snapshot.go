@@ -66,7 +66,7 @@ type Memory struct {
 	Joined, WorkFailed, DownData map[string]bool
 	// RatedDown holds the servers whose nodes are down, and whose last work this process has read.
 	RatedDown map[string]bool
-	Rests     map[OfferKey]Rest
+	Cooldowns map[OfferKey]Cooldown
 	Strikes   cloud.Strikes
 	// ScaleWaiting is true while a scale-out that fell short waits to try again.
 	ScaleWaiting bool
@@ -81,7 +81,7 @@ type Memory struct {
 	// Launched is when this process created each server, which needs no trust in the cloud's clock.
 	Launched map[string]time.Time
 	// BadZones holds the zones whose latest servers did not join or never came to be. They are used last.
-	BadZones map[string]Rest
+	BadZones map[string]Cooldown
 	// Leaving holds the IDs of the nodes that any pool of the target is removing.
 	Leaving map[string]bool
 	// Matched is true once this process has matched a server of the pool to a node, so its Nomad is the pool's.
@@ -92,8 +92,8 @@ type Memory struct {
 	Hold Hold
 }
 
-// Rest keeps launches away from a zone and size that failed.
-type Rest struct {
+// Cooldown keeps launches away from a zone and size that failed.
+type Cooldown struct {
 	Until time.Time
 	Why   string
 	// Full is true if the cloud only lacked capacity.

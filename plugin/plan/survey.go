@@ -15,8 +15,8 @@ import (
 type Pool struct {
 	// Members is every server, oldest first.
 	Members []*Member
-	// Strangers is the live nodes that the policy's filter finds and that match no server.
-	Strangers []*drain.Node
+	// UnmatchedNodes is the live nodes that the policy's filter finds and that match no server.
+	UnmatchedNodes []*drain.Node
 	// Count is the pool's size, as the agent is told it.
 	Count int
 	// Index is for the Snapshot of the next survey, of this pool or another.
@@ -58,8 +58,8 @@ func Survey(snapshot Snapshot, settings Settings, now time.Time) *Pool {
 		}
 	}
 	p.Index = indexOf(snapshot.Nodes, p.agent, snapshot.Index)
-	p.Strangers = match(p.Members, p.Index, settings, now)
-	p.newestUnmatched = newest(p.Strangers)
+	p.UnmatchedNodes = match(p.Members, p.Index, settings, now)
+	p.newestUnmatched = newest(p.UnmatchedNodes)
 	for _, m := range p.Members {
 		if m.Phase, m.Detail = p.phaseOf(m); m.Phase == Unhealthy && m.Marks.SetAside {
 			m.Phase = SetAside

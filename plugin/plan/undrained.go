@@ -75,9 +75,9 @@ func (p *Pool) partitioned(m *Member) bool {
 	return p.cutOff(m) && p.health.much(silent)
 }
 
-// Doubt says why the server may be another cluster's, or may be running work that no drain of ours would move.
+// WhyUnsafe says why the server may be another cluster's, or may be running work that no drain of ours would move.
 // It is empty if neither can be, or if a person has forced the removal of a server that no live node may be on.
-func (p *Pool) Doubt(m *Member) string {
+func (p *Pool) WhyUnsafe(m *Member) string {
 	if m.lookalike == nil && p.forced(m) {
 		return ""
 	}

@@ -41,7 +41,7 @@ func newWorld() *world {
 	w := &world{
 		agent: config.Agent{ActionTimeout: 2 * time.Minute},
 		policy: config.Policy{
-			Pool: cloud.Pool{Name: poolName}, Filter: config.Filter{Class: class}, Strategy: config.LeastBusy,
+			Pool: cloud.PoolSpec{Name: poolName}, Filter: config.Filter{Class: class}, Strategy: config.LeastBusy,
 			JoinTimeout: 15 * time.Minute, UnhealthyTimeout: 15 * time.Minute, IgnoreIneligible: true,
 			RequireFit: true, AutoRepair: true, ReplaceBudget: config.Amount{Value: 1},
 		},

@@ -17,10 +17,7 @@ func (b *Binding) Server(ctx context.Context, ref cloud.Ref) (*cloud.Instance, e
 	return observe.ReadServer(ctx, b.provider, ref)
 }
 
-// AllPools is that of cloud.PoolLister. It returns nothing for a cloud that cannot tell.
+// AllPools is that of cloud.Session.
 func (t *Target) AllPools(ctx context.Context) ([]cloud.Instance, error) {
-	if lister, ok := t.session.(cloud.PoolLister); ok {
-		return lister.AllPools(ctx)
-	}
-	return nil, nil
+	return t.session.AllPools(ctx)
 }

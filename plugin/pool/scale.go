@@ -24,14 +24,9 @@ func exported(err error) error {
 	return err
 }
 
-// Scale makes the pool's count the wanted one, from a fresh look. Its error is a NoOp if it changed nothing
-// and nothing is wrong.
-func (p *Pool) Scale(b *Binding, wanted int, dryRun bool) error {
-	return p.ScaleBecause(b, wanted, dryRun, "")
-}
-
-// ScaleBecause is Scale with the agent's reason, for the pool's history.
-func (p *Pool) ScaleBecause(b *Binding, wanted int, dryRun bool, why string) error {
+// Scale makes the pool's count the wanted one, from a fresh look. why is the agent's reason, for the pool's history.
+// Its error is a NoOp if it changed nothing and nothing is wrong.
+func (p *Pool) Scale(b *Binding, wanted int, dryRun bool, why string) error {
 	r := p.use(b)
 	ctx, cancel := r.withScaleTimeout()
 	defer cancel()

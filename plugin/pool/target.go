@@ -29,7 +29,7 @@ type Options struct {
 	Metrics *metrics.Metrics
 	// Transport replaces the network, and Nomad the Nomad client, in tests. They are nil otherwise.
 	Transport http.RoundTripper
-	Nomad     drain.Cluster
+	Nomad     drain.Nomad
 	// Peers returns what the agent's other targets have Published. It may be nil.
 	Peers func(context.Context) []json.RawMessage
 	// CheckAPM fails once the agent's nomad-demand has died. It may be nil.
@@ -110,6 +110,6 @@ type Binding struct {
 func (t *Target) Bind(policy *config.Policy) *Binding {
 	return &Binding{
 		Settings: plan.Settings{Agent: t.agent, Policy: policy}, options: t.options,
-		provider: t.session.Provider(policy.Pool, policy.Shape), target: t,
+		provider: t.session.Provider(policy.Pool, policy.ServerSpec), target: t,
 	}
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -60,20 +61,23 @@ func (m *machine) node() nomadsim.NodeSpec {
 func (c *memoryCloud) driver() cloud.Driver {
 	return cloud.Driver{
 		Name: "replay", MaxUserData: 1 << 16,
-		NewAccount: func() cloud.Account { return c }, NewShape: func() cloud.Shape { return c },
+		NewAccount: func() cloud.Account { return c }, NewServerSpec: func() cloud.ServerSpec { return c },
 	}
 }
 
-func (*memoryCloud) Keys() []setting.Key                                       { return nil }
-func (*memoryCloud) Check(cloud.Pool) setting.Problems                         { return nil }
-func (*memoryCloud) Credentials(func(string) string) []cloud.Credential        { return nil }
-func (*memoryCloud) Login(context.Context) error                               { return nil }
-func (c *memoryCloud) Connect(cloud.Options) (cloud.Session, setting.Problems) { return c, nil }
-func (c *memoryCloud) Provider(cloud.Pool, cloud.Shape) cloud.Provider         { return c }
-func (*memoryCloud) Quotas(context.Context) ([]cloud.Quota, error)             { return nil, nil }
-func (*memoryCloud) Attach(context.Context, cloud.Instance) error              { return nil }
-func (*memoryCloud) Detach(context.Context, cloud.Instance) (bool, error)      { return false, nil }
-func (*memoryCloud) Release(context.Context, cloud.Attachment) error           { return nil }
+func (*memoryCloud) Keys() []setting.Key                                        { return nil }
+func (*memoryCloud) Check(cloud.PoolSpec) setting.Problems                      { return nil }
+func (*memoryCloud) Credentials(func(string) string) []cloud.Credential         { return nil }
+func (*memoryCloud) Login(context.Context) error                                { return nil }
+func (c *memoryCloud) Connect(cloud.Options) (cloud.Session, setting.Problems)  { return c, nil }
+func (c *memoryCloud) Provider(cloud.PoolSpec, cloud.ServerSpec) cloud.Provider { return c }
+func (*memoryCloud) AllPools(context.Context) ([]cloud.Instance, error) {
+	return nil, errors.ErrUnsupported
+}
+func (*memoryCloud) Quotas(context.Context) ([]cloud.Quota, error)        { return nil, nil }
+func (*memoryCloud) Attach(context.Context, cloud.Instance) error         { return nil }
+func (*memoryCloud) Detach(context.Context, cloud.Instance) (bool, error) { return false, nil }
+func (*memoryCloud) Release(context.Context, cloud.Attachment) error      { return nil }
 
 func (*memoryCloud) Attachments(context.Context, string) ([]cloud.Attachment, error) { return nil, nil }
 

@@ -83,7 +83,7 @@ func byPercentage(server offer, target int, cooldown, drainDeadline time.Duratio
 
 // percentageAllocated is the agent's nomad-apm with node_filter_ignore_drain, for CPU and for memory. As in its
 // getPoolResources, it sums over the nodes that are ready and eligible, and the allocations that are to go on running.
-func percentageAllocated(nomad drain.Cluster) ([]float64, error) {
+func percentageAllocated(nomad drain.Nomad) ([]float64, error) {
 	nodes, err := nomad.Nodes(context.Background(), time.Now())
 	if err != nil {
 		return nil, err

@@ -43,7 +43,7 @@ type world struct {
 	setup
 	cloud  *memoryCloud
 	nomad  *nomadsim.Sim
-	client drain.Cluster
+	client drain.Nomad
 	plugin *plugin.Plugin
 }
 

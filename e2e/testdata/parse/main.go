@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"log"
 	"os"
+	"reflect"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/exoscale"
@@ -39,8 +40,16 @@ func parse(parser config.Parser, in input) map[string]any {
 	if err := append(agentProblems, policyProblems...).Err(); err != nil {
 		return map[string]any{"error": err.Error()}
 	}
-	// These are the drivers' own types, whose fields may change.
-	agent.Account = nil
-	policy.Shape = nil
+	dropDriversPart(agent)
+	dropDriversPart(policy)
 	return map[string]any{"agent": agent, "policy": policy, "window": policy.ReplaceWindow.String()}
+}
+
+// dropDriversPart goes by kind, since the names of those fields and of all in them may change.
+func dropDriversPart(settings any) {
+	for _, field := range reflect.ValueOf(settings).Elem().Fields() {
+		if field.Kind() == reflect.Interface && field.CanSet() {
+			field.SetZero()
+		}
+	}
 }

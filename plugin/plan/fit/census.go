@@ -20,7 +20,7 @@ type census struct {
 // placement is where an allocation of a job is.
 type placement struct{ nodeID, group string }
 
-func (c *Cluster) censusesOf(properties []schedule.DistinctProperty) (all []*census) {
+func (c *Proof) censusesOf(properties []schedule.DistinctProperty) (all []*census) {
 	for _, property := range properties {
 		if c.censuses[property] == nil {
 			c.censuses[property] = c.takeCensus(property)
@@ -30,7 +30,7 @@ func (c *Cluster) censusesOf(properties []schedule.DistinctProperty) (all []*cen
 	return all
 }
 
-func (c *Cluster) takeCensus(property schedule.DistinctProperty) *census {
+func (c *Proof) takeCensus(property schedule.DistinctProperty) *census {
 	s := &census{DistinctProperty: property, onNode: map[string]int{}, staying: map[string]int{}, leaving: map[string]int{}}
 	for _, p := range c.placements()[property.Job] {
 		if property.Group == "" || property.Group == p.group {
@@ -52,7 +52,7 @@ func (c *Cluster) takeCensus(property schedule.DistinctProperty) *census {
 }
 
 // placements leaves out the allocations that are stopping, as the scheduler does.
-func (c *Cluster) placements() map[drain.JobKey][]placement {
+func (c *Proof) placements() map[drain.JobKey][]placement {
 	if c.placed == nil {
 		c.placed = map[drain.JobKey][]placement{}
 		for nodeID, allocations := range c.allocations {

@@ -13,8 +13,8 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/schedule"
 )
 
-// Cluster is the nodes that stay and the allocations that must move. It is not safe for concurrent use.
-type Cluster struct {
+// Proof is the nodes that stay and the allocations that must move. It is not safe for concurrent use.
+type Proof struct {
 	allocations map[string][]drain.Allocation
 	jobs        map[drain.JobKey]*drain.Job
 
@@ -52,8 +52,8 @@ type movers struct {
 
 // New takes allocations by node ID, and keeps its arguments without changing them. The allocations of a job that
 // is absent from jobs are judged by their resources alone. A nil job is gone, and its allocations need not move.
-func New(nodes []*drain.Node, allocations map[string][]drain.Allocation, jobs map[drain.JobKey]*drain.Job) *Cluster {
-	c := &Cluster{
+func New(nodes []*drain.Node, allocations map[string][]drain.Allocation, jobs map[drain.JobKey]*drain.Job) *Proof {
+	c := &Proof{
 		allocations: allocations, jobs: jobs, hosts: newHosts(nodes, allocations),
 		nodes: make(map[string]*drain.Node, len(nodes)), leaving: map[string]bool{},
 		byGroup: map[groupKey]*kind{}, bySignature: map[string]*kind{}, censuses: map[schedule.DistinctProperty]*census{},
@@ -72,12 +72,12 @@ func New(nodes []*drain.Node, allocations map[string][]drain.Allocation, jobs ma
 // Remove takes the node away if its allocations, with those of the nodes removed before and of those that are
 // draining, are sure to find room on the nodes that stay. Otherwise it changes nothing, and its error names an
 // allocation and what that lacks. One that cannot be judged holds up only its own node, but takes room like any other.
-func (c *Cluster) Remove(nodeID string) error { return c.judge(nodeID, c.commit) }
+func (c *Proof) Remove(nodeID string) error { return c.judge(nodeID, c.commit) }
 
 // Check is Remove without taking the node away.
-func (c *Cluster) Check(nodeID string) error { return c.judge(nodeID, func(*removal) {}) }
+func (c *Proof) Check(nodeID string) error { return c.judge(nodeID, func(*removal) {}) }
 
-func (c *Cluster) judge(nodeID string, accept func(*removal)) error {
+func (c *Proof) judge(nodeID string, accept func(*removal)) error {
 	node := c.nodes[nodeID]
 	if node == nil {
 		return fmt.Errorf("node %s is not in Nomad's listing, so its work cannot be judged", nodeID)
@@ -103,9 +103,9 @@ func (c *Cluster) judge(nodeID string, accept func(*removal)) error {
 	return c.lastRefused.refusal(c.lastRefused.example, r)
 }
 
-func (c *Cluster) fits(k *kind, r *removal) bool { return k.sureToFit(r) || c.hasRefuge(k, r) }
+func (c *Proof) fits(k *kind, r *removal) bool { return k.sureToFit(r) || c.hasRefuge(k, r) }
 
-func (c *Cluster) commit(r *removal) {
+func (c *Proof) commit(r *removal) {
 	if r.node == nil {
 		return
 	}
@@ -132,7 +132,7 @@ func (c *Cluster) commit(r *removal) {
 	c.leaving[r.node.ID] = true
 }
 
-func (c *Cluster) moversOn(nodeID string) []movers {
+func (c *Proof) moversOn(nodeID string) []movers {
 	var found []movers
 	for i := range c.allocations[nodeID] {
 		allocation := &c.allocations[nodeID][i]
@@ -160,7 +160,7 @@ type groupKey struct {
 }
 
 // kindOf gives groups with the same needs one kind, as each dispatch of a batch job is a job of its own.
-func (c *Cluster) kindOf(allocation *drain.Allocation, job *drain.Job) *kind {
+func (c *Proof) kindOf(allocation *drain.Allocation, job *drain.Job) *kind {
 	key := groupKey{job: allocation.Job, group: allocation.Group, resources: allocation.Resources, cores: allocation.Cores}
 	var attached map[string]int
 	if job != nil {

@@ -20,7 +20,7 @@ func newWorld() *world {
 	return &world{allocations: map[string][]drain.Allocation{}, jobs: map[drain.JobKey]*drain.Job{}}
 }
 
-func (w *world) cluster() *fit.Cluster { return fit.New(w.nodes, w.allocations, w.jobs) }
+func (w *world) cluster() *fit.Proof { return fit.New(w.nodes, w.allocations, w.jobs) }
 
 func (w *world) addNode(id string) *drain.Node {
 	node := &drain.Node{

@@ -27,7 +27,7 @@ func (k *kind) roomiest(homes []*host) (refuges []*host) {
 
 // hasRefuge is a second proof: one host takes the kind even if all the other movers go there first. The gauges miss
 // that where some need CPU and others memory, and would keep a full node's work from an empty one of the same size.
-func (c *Cluster) hasRefuge(k *kind, r *removal) bool {
+func (c *Proof) hasRefuge(k *kind, r *removal) bool {
 	total := c.moving
 	for _, m := range r.added {
 		total = plus(total, m)

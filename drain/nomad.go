@@ -14,10 +14,10 @@ var (
 	ErrDenied = errors.New("permission denied")
 )
 
-// Cluster is Nomad as the core needs it. It is safe for concurrent use. No method blocks for a change, and
+// Nomad is the cluster as the core needs it. It is safe for concurrent use. No method blocks for a change, and
 // none reads from a follower that may be stale. Results may be shared, and must not be changed.
 // Nor do they change later: a node that has changed comes as a new Node.
-type Cluster interface {
+type Nomad interface {
 	// Nodes returns every node, from a listing that began after since or after this call.
 	// It costs one request, and one more for each node that is new or has changed.
 	Nodes(ctx context.Context, since time.Time) ([]*Node, error)
@@ -37,6 +37,9 @@ type Cluster interface {
 	// NodeAllocations returns one node's that have not really stopped, with Protected filled in. Unlike Allocations
 	// it has those that Nomad calls failed or complete while a task of theirs runs, and those with a Leftover.
 	NodeAllocations(ctx context.Context, nodeID string) ([]Allocation, error)
+	// LastAllocations returns what ran on the node when Nomad lost touch with it, with Protected filled in.
+	// Those that Nomad has since given up as lost are among them, and are not Stopping.
+	LastAllocations(ctx context.Context, nodeID string) ([]Allocation, error)
 	// Job reads a job's latest version.
 	Job(ctx context.Context, key JobKey) (*Job, error)
 	// JobAllocations is Allocations for one job.
@@ -45,6 +48,14 @@ type Cluster interface {
 	UnprovenDeployments(ctx context.Context) (map[Deployment]string, error)
 	// Writers returns every Writer, from a listing that began after since. It returns ErrDenied if some may be hidden.
 	Writers(ctx context.Context, since time.Time) ([]Writer, error)
+
+	// Blocked lists the jobs that wait, with one request.
+	Blocked(ctx context.Context) (Queue, error)
+	// Queued returns how many allocations of each of the job's groups wait. Trust it only for a job that is blocked.
+	Queued(ctx context.Context, key JobKey) (map[string]int, error)
+	// BatchPlacements returns the nodes that have been given batch work since an index, even work that has ended, and the
+	// index to ask with next. It looks at the latest thousand allocations.
+	BatchPlacements(ctx context.Context, since uint64) (nodeIDs []string, latest uint64, err error)
 
 	// Drain starts a drain that carries the claim.
 	Drain(ctx context.Context, nodeID string, claim Claim, spec Spec) error
@@ -61,13 +72,13 @@ type Cluster interface {
 	LiveMeta(ctx context.Context, nodeID string) (map[string]string, error)
 	// Purge makes Nomad forget a node. Already gone is success.
 	Purge(ctx context.Context, nodeID string) error
-}
+	// Introduce returns a token for a node's first registration. It is a secret, and cannot be revoked.
+	Introduce(ctx context.Context, node Introduction) (string, error)
 
-// LastWorkReader is a Cluster that can say what a silent node ran.
-type LastWorkReader interface {
-	// LastAllocations returns what ran on the node when Nomad lost touch with it, with Protected filled in.
-	// Those that Nomad has since given up as lost are among them, and are not Stopping.
-	LastAllocations(ctx context.Context, nodeID string) ([]Allocation, error)
+	// Variable reads one of the default namespace afresh. One that does not exist has no items, and is no error.
+	Variable(ctx context.Context, path string) (Variable, error)
+	// PutVariable replaces all items if the variable is still at v.Index, and returns ErrChanged if not.
+	PutVariable(ctx context.Context, v Variable) error
 }
 
 // Spec says how to drain.
