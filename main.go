@@ -7,11 +7,11 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/cli"
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/exoscale"
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/openstack"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/cli"
 )
 
 // version is set by the build.

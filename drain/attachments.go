@@ -11,7 +11,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/jsonstream"
 )
 
@@ -64,7 +64,7 @@ func (a *attachmentCount) run(ctx context.Context) (map[string]int, error) {
 		return !n.Alive() || len(work[n.ID]) == 0 || !slices.ContainsFunc(n.CSIPlugins, CSIPlugin.limited)
 	})
 	found := make([]nodeAttachments, len(nodes))
-	err = guard.Each(nodes, volumeReaders, func(i int, node *Node) (err error) {
+	err = async.Each(nodes, volumeReaders, func(i int, node *Node) (err error) {
 		if found[i] = a.last[node.ID]; !slices.Equal(found[i].work, work[node.ID]) {
 			found[i].work = work[node.ID]
 			found[i].count, err = a.countOn(ctx, node.ID)
@@ -72,7 +72,7 @@ func (a *attachmentCount) run(ctx context.Context) (map[string]int, error) {
 		return err
 	})
 	if err != nil {
-		return nil, guard.First(err)
+		return nil, async.First(err)
 	}
 	counts := make(map[string]int, len(nodes))
 	a.last = make(map[string]nodeAttachments, len(nodes))

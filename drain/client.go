@@ -15,7 +15,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/fresh"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 )
 
 const (
@@ -33,11 +33,11 @@ type Client struct {
 	network          *http.Client
 	slots, metaSlots chan struct{}
 
-	listing    *fresh.Shared[[]*Node]
+	listing    *async.Shared[[]*Node]
 	nodes      nodeCache
-	namespaces *fresh.Shared[[]string]
-	identity   *fresh.Shared[Identity]
-	writers    *fresh.Shared[[]Writer]
+	namespaces *async.Shared[[]string]
+	identity   *async.Shared[Identity]
+	writers    *async.Shared[[]Writer]
 	pageSize   int
 	finished   finishedNeeds
 	volumes    volumeCache
@@ -79,11 +79,11 @@ func New(config Config) (*Client, error) {
 	if c.api, err = api.NewClient(settings); err != nil {
 		return nil, err
 	}
-	c.volumes.attached = fresh.NewShared(sharedReadTimeout, (&attachmentCount{client: c}).run)
-	c.listing = fresh.NewShared(sharedReadTimeout, c.listNodes)
-	c.namespaces = fresh.NewShared(sharedReadTimeout, c.namespacesWithOwnRules)
-	c.identity = fresh.NewShared(sharedReadTimeout, func(ctx context.Context) (Identity, error) { return c.readIdentity(ctx, config.Region) })
-	c.writers = fresh.NewShared(sharedReadTimeout, (&writerSearch{client: c}).run)
+	c.volumes.attached = async.NewShared(sharedReadTimeout, (&attachmentCount{client: c}).run)
+	c.listing = async.NewShared(sharedReadTimeout, c.listNodes)
+	c.namespaces = async.NewShared(sharedReadTimeout, c.namespacesWithOwnRules)
+	c.identity = async.NewShared(sharedReadTimeout, func(ctx context.Context) (Identity, error) { return c.readIdentity(ctx, config.Region) })
+	c.writers = async.NewShared(sharedReadTimeout, (&writerSearch{client: c}).run)
 	return c, nil
 }
 

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
-	"github.com/nomad-cloud-target/nomad-cloud-target/drain/nomadtest"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/nomadtest"
 )
 
 func (n realNomad) testJobNames(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/jsonstream"
 )
 
@@ -65,7 +65,7 @@ func (c *Client) listNodes(ctx context.Context) ([]*Node, error) {
 	// After one failure no more reads begin, but those under way finish and are kept for the next listing.
 	proceed, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	err = guard.Each(missing, maxInFlight, func(_, i int) error {
+	err = async.Each(missing, maxInFlight, func(_, i int) error {
 		if proceed.Err() != nil {
 			return nil
 		}

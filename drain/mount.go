@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/fresh"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 )
 
 // volumeReaders leaves room for the other jobs that are read at the same time.
@@ -52,7 +52,7 @@ func (m *Mount) SingleWriter() bool { return m.AccessMode == singleWriter }
 type volumeCache struct {
 	// workListed is when the latest listing of allocations began. A count of attachments must be no older.
 	workListed atomic.Pointer[time.Time]
-	attached   *fresh.Shared[map[string]int]
+	attached   *async.Shared[map[string]int]
 
 	mu   sync.Mutex
 	host map[string]*hostVolumeReply // by ID

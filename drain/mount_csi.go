@@ -10,7 +10,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 )
 
 // csiVolumeReply is what the scheduler asks of a CSI volume.
@@ -36,12 +36,12 @@ func (c *Client) addCSIVolumes(ctx context.Context, key JobKey, job *Job, count 
 		}
 	}
 	volumes := make([]Volume, len(ids))
-	err := guard.Each(ids, volumeReaders, func(i int, id string) (err error) {
+	err := async.Each(ids, volumeReaders, func(i int, id string) (err error) {
 		volumes[i], err = c.readCSIVolume(ctx, key, id, mount.ReadOnly)
 		return err
 	})
 	if err != nil {
-		return guard.First(err)
+		return async.First(err)
 	}
 	mount.Volumes = make(map[string]Volume, len(ids))
 	plugins := map[string]bool{}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 )
 
 const (
@@ -83,11 +83,11 @@ func (c *Client) readHostVolumes(ctx context.Context, namespace string, mount *M
 	}
 	stubs := slices.DeleteFunc(*listing, func(v hostVolumeReply) bool { return !mount.names(v.Name) })
 	volumes := make([]*hostVolumeReply, len(stubs))
-	err = guard.Each(stubs, volumeReaders, func(i int, stub hostVolumeReply) (err error) {
+	err = async.Each(stubs, volumeReaders, func(i int, stub hostVolumeReply) (err error) {
 		volumes[i], err = c.readHostVolume(ctx, namespace, stub)
 		return err
 	})
-	return slices.DeleteFunc(volumes, func(v *hostVolumeReply) bool { return v == nil }), guard.First(err)
+	return slices.DeleteFunc(volumes, func(v *hostVolumeReply) bool { return v == nil }), async.First(err)
 }
 
 // readHostVolume returns nil for one that has gone. It reads an unchanged one again only if its users matter.

@@ -15,7 +15,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/wait"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 )
 
 const (
@@ -52,7 +52,7 @@ func (c *Client) do(ctx context.Context, r request, send func(context.Context) e
 			return nil
 		}
 		if attempt < maxAttempts && ctx.Err() == nil && r.worthRepeating(err) {
-			if err = wait.Sleep(ctx, backoff/2+rand.N(backoff)); err == nil {
+			if err = async.Sleep(ctx, backoff/2+rand.N(backoff)); err == nil {
 				continue
 			}
 		}

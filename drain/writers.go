@@ -13,7 +13,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/jsonstream"
 )
 
@@ -87,7 +87,7 @@ func (s *writerSearch) run(ctx context.Context) ([]Writer, error) {
 		return nil, err
 	}
 	mounts, found := make([][]mount, len(services)), make([][]Writer, len(services))
-	err = guard.Each(services, maxInFlight/2, func(i int, service jobEdition) (err error) {
+	err = async.Each(services, maxInFlight/2, func(i int, service jobEdition) (err error) {
 		if mounts[i] = s.mounts[service]; mounts[i] == nil {
 			if mounts[i], err = s.client.readMounts(ctx, service); err != nil {
 				found[i], err = s.client.locateUnreadable(ctx, service, err)
@@ -101,7 +101,7 @@ func (s *writerSearch) run(ctx context.Context) ([]Writer, error) {
 	for i, service := range services {
 		s.mounts[service] = mounts[i]
 	}
-	return slices.Concat(found...), guard.First(err)
+	return slices.Concat(found...), async.First(err)
 }
 
 func (c *Client) listServices(ctx context.Context) (services []jobEdition, err error) {

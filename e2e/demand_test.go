@@ -9,12 +9,12 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/drain/nomadtest"
-	"github.com/nomad-cloud-target/nomad-cloud-target/e2e/harness"
 	"github.com/nomad-cloud-target/nomad-cloud-target/examples"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/harness"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/nomadtest"
 )
 
-func (s *stack) burstAndBackToZero(c Machines, agent *harness.Agent) {
+func (s *stack) burstAndBackToZero(c harness.Machines, agent *harness.Agent) {
 	first, burst := work{name: "first", count: 1, memory: 400}, work{name: "burst", kind: "batch", count: 5, memory: 400}
 	s.submit(first)
 	s.awaitPlaced(first, c, 1)

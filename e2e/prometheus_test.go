@@ -14,7 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/e2e/harness"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/harness"
 )
 
 var alertsAsShipped = flag.Bool("alerts-as-shipped", false, "keep each alert's `for`, and so wait some 20 minutes")

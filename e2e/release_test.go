@@ -14,7 +14,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/e2e/harness"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/harness"
 )
 
 // build is one version of the product: a release, or this checkout.

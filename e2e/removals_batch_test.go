@@ -10,10 +10,10 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/cloudtest"
-	"github.com/nomad-cloud-target/nomad-cloud-target/drain/nomadtest"
-	"github.com/nomad-cloud-target/nomad-cloud-target/e2e/harness"
 	"github.com/nomad-cloud-target/nomad-cloud-target/examples"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/cloudtest"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/harness"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/nomadtest"
 )
 
 // followPercentage uses the Nomad APM as it comes, which fails for as long as any node drains.

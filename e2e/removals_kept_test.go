@@ -12,9 +12,9 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/drain/nomadtest"
-	"github.com/nomad-cloud-target/nomad-cloud-target/e2e/harness"
 	"github.com/nomad-cloud-target/nomad-cloud-target/examples"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/harness"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/nomadtest"
 )
 
 // hazard puts something on a server that its removal would lose. The protected server spare has room for it.

@@ -9,12 +9,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/cloudtest"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
-	"github.com/nomad-cloud-target/nomad-cloud-target/drain/nomadtest"
-	"github.com/nomad-cloud-target/nomad-cloud-target/e2e/harness"
 	"github.com/nomad-cloud-target/nomad-cloud-target/examples"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/cloudtest"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/harness"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/nomadtest"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/sim"
 )
 
 // osNovaAgent describes an agent as os-nova's users have it. Nothing in it says how nodes match servers.

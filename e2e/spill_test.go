@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/drain/nomadtest"
-	"github.com/nomad-cloud-target/nomad-cloud-target/e2e/harness"
 	"github.com/nomad-cloud-target/nomad-cloud-target/examples"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/harness"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/nomadtest"
 )
 
 // spillOver describes an agent with the example's files. Its templates are put in one directory.

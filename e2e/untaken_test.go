@@ -4,8 +4,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/drain/nomadtest"
-	"github.com/nomad-cloud-target/nomad-cloud-target/e2e/harness"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/harness"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/nomadtest"
 )
 
 func TestDemandBuysNoSecondServerForWorkThatTheFirstDidNotTake(t *testing.T) {

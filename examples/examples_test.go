@@ -16,7 +16,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/userdata"
-	"github.com/nomad-cloud-target/nomad-cloud-target/drain/nomadtest"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/nomadtest"
 )
 
 var clouds = []string{"openstack", "exoscale"}

@@ -10,7 +10,7 @@ import (
 	"github.com/hashicorp/nomad-autoscaler/plugins/base"
 	"github.com/hashicorp/nomad-autoscaler/sdk"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/relay"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/relay"
 )
 
 // DemandName is the driver name of the APM that sizes pools from the work.

@@ -16,12 +16,12 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/userdata"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/metrics"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/redact"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/relay"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/config"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/pool"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/loop"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/relay"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/report/metrics"
 )
 
 // idleTime is how long a pool outlives the agent's last call about it. The agent never says that a policy is gone.
@@ -49,16 +49,16 @@ type Plugin struct {
 
 	mu     sync.Mutex
 	agent  *config.Agent
-	target *pool.Target
+	target *loop.Target
 	pools  map[string]*tracked
 	relay  *relay.Server
 }
 
 // tracked is a pool, with the policy that it was last asked about.
 type tracked struct {
-	*pool.Pool
+	*loop.Pool
 	raw     map[string]string
-	binding *pool.Binding
+	binding *loop.Binding
 	prices  priceWatch
 	// earlier is the policy before, and flips counts the returns to it in a row.
 	earlier map[string]string
@@ -90,7 +90,7 @@ func (p *Plugin) SetConfig(raw map[string]string) error {
 		if err := p.settle(problems); err != nil {
 			return err
 		}
-		target, problems := pool.Connect(agent, pool.Options{
+		target, problems := loop.Connect(agent, loop.Options{
 			Log: p.options.Log, Getenv: p.options.Getenv, Metrics: p.metrics,
 			Transport: p.options.Transport, Nomad: p.options.Nomad, Peers: p.peers, CheckAPM: p.checkAPM,
 		})
@@ -193,7 +193,7 @@ func (p *Plugin) track(raw map[string]string) (tracked, error) {
 	}
 	binding := p.target.Bind(prices.begin(policy, p.options.Log))
 	if t == nil {
-		t = &tracked{Pool: pool.New(binding)}
+		t = &tracked{Pool: loop.New(binding)}
 		t.expiry = time.AfterFunc(idleTime, func() { p.freeIfIdle(policy.Pool.Name, t) })
 		p.pools[policy.Pool.Name] = t
 	}

@@ -8,9 +8,9 @@ import (
 
 	"github.com/hashicorp/nomad-autoscaler/sdk"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/config"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/pool"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/loop"
 )
 
 // dryRunCount is where the agent puts the wanted count when it sends -1.
@@ -31,12 +31,12 @@ func (d defused) Unwrap() error { return d.cause }
 
 // answer runs one call from the agent, and makes its error safe to send.
 func (p *Plugin) answer(call func() error) error {
-	err := guard.Call(call)
+	err := async.Call(call)
 	if err == nil {
 		return nil
 	}
 	safe := defused{text: defuse.Replace(p.parser.Secrets.Clean(err.Error())), cause: err}
-	if _, idle := errors.AsType[pool.NoOp](err); idle {
+	if _, idle := errors.AsType[loop.NoOp](err); idle {
 		return &sdk.TargetScalingNoOpError{Err: safe}
 	}
 	return safe
@@ -51,7 +51,7 @@ func wantedBy(action sdk.ScalingAction) (wanted int, dryRun bool, err error) {
 		case int64:
 			count = float64(given)
 		default:
-			return 0, true, pool.NoOp("dry run: the agent named no count")
+			return 0, true, loop.NoOp("dry run: the agent named no count")
 		}
 	}
 	if count < 0 || count > config.MaxCount || math.IsNaN(count) {

@@ -10,7 +10,7 @@ import (
 	"github.com/hashicorp/nomad-autoscaler/plugins"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/relay"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/relay"
 )
 
 // Launched reports whether an agent started this process, and not a person.

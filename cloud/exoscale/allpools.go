@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 )
 
 // AllPools implements cloud.Session. A zone that fails hides only its own instances.
@@ -16,12 +16,12 @@ func (s *session) AllPools(ctx context.Context) ([]cloud.Instance, error) {
 		return nil, err
 	}
 	parts, since := make([][]cloud.Instance, len(zones)), time.Now()
-	err = guard.Each(zones, len(zones), func(i int, z *zone) error {
+	err = async.Each(zones, len(zones), func(i int, z *zone) error {
 		pools, err := z.instances.Get(ctx, since)
 		for _, instances := range pools {
 			parts[i] = append(parts[i], instances...)
 		}
 		return err
 	})
-	return slices.Concat(parts...), guard.First(err)
+	return slices.Concat(parts...), async.First(err)
 }

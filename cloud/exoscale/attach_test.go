@@ -12,10 +12,10 @@ import (
 	v3 "github.com/exoscale/egoscale/v3"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/cloudtest"
-	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/exoscale/exosim"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/cloudtest"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/exosim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/sim"
 )
 
 var (
@@ -47,7 +47,7 @@ func TestNoSecondElasticIP(t *testing.T) {
 	for name, attach := range map[string]func(*fixture, cloud.Provider, cloud.Instance){
 		"concurrent calls": func(f *fixture, p cloud.Provider, instance cloud.Instance) {
 			call := func() error { return p.Attach(f.Context(), instance) }
-			f.must(guard.All(call, call, call))
+			f.must(async.All(call, call, call))
 		},
 		"a caller that gives up before the address shows": func(f *fixture, p cloud.Provider, instance cloud.Instance) {
 			f.breakWhere(createOfAddress, sim.Fault{Drop: true, Applied: true})

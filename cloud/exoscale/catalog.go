@@ -7,7 +7,7 @@ import (
 
 	v3 "github.com/exoscale/egoscale/v3"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
 )
 
@@ -45,7 +45,7 @@ func (p *provider) readCatalog(ctx context.Context, z *zone) (catalog, error) {
 			reads = append(reads, kind.read)
 		}
 	}
-	err := guard.All(reads...)
+	err := async.All(reads...)
 	return c, err
 }
 

@@ -10,7 +10,7 @@ import (
 	v3 "github.com/exoscale/egoscale/v3"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 )
 
 // An elastic IP of ours has two labels, which are a stored format: cloud.PoolMark, and ownerMark with its
@@ -69,7 +69,7 @@ func (p *provider) Attachments(ctx context.Context, ownerID string) ([]cloud.Att
 	}
 	zones := slices.Concat(own, foreign)
 	found := make([][]cloud.Attachment, len(zones))
-	err = guard.Each(zones, len(zones), func(i int, z *zone) (err error) {
+	err = async.Each(zones, len(zones), func(i int, z *zone) (err error) {
 		switch {
 		case i >= len(own) && z.outage.lasting():
 			// The pool goes on without this zone, and a later sweep finds what is there.

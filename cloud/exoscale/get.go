@@ -10,7 +10,7 @@ import (
 	v3 "github.com/exoscale/egoscale/v3"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 )
 
 // readInstance returns ErrNotFound also for an instance that lingers as destroyed.
@@ -48,7 +48,7 @@ func (s *session) locate(ctx context.Context, ref cloud.Ref) (*zone, *v3.Instanc
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	found := make([]*v3.Instance, len(zones))
-	err = guard.Each(zones, len(zones), func(i int, z *zone) (err error) {
+	err = async.Each(zones, len(zones), func(i int, z *zone) (err error) {
 		if found[i], err = z.readInstance(ctx, ref.ID); err == nil {
 			stop()
 		} else if !errors.Is(err, cloud.ErrNotFound) {

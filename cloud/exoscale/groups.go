@@ -9,7 +9,7 @@ import (
 	v3 "github.com/exoscale/egoscale/v3"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
 )
 
@@ -97,7 +97,7 @@ func (p *provider) readGroupUse(ctx context.Context) (groupUse, error) {
 	use.fixed, use.rotating = findGroups(p.shape, listed, new(setting.Problems))
 	groups := slices.Concat(use.fixed, use.rotating)
 	found := make([]map[v3.UUID]bool, len(groups))
-	err = guard.Each(groups, groupReads, func(i int, group setting.Named) (err error) {
+	err = async.Each(groups, groupReads, func(i int, group setting.Named) (err error) {
 		found[i], err = readMembers(ctx, zones, group)
 		return err
 	})
@@ -109,7 +109,7 @@ func (p *provider) readGroupUse(ctx context.Context) (groupUse, error) {
 
 func readMembers(ctx context.Context, zones []*zone, group setting.Named) (map[v3.UUID]bool, error) {
 	shown := make([][]v3.Instance, len(zones))
-	err := guard.Each(zones, len(zones), func(i int, z *zone) error {
+	err := async.Each(zones, len(zones), func(i int, z *zone) error {
 		reply, err := z.client.GetAntiAffinityGroup(ctx, v3.UUID(group.ID))
 		if err == nil {
 			shown[i] = reply.Instances

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/cloudtest"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/cloudtest"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/sim"
 )
 
 func TestEachWriteIsOneRequest(t *testing.T) {
@@ -140,7 +140,7 @@ func TestConcurrentMarksLoseNothing(t *testing.T) {
 	simulate(t, func(f *fixture) {
 		ref := f.add(cloudtest.Machine{Pool: poolName, Labels: keys{"owner": "payments"}})
 		f.wire.SetLatency(50 * time.Millisecond)
-		f.must(guard.Each(make([]int, 10), 10, func(i, _ int) error {
+		f.must(async.Each(make([]int, 10), 10, func(i, _ int) error {
 			return f.provider().Mark(f.Context(), ref, cloud.MarkChanges{fmt.Sprint("na_", i): "v-1"})
 		}))
 		f.equal("labels", len(f.cloud.Machines()[0].Labels), 12)

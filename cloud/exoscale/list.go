@@ -14,7 +14,7 @@ import (
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/transport"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/jsonstream"
 )
 
@@ -105,7 +105,7 @@ func (p *provider) List(ctx context.Context, since time.Time) ([]cloud.Instance,
 // listZones returns a copy of the pool's part of each zone's shared listing.
 func (p *provider) listZones(ctx context.Context, zones []*zone, since time.Time) ([]cloud.Instance, error) {
 	parts := make([][]cloud.Instance, len(zones))
-	err := guard.Each(zones, len(zones), func(i int, z *zone) error {
+	err := async.Each(zones, len(zones), func(i int, z *zone) error {
 		pools, err := z.instances.Get(ctx, since)
 		if err == nil {
 			parts[i] = pools[p.pool.Name]

@@ -11,9 +11,9 @@ import (
 	v3 "github.com/exoscale/egoscale/v3"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/jsonstream"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sizelist"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting/sizelist"
 )
 
 const (
@@ -50,7 +50,7 @@ func (p *provider) Quotas(ctx context.Context) ([]cloud.Quota, error) {
 		return nil, nil
 	}
 	var limits, groups []cloud.Quota
-	err = guard.All(
+	err = async.All(
 		func() (err error) { limits, err = p.readLimits(ctx, zones[0]); return err },
 		func() (err error) { groups, err = p.readGroupRoom(ctx); return err },
 	)

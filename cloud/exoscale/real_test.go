@@ -7,8 +7,8 @@ import (
 	"os"
 	"testing"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/cloudtest"
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/exoscale"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/cloudtest"
 )
 
 // TestContractOnExoscale makes four small instances and two elastic IPs, which are billed, and removes them.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/transport"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 )
 
 const (
@@ -111,7 +111,7 @@ func (z *zone) freeElasticIP(ctx context.Context, doing string, address *v3.Elas
 		}
 	}
 	var holdingOwner *v3.Instance
-	err = guard.Each(suspects, holderReads, func(i int, id v3.UUID) error {
+	err = async.Each(suspects, holderReads, func(i int, id v3.UUID) error {
 		switch full, err := z.readInstance(ctx, string(id)); {
 		case errors.Is(err, cloud.ErrNotFound):
 		case err != nil || !holdsAddress(full, address.ID):

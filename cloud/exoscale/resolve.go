@@ -8,9 +8,9 @@ import (
 	v3 "github.com/exoscale/egoscale/v3"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sizelist"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting/sizelist"
 )
 
 func (p *provider) Resolve(ctx context.Context) (cloud.Blueprint, error) {
@@ -20,7 +20,7 @@ func (p *provider) Resolve(ctx context.Context) (cloud.Blueprint, error) {
 	}
 	zones, problems := pickZones(all, p.shape.zones)
 	resolvers := make([]*resolver, len(zones))
-	err = guard.Each(zones, len(zones), func(i int, z *zone) error {
+	err = async.Each(zones, len(zones), func(i int, z *zone) error {
 		found, err := p.readCatalog(ctx, z)
 		resolvers[i] = &resolver{pool: p.pool, shape: p.shape, zone: z.name, catalog: found}
 		return err

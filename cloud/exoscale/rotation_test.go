@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/exoscale/exosim"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/exosim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/sim"
 )
 
 var inTurn = keys{"rotating_anti_affinity_groups": exosim.AntiAffinityGroup + "," + exosim.SecondAntiAffinityGroup}
@@ -28,7 +28,7 @@ func (f *fixture) groupSizes() []int {
 func (f *fixture) createAtOnce(p cloud.Provider, n int) {
 	f.Helper()
 	offers := f.offers(p)
-	f.must(guard.Each(make([]int, n), n, func(i, _ int) error {
+	f.must(async.Each(make([]int, n), n, func(i, _ int) error {
 		_, err := p.Create(f.Context(), newLaunch(offers[i%len(offers)]))
 		return err
 	}))

@@ -13,8 +13,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/fresh"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/wait"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 )
 
 const (
@@ -28,14 +27,14 @@ type session struct {
 	entry          *zone
 	keys           keyPair
 	customEndpoint string
-	directory      *fresh.Shared[[]*zone]
+	directory      *async.Shared[[]*zone]
 
 	log           hclog.Logger
 	actionTimeout time.Duration
 	ledger        ledger
 	seats         seats
 	began         time.Time
-	locks         wait.Locks
+	locks         async.Locks
 	labelling     atomic.Int64 // calls of Mark in progress
 
 	mu         sync.Mutex
@@ -49,7 +48,7 @@ type provider struct {
 	shape     *shape
 	footprint *footprint
 	survey    survey
-	groupUse  *fresh.Shared[groupUse]
+	groupUse  *async.Shared[groupUse]
 
 	warnedOfZones atomic.Bool
 	warned        sync.Map // by setting.Problem
@@ -76,7 +75,7 @@ func newSession(keys keyPair, customEndpoint string, options cloud.Options) (*se
 		began:          time.Now(),
 		footprints:     map[string]*footprint{},
 	}
-	s.directory = fresh.NewShared(readTimeout, s.readDirectory)
+	s.directory = async.NewShared(readTimeout, s.readDirectory)
 	return s, nil
 }
 
@@ -96,6 +95,6 @@ func (s *session) Provider(pool cloud.PoolSpec, given cloud.ServerSpec) cloud.Pr
 		s.footprints[pool.Name] = &footprint{holding: map[string]bool{}}
 	}
 	p := &provider{session: s, pool: pool, shape: given.(*shape), footprint: s.footprints[pool.Name]}
-	p.groupUse = fresh.NewShared(readTimeout, p.readGroupUse)
+	p.groupUse = async.NewShared(readTimeout, p.readGroupUse)
 	return p
 }

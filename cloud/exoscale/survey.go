@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 )
 
 const (
@@ -97,7 +97,7 @@ func (p *provider) beginSurvey(ctx context.Context, zones []*zone, since time.Ti
 	s.latest = round
 	go func() {
 		defer close(round.done)
-		err := guard.Each(due, len(due), func(_ int, z *zone) error {
+		err := async.Each(due, len(due), func(_ int, z *zone) error {
 			_, err := p.listZones(context.WithoutCancel(ctx), []*zone{z}, since)
 			if s.finish(z.name, err) {
 				p.log.Warn("cannot look for the pool's instances in a zone outside its policy; any there are not counted",

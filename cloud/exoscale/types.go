@@ -8,7 +8,7 @@ import (
 	v3 "github.com/exoscale/egoscale/v3"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sizelist"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting/sizelist"
 )
 
 // FullSizeName implements sizelist.Speller. A pattern is left to match family and size together.

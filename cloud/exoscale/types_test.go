@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/exoscale/exosim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/exosim"
 )
 
 func TestPatternsLeaveOutTypesThatCannotBeUsed(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	v3 "github.com/exoscale/egoscale/v3"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/wait"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 )
 
 const (
@@ -21,7 +21,7 @@ func poll(ctx context.Context, doing string, look func() (done bool, err error))
 		if done, err := look(); done || err != nil {
 			return err
 		}
-		if wait.Sleep(ctx, pause) != nil {
+		if async.Sleep(ctx, pause) != nil {
 			return gaveUp(ctx, doing)
 		}
 	}

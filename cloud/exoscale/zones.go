@@ -13,7 +13,7 @@ import (
 	v3 "github.com/exoscale/egoscale/v3"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/fresh"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/redact"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
 )
@@ -30,11 +30,11 @@ type zone struct {
 	client  *v3.Client
 	secrets *redact.Filter
 
-	instances  *fresh.Shared[map[string][]cloud.Instance] // by pool
-	elasticIPs *fresh.Shared[[]v3.ElasticIP]
-	networks   *fresh.Shared[[]v3.PrivateNetwork]
+	instances  *async.Shared[map[string][]cloud.Instance] // by pool
+	elasticIPs *async.Shared[[]v3.ElasticIP]
+	networks   *async.Shared[[]v3.PrivateNetwork]
 	// instanceIDs is read only to check a 404.
-	instanceIDs *fresh.Shared[map[v3.UUID]bool]
+	instanceIDs *async.Shared[map[v3.UUID]bool]
 
 	outage      outage
 	lastListing atomic.Pointer[listing]
@@ -49,15 +49,15 @@ func (z *zone) where() string {
 
 func (s *session) newZone(name, endpoint string) *zone {
 	z := &zone{name: name, client: s.entry.client.WithEndpoint(v3.Endpoint(endpoint)), secrets: s.entry.secrets}
-	z.instances = fresh.NewShared(readTimeout, func(ctx context.Context) (map[string][]cloud.Instance, error) {
+	z.instances = async.NewShared(readTimeout, func(ctx context.Context) (map[string][]cloud.Instance, error) {
 		began := time.Now()
 		pools, err := z.readInstances(ctx)
 		z.outage.note(began, err)
 		return pools, err
 	})
-	z.instanceIDs = fresh.NewShared(readTimeout, z.readInstanceIDs)
-	z.elasticIPs = fresh.NewShared(readTimeout, z.listElasticIPs)
-	z.networks = fresh.NewShared(readTimeout, z.readNetworks)
+	z.instanceIDs = async.NewShared(readTimeout, z.readInstanceIDs)
+	z.elasticIPs = async.NewShared(readTimeout, z.listElasticIPs)
+	z.networks = async.NewShared(readTimeout, z.readNetworks)
 	return z
 }
 

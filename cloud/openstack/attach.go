@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
 )
 
@@ -170,7 +170,7 @@ func (p *provider) Attachments(ctx context.Context, ownerID string) ([]cloud.Att
 		return nil, err
 	}
 	var addresses, members, volumes []cloud.Attachment
-	err = guard.All(
+	err = async.All(
 		func() (err error) {
 			addresses, err = p.markedFloatingIPs(ctx, t.projectID, ownerID)
 			if p.shape.externalNetwork == "" && (outOfReach(err) || refusedWith(err, http.StatusNotFound, "")) {

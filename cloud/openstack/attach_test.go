@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/cloudtest"
-	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/openstack/novasim"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/cloudtest"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/novasim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/sim"
 )
 
 var (
@@ -54,7 +54,7 @@ func TestFloatingIPIsMadeOnce(t *testing.T) {
 		instance := f.get(p, id)
 		f.wire.SetLatency(time.Second)
 		f.wire.Intercept(func(r sim.Request) sim.Fault { return sim.Fault{Drop: r.Op == sim.OpAttach, Applied: true} })
-		must(f, guard.Each(make([]int, 3), 3, func(int, int) error { return f.provider(withFloatingIP).Attach(f.Context(), instance) }))
+		must(f, async.Each(make([]int, 3), 3, func(int, int) error { return f.provider(withFloatingIP).Attach(f.Context(), instance) }))
 		f.wire.Intercept(nil)
 		made := f.sim.FloatingIPs()
 		same(f, "floating IPs after lost replies", len(made), 1)
@@ -141,9 +141,9 @@ func TestManyServersShareOneBalancer(t *testing.T) {
 			f.byHand()
 		}
 		instances := f.list(p)
-		must(f, guard.Each(instances, 20, func(_ int, i cloud.Instance) error { return p.Attach(f.Context(), i) }))
+		must(f, async.Each(instances, 20, func(_ int, i cloud.Instance) error { return p.Attach(f.Context(), i) }))
 		same(f, "members", len(f.sim.Members()), 20)
-		must(f, guard.Each(instances, 20, func(_ int, i cloud.Instance) error { _, err := p.Detach(f.Context(), i); return err }))
+		must(f, async.Each(instances, 20, func(_ int, i cloud.Instance) error { _, err := p.Detach(f.Context(), i); return err }))
 		same(f, "members after Detach", f.sim.Members(), nil)
 	})
 }
@@ -154,7 +154,7 @@ func TestStuckBalancerFailsEveryoneInTime(t *testing.T) {
 		p := f.provider(withBalancer)
 		must(f, p.Attach(f.Context(), f.get(p, f.byHand())))
 		waiting, began := []cloud.Instance{f.get(p, f.byHand()), f.get(p, f.byHand()), f.get(p, f.byHand())}, time.Now()
-		for err := range strings.Lines(guard.Each(waiting, 3, func(_ int, i cloud.Instance) error { return p.Attach(f.Context(), i) }).Error()) {
+		for err := range strings.Lines(async.Each(waiting, 3, func(_ int, i cloud.Instance) error { return p.Attach(f.Context(), i) }).Error()) {
 			same(f, err, strings.Contains(err, "still busy"), true)
 		}
 		same(f, "time", time.Since(began).Truncate(2*longestPause), actionTimeout)

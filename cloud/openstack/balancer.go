@@ -13,7 +13,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
 )
 
@@ -255,7 +255,7 @@ func (p *provider) markedMembers(ctx context.Context, projectID, ownerID string)
 		return nil, err
 	}
 	found := make([][]cloud.Attachment, len(pools))
-	err = guard.Each(pools, concurrentPoolReads, func(i int, pool balancerPool) error {
+	err = async.Each(pools, concurrentPoolReads, func(i int, pool balancerPool) error {
 		if pool.Members != nil && len(pool.Members) == 0 {
 			return nil
 		}

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/wait"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 )
 
 const (
@@ -53,7 +53,7 @@ func (s *session) whileBusy(ctx context.Context, since time.Time, doing string, 
 		if time.Since(since) >= s.actionTimeout {
 			return cloud.Errorf(cloud.ErrTransient, "cannot %s: the load balancer was still busy after %s (action_timeout)", doing, s.actionTimeout)
 		}
-		if err := wait.Sleep(ctx, pause); err != nil {
+		if err := async.Sleep(ctx, pause); err != nil {
 			return cloud.Errorf(cloud.ErrTransient, "cannot %s: the load balancer is busy: %w", doing, err)
 		}
 	}

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/openstack/novasim"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/novasim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/sim"
 )
 
 const wholeAuth = "auth: {auth_url: 'http://sim0.invalid/v3', username: u, password: hunter2, project_name: p}\n"

@@ -3,9 +3,9 @@ package openstack_test
 import (
 	"testing"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/cloudtest"
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/openstack"
-	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/openstack/novasim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/cloudtest"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/novasim"
 )
 
 func TestContract(t *testing.T) {

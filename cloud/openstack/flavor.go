@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sizelist"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting/sizelist"
 )
 
 type flavor struct {

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/openstack/novasim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/novasim"
 )
 
 func (f *fixture) sizes(p cloud.Provider) (sizes []string) {

@@ -17,10 +17,10 @@ import (
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/cloudtest"
-	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/openstack/novasim"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/cloudtest"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/novasim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/sim"
 )
 
 var alice = novasim.User{Name: "alice", Domain: "People", Password: " 0123 #pw", Project: "batch", ProjectDomain: "Teams"}
@@ -179,7 +179,7 @@ func TestTokensRenew(t *testing.T) {
 		same(f, "logins once the cloud is back", len(f.sim.Logins()), 1)
 
 		f.sim.ExpireTokens()
-		must(f, guard.Each(make([]int, 10), 10, func(int, int) error {
+		must(f, async.Each(make([]int, 10), 10, func(int, int) error {
 			_, err := p.Create(f.Context(), cloud.Launch{Name: "worker", Offer: offer})
 			return err
 		}))

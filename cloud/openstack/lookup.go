@@ -8,7 +8,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
 )
 
@@ -34,8 +34,8 @@ func problem(key, value, fix string, args ...any) error {
 // gather runs lookups concurrently. Trouble with the cloud comes first; otherwise it returns all their problems as one.
 func gather(lookups ...func() error) error {
 	errs := make([]error, len(lookups))
-	_ = guard.Each(lookups, len(lookups), func(i int, lookup func() error) error {
-		errs[i] = guard.Call(lookup)
+	_ = async.Each(lookups, len(lookups), func(i int, lookup func() error) error {
+		errs[i] = async.Call(lookup)
 		return nil
 	})
 	return combine(errs...)

@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/fresh"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 )
 
 // provider acts on one pool.
@@ -21,8 +21,8 @@ type provider struct {
 	shape   *shape
 	options overridable // the policy's over the agent config's
 
-	targets  *fresh.Shared[attachTargets]
-	balancer *fresh.Shared[balancerPool]
+	targets  *async.Shared[attachTargets]
+	balancer *async.Shared[balancerPool]
 	// lastPages is those of the latest listing.
 	lastPages atomic.Pointer[serverPages]
 	warned    sync.Map // of the texts of warnOnce
@@ -34,8 +34,8 @@ type provider struct {
 func (s *session) Provider(pool cloud.PoolSpec, of cloud.ServerSpec) cloud.Provider {
 	p := &provider{session: s, pool: pool, shape: of.(*shape)}
 	p.options = p.shape.overrides.over(s.defaults)
-	p.targets = fresh.NewShared(sharedReadTimeout, p.findAttachTargets)
-	p.balancer = fresh.NewShared(sharedReadTimeout, p.findBalancerPool)
+	p.targets = async.NewShared(sharedReadTimeout, p.findAttachTargets)
+	p.balancer = async.NewShared(sharedReadTimeout, p.findBalancerPool)
 	return p
 }
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 )
 
 // The quotas, as OpenStack's APIs and its error messages name them.
@@ -88,7 +88,7 @@ func (p *provider) Quotas(ctx context.Context) ([]cloud.Quota, error) {
 			return err
 		})
 	}
-	if err := guard.All(reads...); err != nil {
+	if err := async.All(reads...); err != nil {
 		if ctx.Err() != nil {
 			return nil, err
 		}

@@ -15,8 +15,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/cloudtest"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/cloudtest"
 )
 
 // These tests make servers in the cloud that OS_* names, and remove them. NCT_TEST_* names what is in it;
@@ -69,7 +69,7 @@ func bootReal(t *testing.T, p *provider, count int) []cloud.Instance {
 	blueprint, err := p.Resolve(ctx)
 	must(t, err)
 	t.Cleanup(func() { emptyPool(t, p) })
-	must(t, guard.Each(make([]int, count), count, func(int, int) error {
+	must(t, async.Each(make([]int, count), count, func(int, int) error {
 		_, err := p.Create(ctx, cloud.Launch{Name: p.pool.InstanceName(uuid.NewString()), Offer: blueprint.Offers[0]})
 		return err
 	}))
@@ -144,11 +144,11 @@ func TestRealConcurrentAttachments(t *testing.T) {
 		same(t, "attachments "+when, len(attachments), want)
 		return attachments
 	}
-	must(t, guard.Each(instances, 2, func(_ int, i cloud.Instance) error { return p.Attach(ctx, i) }))
+	must(t, async.Each(instances, 2, func(_ int, i cloud.Instance) error { return p.Attach(ctx, i) }))
 	first := wantAttachments("after Attach", 4)[0]
 	must(t, p.updateFloatingIP(ctx, floatingIP{ID: first.ID}, keys{"description": "as os-nova left it"}))
 	wantAttachments("with one mark lost", 3)
-	must(t, guard.Each(instances, 2, func(_ int, i cloud.Instance) error { _, err := p.Detach(ctx, i); return err }))
+	must(t, async.Each(instances, 2, func(_ int, i cloud.Instance) error { _, err := p.Detach(ctx, i); return err }))
 	wantAttachments("after Detach", 2)
 }
 

@@ -15,9 +15,8 @@ import (
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/transport"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/fresh"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/redact"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/wait"
 )
 
 const (
@@ -40,7 +39,7 @@ type session struct {
 	secrets       *redact.Filter
 	actionTimeout time.Duration
 
-	logins *fresh.Shared[*token]
+	logins *async.Shared[*token]
 	// refused belongs to logIn, which runs one at a time.
 	refused struct {
 		err  error
@@ -50,7 +49,7 @@ type session struct {
 	held   atomic.Pointer[token]
 	queues sync.Map // of *balancerQueue, by Octavia pool
 	// joining is held, by server ID, from the last check of a server until Octavia has answered its join.
-	joining wait.Locks
+	joining async.Locks
 }
 
 // token is the result of one login.
@@ -69,7 +68,7 @@ func newSession(login login, defaults overridable, client *http.Client, options 
 	if s.log == nil {
 		s.log = hclog.NewNullLogger()
 	}
-	s.logins = fresh.NewShared(sharedReadTimeout, s.logIn)
+	s.logins = async.NewShared(sharedReadTimeout, s.logIn)
 	return s
 }
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/sim"
 )
 
 func TestDataVolumes(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 )
 
 // The limits of a clouds file, which leave room for a thousand clouds. docs/openstack.md states them.
@@ -69,7 +69,7 @@ func parseTree(text []byte) (tree, error) {
 		text = jsonEscape.ReplaceAllFunc(text, unescapeJSON)
 	}
 	var document yaml.Node
-	err := guard.Call(func() error { return yaml.Unmarshal(text, &document) })
+	err := async.Call(func() error { return yaml.Unmarshal(text, &document) })
 	switch {
 	case err == nil && len(document.Content) == 0:
 		return tree{}, nil

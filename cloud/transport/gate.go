@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/wait"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 )
 
 // rateMargin keeps uneven delays on the way from crowding one more request into the cloud's second.
@@ -42,7 +42,7 @@ func (g *gate) enter(ctx context.Context, method string) *slot {
 	if taken == nil {
 		return nil
 	}
-	for wait.Sleep(ctx, g.pauseLeft()) == nil && wait.Sleep(ctx, g.limiter.Reserve().Delay()) == nil {
+	for async.Sleep(ctx, g.pauseLeft()) == nil && async.Sleep(ctx, g.limiter.Reserve().Delay()) == nil {
 		if g.pauseLeft() <= 0 {
 			taken.begin()
 			return taken

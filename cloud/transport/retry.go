@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/wait"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 )
 
 const (
@@ -62,7 +62,7 @@ func (r *retrier) send(request *http.Request) (*http.Response, error) {
 		if err := last.verdict(request, attempts); err != nil {
 			return nil, err
 		}
-		if wait.Sleep(ctx, last.wait) != nil {
+		if async.Sleep(ctx, last.wait) != nil {
 			break
 		}
 	}

@@ -8,10 +8,9 @@ import (
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
-	"github.com/nomad-cloud-target/nomad-cloud-target/drain/nomadsim"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sim"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/wait"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/nomadsim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/sim"
 )
 
 // demandInterval is the evaluation interval of the examples.
@@ -103,7 +102,7 @@ func (b *bench) reactOnce(ctx context.Context, kind cloudKind, servers, burst in
 	}
 	w.nomad.Submit(wholeNode, burst, 0)
 	blocked := time.Now()
-	_ = wait.Sleep(ctx, demandInterval-time.Since(tick))
+	_ = async.Sleep(ctx, demandInterval-time.Since(tick))
 	if err := w.wantAnswer(policy, servers, servers+burst); err != nil {
 		return 0, err
 	}
@@ -156,7 +155,7 @@ func (b *bench) requestsATick(ctx context.Context, kind cloudKind, pools int, ap
 		}
 		return w.plugin.wantReady(policy, serversInSmallPool)
 	}
-	if err := guard.Each(policies, 1, func(i int, policy keys) error {
+	if err := async.Each(policies, 1, func(i int, policy keys) error {
 		return errors.Join(w.plugin.wantReady(policy, serversInSmallPool), tick(i, policy))
 	}); err != nil {
 		return 0, err
@@ -168,8 +167,8 @@ func (b *bench) requestsATick(ctx context.Context, kind cloudKind, pools int, ap
 		if round == 1 {
 			w.forgetRequests()
 		}
-		if err := guard.Each(policies, pools, func(i int, policy keys) error {
-			_ = wait.Sleep(ctx, time.Until(began.Add(time.Duration(round)*demandInterval+time.Duration(i)*apart)))
+		if err := async.Each(policies, pools, func(i int, policy keys) error {
+			_ = async.Sleep(ctx, time.Until(began.Add(time.Duration(round)*demandInterval+time.Duration(i)*apart)))
 			return tick(i, policy)
 		}); err != nil {
 			return 0, err

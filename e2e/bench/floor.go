@@ -12,9 +12,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/cloudtest"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/wait"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/cloudtest"
 )
 
 // bareClient is the floor. It has logged in and resolved its names before the clock starts, and knows nothing of
@@ -104,7 +103,7 @@ func (c *bareClient) walk(ctx context.Context, refs []cloud.Ref, steps ...step) 
 
 	// Writes queue here, so that a listing never waits behind more than one round of them.
 	slots := make(chan struct{}, requestCap)
-	_ = guard.Each(refs, len(refs), func(_ int, ref cloud.Ref) error {
+	_ = async.Each(refs, len(refs), func(_ int, ref cloud.Ref) error {
 		for _, s := range steps {
 			slots <- struct{}{}
 			err := s.send(ctx, &ref)
@@ -145,7 +144,7 @@ func (w *watch) await(ctx context.Context, id string, reached func(*cloud.Instan
 
 func (w *watch) poll(ctx context.Context, c *bareClient) error {
 	for {
-		_ = wait.Sleep(ctx, c.pause)
+		_ = async.Sleep(ctx, c.pause)
 		w.mu.Lock()
 		waiting := maps.Clone(w.waiting)
 		w.mu.Unlock()

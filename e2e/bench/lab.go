@@ -11,11 +11,11 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/cloudtest"
-	"github.com/nomad-cloud-target/nomad-cloud-target/drain/nomadsim"
-	"github.com/nomad-cloud-target/nomad-cloud-target/e2e/harness"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sim"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/wait"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/cloudtest"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/harness"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/nomadsim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/sim"
 )
 
 const (
@@ -128,7 +128,7 @@ func (r *labRound) scale(ctx context.Context, from, to int) (time.Duration, erro
 	if err != nil {
 		return 0, err
 	}
-	_ = wait.Sleep(ctx, 4*time.Second)
+	_ = async.Sleep(ctx, 4*time.Second)
 	elapsed, err := timed(work)
 	if err != nil {
 		return 0, err

@@ -13,12 +13,11 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/cloudtest"
-	"github.com/nomad-cloud-target/nomad-cloud-target/drain/nomadtest"
-	"github.com/nomad-cloud-target/nomad-cloud-target/e2e/harness"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sim"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/wait"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/cloudtest"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/harness"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/nomadtest"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/sim"
 )
 
 // stopped is what one scale-in with stop_first cost.
@@ -107,7 +106,7 @@ func (g *labGuests) takeRequests() map[sim.Op]int {
 }
 
 func (g *labGuests) join(ctx context.Context, instances []cloud.Instance, class string) error {
-	return guard.Each(instances, 2, func(_ int, instance cloud.Instance) error {
+	return async.Each(instances, 2, func(_ int, instance cloud.Instance) error {
 		client, err := g.nomad.StartClient(ctx, nomadtest.ClientOptions{Name: instance.Name, Class: class, Meta: keys{"instance_id": instance.ID}})
 		g.mu.Lock()
 		defer g.mu.Unlock()
@@ -154,7 +153,7 @@ func (b *bench) stopRound(ctx context.Context, byPlugin bool) (result stopped, e
 		work = func() error { return r.plugin.scale(r.policy, labAfter) }
 	}
 	// A new client registers a second time within ten seconds.
-	_ = wait.Sleep(ctx, 10*time.Second)
+	_ = async.Sleep(ctx, 10*time.Second)
 	guests.takeRequests()
 	if result.took, err = timed(work); err != nil {
 		return result, err
@@ -184,7 +183,7 @@ func (r *labRound) awaitMarks(ctx context.Context) error {
 		if err == nil && notReady == nil && !slices.ContainsFunc(instances, func(i cloud.Instance) bool { return i.Marks.Node == "" }) {
 			return nil
 		}
-		if err = errors.Join(err, wait.Sleep(ctx, 2*time.Second)); err != nil {
+		if err = errors.Join(err, async.Sleep(ctx, 2*time.Second)); err != nil {
 			return fmt.Errorf("the plugin has not matched every server to its node: %w", errors.Join(err, notReady))
 		}
 	}

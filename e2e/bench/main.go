@@ -17,7 +17,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin"
 )
 
@@ -125,7 +125,7 @@ func (b *bench) measure(ctx context.Context, r row) ([][]figure, error) {
 	if r.mostlyWaits {
 		atOnce = len(columns)
 	}
-	return columns, guard.Each(r.columns, atOnce, func(i int, kind cloudKind) (err error) {
+	return columns, async.Each(r.columns, atOnce, func(i int, kind cloudKind) (err error) {
 		if err = ctx.Err(); err == nil {
 			columns[i], err = r.measure(b, ctx, kind)
 		}

@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/cloudtest"
-	"github.com/nomad-cloud-target/nomad-cloud-target/drain/nomadsim"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/cloudtest"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/nomadsim"
 )
 
 const (
@@ -61,7 +61,7 @@ func (b *bench) shrink(ctx context.Context, kind cloudKind) ([]figure, error) {
 func (b *bench) compare(ctx context.Context, kind cloudKind, c change, limit float64) (figures []figure, ours scaled, err error) {
 	var floor, few time.Duration
 	// The baseline only waits, so it disturbs nothing.
-	err = guard.All(func() (err error) {
+	err = async.All(func() (err error) {
 		few, err = bare(ctx, kind, change{min(c.from, baselineServers), max(baselineServers-c.from, 0)}, 1)
 		return err
 	}, func() (err error) {

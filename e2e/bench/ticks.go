@@ -7,9 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sim"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/wait"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/sim"
 )
 
 // slow plays an agent with a short interval, from a cold start, against a cloud whose listing outlasts two of them.
@@ -46,7 +45,7 @@ func (b *bench) slow(ctx context.Context, kind cloudKind) ([]figure, error) {
 				took("until ready, with a call every 2 s", time.Since(began)),
 			}, nil
 		}
-		_ = wait.Sleep(ctx, interval-time.Since(asked))
+		_ = async.Sleep(ctx, interval-time.Since(asked))
 	}
 	return nil, errors.New("the pool never became ready")
 }
@@ -101,15 +100,15 @@ func (b *bench) manyPools(ctx context.Context, kind cloudKind, pools int) (share
 	}
 	// Each pool's first chores are not what is measured, so they need not be slow.
 	w.cloud.Wire().SetLatency(0)
-	if err := guard.Each(policies, requestCap, func(_ int, policy keys) error { return w.plugin.wantReady(policy, serversInSmallPool) }); err != nil {
+	if err := async.Each(policies, requestCap, func(_ int, policy keys) error { return w.plugin.wantReady(policy, serversInSmallPool) }); err != nil {
 		return shared{}, err
 	}
 	w.awaitQuiet(ctx)
 	w.cloud.Wire().SetLatency(usualPace.request)
 
 	cpuBefore := w.plugin.cpu()
-	err := guard.Each(policies, pools, func(i int, policy keys) error {
-		_ = wait.Sleep(ctx, usualInterval*time.Duration(i)/time.Duration(pools))
+	err := async.Each(policies, pools, func(i int, policy keys) error {
+		_ = async.Sleep(ctx, usualInterval*time.Duration(i)/time.Duration(pools))
 		return w.plugin.wantReady(policy, serversInSmallPool)
 	})
 	return shared{w.nomadRequests(sim.OpNodes), w.cloudRequests(sim.OpList), w.plugin.cpu() - cpuBefore, w.plugin.peak()}, err

@@ -11,14 +11,14 @@ import (
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/cloudtest"
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/exoscale"
-	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/exoscale/exosim"
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/openstack"
-	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/openstack/novasim"
-	"github.com/nomad-cloud-target/nomad-cloud-target/drain/nomadsim"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sim"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/wait"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/cloudtest"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/exosim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/nomadsim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/novasim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/sim"
 )
 
 const (
@@ -141,7 +141,7 @@ func (w *world) start(ctx context.Context, b *bench, config keys) (err error) {
 func (w *world) settle(ctx context.Context, policy keys, servers int) error {
 	err := w.plugin.wantReady(policy, servers)
 	for began := time.Now(); err != nil; err = w.plugin.wantReady(policy, servers) {
-		if wait.Sleep(ctx, 100*time.Millisecond) != nil || time.Since(began) > 2*time.Minute {
+		if async.Sleep(ctx, 100*time.Millisecond) != nil || time.Since(began) > 2*time.Minute {
 			return err
 		}
 	}
@@ -152,7 +152,7 @@ func (w *world) settle(ctx context.Context, policy keys, servers int) error {
 func (w *world) awaitQuiet(ctx context.Context) {
 	for busy := true; busy && ctx.Err() == nil; busy = w.cloudRequests()+w.nomadRequests() > 0 {
 		w.forgetRequests()
-		_ = wait.Sleep(ctx, 300*time.Millisecond)
+		_ = async.Sleep(ctx, 300*time.Millisecond)
 	}
 }
 

@@ -16,10 +16,10 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/cloudtest"
-	"github.com/nomad-cloud-target/nomad-cloud-target/drain/nomadtest"
-	"github.com/nomad-cloud-target/nomad-cloud-target/e2e/harness"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/cloudtest"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/harness"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/nomadtest"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/sim"
 )
 
 var (

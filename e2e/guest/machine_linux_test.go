@@ -16,7 +16,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/cloudtest"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/cloudtest"
 )
 
 // network is a /24 of QEMU's own, by its first three numbers. It leads nowhere, but to Nomad where that is asked for.

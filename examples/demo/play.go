@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/e2e/harness"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/harness"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/sim"
 )
 
 // scene changes the count of one job, and waits for the pool to follow.

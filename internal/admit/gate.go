@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/memory"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/observe"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/observe"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
 )
 

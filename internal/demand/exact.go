@@ -3,7 +3,7 @@ package demand
 import (
 	"slices"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/schedule"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide/schedule"
 )
 
 // Up to mostExact allocations are tried in every way, for at most so many steps.

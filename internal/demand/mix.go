@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/schedule"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide/schedule"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/schedule"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide/schedule"
 )
 
 // A cloud states CPUs and memory, but Nomad measures MHz and usable memory in the guest. The likely figures are on the

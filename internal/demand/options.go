@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/schedule"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide/schedule"
 )
 
 // unpricedFactor makes a size with no price dearer than any with one.

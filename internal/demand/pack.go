@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/schedule"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide/schedule"
 )
 
 // slot is a server that has yet to join.

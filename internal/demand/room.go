@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan/fit"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide/fit"
 )
 
 // roomFor returns the room that the pool's services may count on. Its headroom comes first. Then come the claims that

@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/schedule"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide/fit"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide/schedule"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan/fit"
 )
 
 // stranded returns the work of the servers that are to go and cannot, for want of room: other work has filled a successor,

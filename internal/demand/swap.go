@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/schedule"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide/fit"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide/schedule"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan/fit"
 )
 
 // Swap is a cheaper size that a server's services have been sure to fit since some time.

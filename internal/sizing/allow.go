@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/demand"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/observe"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/observe"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
 )
 

@@ -12,11 +12,11 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/demand"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/metrics"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/observe"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/wait"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/observe"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/report/metrics"
 )
 
 // forgetTime ends what is remembered of a pool that is no longer asked about.
@@ -32,7 +32,7 @@ type Sizer struct {
 	notices    map[string]notice
 
 	// lock guards the rest, and is held across requests.
-	lock wait.Locks
+	lock async.Locks
 	work workCache
 	// heard holds the other targets' latest notices, which outlast an answer that is missed.
 	heard      map[string]notice

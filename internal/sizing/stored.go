@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/demand"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/observe"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/observe"
 )
 
 // maxStored is the share of the pool's record that shapes may take.

@@ -11,11 +11,11 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
-	"github.com/nomad-cloud-target/nomad-cloud-target/drain/nomadsim"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/demand"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/event"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/record"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/nomadsim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/sim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/record"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/record/event"
 )
 
 // releasedRecord holds the items that the code of that release wrote, with every field filled. Never regenerate it.

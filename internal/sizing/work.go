@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/demand"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/observe"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/observe"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
 )
 
@@ -178,7 +178,7 @@ func (c *workCache) readWaiting(ctx context.Context, o *observe.Observer, reader
 		return nil, err
 	}
 	waiting := make([][]demand.Waiting, len(blocked))
-	err := guard.Each(blocked, readers, func(i int, b drain.BlockedJob) (err error) {
+	err := async.Each(blocked, readers, func(i int, b drain.BlockedJob) (err error) {
 		job := c.jobs[b.Key].job
 		if job != nil && job.Unreadable != "" {
 			waiting[i] = []demand.Waiting{{Key: demand.Key{Job: b.Key}, Kind: demand.Blocked, Count: 1, Since: b.Since}}
@@ -195,7 +195,7 @@ func (c *workCache) readWaiting(ctx context.Context, o *observe.Observer, reader
 		}
 		return err
 	})
-	return slices.Concat(waiting...), guard.First(err)
+	return slices.Concat(waiting...), async.First(err)
 }
 
 // soleAllocation saves a request for each of thousands of dispatched jobs: if a batch job of one is blocked, that one waits.

@@ -4,10 +4,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/cloudtest"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
-	"github.com/nomad-cloud-target/nomad-cloud-target/drain/nomadsim"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/cloudtest"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/nomadsim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/sim"
 )
 
 var longDrains = keys{"node_filter_ignore_drain": "true", "node_drain_deadline": "2h"}

@@ -5,10 +5,10 @@ import (
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/cloudtest"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
-	"github.com/nomad-cloud-target/nomad-cloud-target/drain/nomadsim"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/cloudtest"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/nomadsim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/sim"
 )
 
 func TestEachStrategyPicksItsNode(t *testing.T) {

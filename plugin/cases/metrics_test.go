@@ -10,7 +10,7 @@ import (
 
 	"github.com/hashicorp/nomad-autoscaler/sdk"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/cloudtest"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/cloudtest"
 )
 
 // onRealClock runs a test that needs a socket. The simulators take no time, and it waits for nothing but replies.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/cloudtest"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/cloudtest"
 )
 
 const otherCluster = "v-99999999-8888-7777-6666-555555555555"

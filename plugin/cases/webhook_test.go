@@ -12,8 +12,8 @@ import (
 
 	"github.com/hashicorp/nomad-autoscaler/sdk"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/event"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/record"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/record"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/record/event"
 )
 
 const hookSecret = "T0KEN-of-the-hook"

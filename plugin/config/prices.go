@@ -6,9 +6,9 @@ import (
 	"maps"
 	"strings"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/pricelist"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sizelist"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting/sizelist"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/config/pricelist"
 )
 
 const (

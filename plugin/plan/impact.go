@@ -8,8 +8,8 @@ import (
 	"github.com/hashicorp/go-version"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/schedule"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/config"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide/schedule"
 )
 
 // Rating is what removing a node would cost its work, from the least to the worst: docs/safety.md.

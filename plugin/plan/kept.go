@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan/fit"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide/fit"
 )
 
 // Stay explains a server that cannot go: its work keeps it, or it is set aside or foreign.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan/fit"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide/fit"
 )
 
 const runsAutoscaler = "the autoscaler runs on it"

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/schedule"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide/schedule"
 )
 
 // spreadValue is one value, such as a datacenter, that a group is spread over.

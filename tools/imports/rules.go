@@ -19,24 +19,33 @@ var layers = []struct {
 	tree   string
 	height int
 }{
-	{"./internal/schedule", 2},
-	{"./internal/record", 2},
-	{"./internal/demand", 4},
-	{"./internal/memory", 4},
-	{"./internal/report", 4},
-	{"./internal/observe", 5},
-	{"./internal/admit", 6},
-	{"./internal/sizing", 6},
-	{"./internal/lifecycle", 7},
-	{"./internal", 0},
+	{"./plugin/cli", 14},
+	{"./plugin/loop", 12},
+	{"./plugin/lifecycle", 11},
+	{"./internal/admit", 10},
+	{"./internal/sizing", 10},
+	{"./plugin/observe", 9},
+	{"./plugin/relay", 8},
+	{"./plugin/report", 8},
+	{"./plugin/record", 7},
+	{"./internal/demand", 7},
+	{"./internal/memory", 7},
+	{"./plugin/plan", 6},
+	{"./plugin/decide/pack", 5},
+	{"./plugin/decide/fit", 5},
+	{"./plugin/decide/schedule", 4},
+	{"./plugin/decide", 6},
+	{"./plugin/state", 3},
+	{"./plugin/config", 2},
+	{"./plugin", 13},
 	{"./cloud", 1},
 	{"./drain", 1},
-	{"./plugin/config", 2},
-	{"./plugin/plan", 3},
-	{"./plugin/pool", 8},
-	{"./plugin", 9},
-	{"./cli", 10},
+	{testSupport, 15},
+	{"./internal", 0},
 }
+
+// testSupport holds the simulators and the rigs. Only tests and the trees outside may use it.
+const testSupport = "./internal/test"
 
 var (
 	providers = []string{"./cloud/openstack", "./cloud/exoscale"}
@@ -77,8 +86,8 @@ func check(packages []pkg) []string {
 // testRule is what binds even tests, simulators and the trees outside.
 func testRule(from, to string) string {
 	for sdk, owner := range sdks {
-		// Tests anywhere may play the person who uses Nomad.
-		if within(to, sdk) && within(owner, providers...) && !within(from, owner) {
+		// Tests anywhere may play the person who uses Nomad, and a simulator is checked with its cloud's SDK.
+		if within(to, sdk) && within(owner, providers...) && !within(from, owner, testSupport) {
 			return "that SDK stays inside " + owner
 		}
 	}
@@ -109,7 +118,7 @@ func productRule(from, to string) string {
 	}
 	fromTree, fromHeight := layerOf(from)
 	toTree, toHeight := layerOf(to)
-	if fromHeight >= 0 && toTree != fromTree && toHeight >= fromHeight && (!forTests(from) || fromHeight <= 1) {
+	if fromHeight >= 0 && toTree != fromTree && toHeight >= fromHeight {
 		return "imports run one way, and " + toTree + " is not below " + fromTree
 	}
 	return ""
@@ -123,12 +132,8 @@ func binaryRule(_, to string) string {
 	return ""
 }
 
-// forTests knows our own simulators and test packages by a folder whose name ends in "sim" or "test".
 func forTests(path string) bool {
-	return within(path, outside...) || within(path, testLibraries...) ||
-		within(path, root) && slices.ContainsFunc(strings.Split(path, "/"), func(name string) bool {
-			return strings.HasSuffix(name, "sim") || strings.HasSuffix(name, "test")
-		})
+	return within(path, testSupport) || within(path, outside...) || within(path, testLibraries...)
 }
 
 // layerOf returns a height below 0 for a package that is in no layer.

@@ -11,8 +11,8 @@ import (
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
-	"github.com/nomad-cloud-target/nomad-cloud-target/drain/nomadsim"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/nomadsim"
 )
 
 const (

@@ -16,7 +16,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/guard"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 )
 
 func main() {
@@ -190,7 +190,7 @@ func (o options) replayAll(t *testing.T, s setup, policies []policy, errOut io.W
 		fmt.Fprintf(errOut, "Replaying %d policies\n", len(policies))
 	}
 	results := make([]result, len(policies))
-	err := guard.Each(policies, runtime.GOMAXPROCS(0), func(i int, p policy) (err error) {
+	err := async.Each(policies, runtime.GOMAXPROCS(0), func(i int, p policy) (err error) {
 		own := s
 		if o.log && i == 0 {
 			traceTime := func() time.Time { return time.Now().UTC().Add(-leadIn) }
@@ -199,5 +199,5 @@ func (o options) replayAll(t *testing.T, s setup, policies []policy, errOut io.W
 		results[i], err = own.replay(t, p)
 		return err
 	})
-	return results, guard.First(err)
+	return results, async.First(err)
 }

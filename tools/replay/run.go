@@ -11,8 +11,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
-	"github.com/nomad-cloud-target/nomad-cloud-target/drain/nomadsim"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/nomadsim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/sim"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/drain/nomadsim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/nomadsim"
 )
 
 const header = "start_s,duration_s,count,cpu_mhz,memory_mb,type\n"

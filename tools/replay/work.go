@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
-	"github.com/nomad-cloud-target/nomad-cloud-target/drain/nomadsim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/nomadsim"
 )
 
 // workload submits a trace's jobs, and notes what becomes of their allocations.

@@ -1,0 +1,77 @@
+package nomadsim_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/nomadsim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/nomadtest"
+)
+
+func (w simWorld) submitBatch(id string, count, memoryMB int) {
+	w.Submit(nomadsim.JobSpec{ID: id, Type: nomadsim.Batch, Resources: drain.Resources{MemoryMB: int64(memoryMB)}, Spread: "${node.datacenter}"}, count, 3*time.Second)
+}
+
+func (w realWorld) submitBatch(id string, count, memoryMB int) {
+	w.submit(fmt.Sprintf(`job %q {
+  type = "batch"
+  spread { attribute = "${node.datacenter}" }
+  group "main" {
+    count = %d
+    task "main" {
+      driver = "raw_exec"
+      config {
+        command = "/bin/sleep"
+        args    = ["3"]
+      }
+      resources { memory = %d }
+    }
+  }
+}`, id, count, memoryMB))
+}
+
+// TestQueueParity has three allocations take turns on a node that holds two, under the least ACL policy.
+func TestQueueParity(t *testing.T) {
+	holdParity(t, nomadtest.Options{ACL: true}, func(s *scenario) {
+		ctx, key := s.t.Context(), drain.JobKey{Namespace: "default", ID: "turns"}
+		queue := func() drain.Queue {
+			q, err := s.client.Blocked(ctx)
+			s.must(err)
+			return q
+		}
+		until := func(what string, holds func() bool) {
+			for began := time.Now(); !holds(); time.Sleep(100 * time.Millisecond) {
+				if time.Since(began) > time.Minute {
+					s.t.Fatalf("still waiting until %s", what)
+				}
+			}
+		}
+		before := queue()
+		s.submitBatch(key.ID, 3, nodeRAM/2)
+		until("one waits", func() bool {
+			queued, err := s.client.Queued(ctx, key)
+			return err == nil && queued["main"] == 1 && len(queue().Jobs) == 1
+		})
+		blocked := queue()
+		if blocked.Version == before.Version || len(blocked.Jobs) != 1 || blocked.Jobs[0].Key != key || time.Since(blocked.Jobs[0].Since).Abs() > time.Minute {
+			s.t.Errorf("the queue was %+v, and is %+v", before, blocked)
+		}
+		job, err := s.client.Job(ctx, key)
+		s.must(err)
+
+		until("all have ended", func() bool {
+			work, err := s.client.Allocations(ctx)
+			return err == nil && len(work) == 0 && len(queue().Jobs) == 0
+		})
+		nodes, latest, err := s.client.BatchPlacements(ctx, 0)
+		s.must(err)
+		more, _, err := s.client.BatchPlacements(ctx, latest)
+		s.must(err)
+		if len(nodes) != 3 || nodes[0] != s.nodeID || len(more) > 0 {
+			s.t.Errorf("the placements are %v, and then %v", nodes, more)
+		}
+		s.values = append(s.values, job)
+	})
+}

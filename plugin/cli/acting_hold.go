@@ -1,0 +1,184 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/observe"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/record"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/record/event"
+)
+
+// holdCommand records its request in the pool's record. The kind is empty for one that ends the hold.
+type holdCommand struct {
+	kind  record.HoldKind
+	event event.Kind
+	force bool
+}
+
+var (
+	emptyCommand  = holdCommand{kind: record.Emptied, event: event.Emptied}
+	pauseCommand  = holdCommand{kind: record.Paused, event: event.Paused}
+	resumeCommand = holdCommand{event: event.Resumed}
+)
+
+func (c holdCommand) run(in *invocation) int {
+	if in.only == "" {
+		return in.misuse("name the pool with -pool")
+	}
+	c.force = in.force
+	open, looks := in.openRecords, c.kind == record.Emptied || in.wait
+	if looks {
+		open = in.open
+	}
+	pools := open()
+	defer closeAll(pools)
+	if len(pools) > 1 {
+		var names []string
+		for _, p := range pools {
+			names = append(names, fmt.Sprintf("%s (%s)", p.Name, p.File))
+		}
+		return in.misuse("-pool %s fits %s; choose one with -policy, or by the policy's name", in.only, strings.Join(names, ", "))
+	}
+	if len(pools) == 1 && pools[0].name() != "" && !looks {
+		// A bad edit of the files is a time to pause, and that needs only the pool's name.
+		in.findings.demoteErrors()
+	}
+	if len(pools) == 0 || in.failing() {
+		return in.finish(outcome{}, exitFailed)
+	}
+	p, result := pools[0], outcome{}
+	if c.kind == record.Emptied {
+		if result.Requests = c.showPlan(in, p); in.failing() {
+			return in.finish(result, exitFailed)
+		}
+		if code := in.confirm(result.Requests); code != exitOK {
+			return in.finish(result, code)
+		}
+	}
+	hold, err := c.record(in, p)
+	if err != nil {
+		p.add(levelError, topicRequest, "nothing was recorded: %s", err)
+		return in.finish(result, exitFailed)
+	}
+	if result.Recorded, result.Hold = true, newHoldView(hold); !in.wait {
+		return in.finish(result, exitOK)
+	}
+	w := newWatch(p, nil, c.progress)
+	w.adopts = func(m *plan.Member) bool {
+		return c.kind == record.Emptied && m.Phase != plan.Foreign || m.Phase == plan.Retiring
+	}
+	return in.follow(result, []*watch{w})
+}
+
+func (c holdCommand) showPlan(in *invocation, p *openPool) (views []requestView) {
+	// Nobody should be asked about a request that could not be recorded.
+	ctx, cancel := p.target.bounded()
+	defer cancel()
+	if _, err := p.store().Read(ctx, p.name()); err != nil {
+		p.add(levelError, topicRequest, "nothing was recorded: %s", err)
+		return nil
+	}
+	s, ok := p.lookIf(func(snapshot *plan.Snapshot) { snapshot.Memory.Hold = plan.Hold{Kind: plan.HeldEmpty, Force: c.force} })
+	if !ok {
+		return nil
+	}
+	var foreign []string
+	for _, m := range s.Members {
+		if m.Phase == plan.Foreign {
+			foreign = append(foreign, m.Name)
+		} else {
+			views = append(views, c.progress(s, m))
+		}
+	}
+	if len(foreign) > 0 {
+		p.add(levelWarning, topicRequest, "empty leaves foreign servers alone, even with -force: %s; status says why, and retire -force removes one",
+			plan.Abridge(foreign, mostNames))
+	}
+	in.showPlan(p, s, "retire "+counted(len(views), "server"), views)
+	in.say(plain, "The count goes from %d to 0, and stays there until resume, whatever min, min_size and the work want.", s.Count)
+	return views
+}
+
+func (c holdCommand) progress(s poolLook, m *plan.Member) requestView {
+	switch {
+	case c.kind == record.Paused && m.Phase == plan.Retiring:
+		return newRequestView(m, "pause", plan.RequestUnderway, "its removal began before the pause, and goes on")
+	case c.kind == record.Paused:
+		return newRequestView(m, "pause", stageDone, "it stays")
+	case m.Phase == plan.Foreign:
+		return newRequestView(m, string(plan.EmptyAsked), stageDone, "it is left alone: "+m.Detail)
+	case s.Hold().Kind == plan.HoldUnknown || s.Hold().Unread:
+		return newRequestView(m, string(plan.EmptyAsked), plan.RequestWaiting, "the pool's record cannot be read")
+	case s.Hold().Kind != plan.HeldEmpty:
+		return newRequestView(m, string(plan.EmptyAsked), stageWithdrawn, s.Hold().String())
+	}
+	return s.removalView(m, plan.EmptyAsked)
+}
+
+// record returns the hold that is now in force. One that is already so keeps its person and its time.
+func (c holdCommand) record(in *invocation, p *openPool) (plan.Hold, error) {
+	ctx, cancel := p.target.bounded()
+	defer cancel()
+	asked := event.Event{Time: time.Now().UTC().Truncate(time.Second), Kind: c.event, By: in.person(), Why: in.reason()}
+	var before record.Record
+	var after *record.Hold
+	err := p.store().Update(ctx, p.name(), func(r *record.Record) error {
+		before = *r
+		switch {
+		case r.Hold == nil && c.kind == "" || r.Hold != nil && r.Hold.Kind == c.kind && r.Hold.Force == c.force:
+		case c.kind == "":
+			r.Hold = nil
+			r.Add(asked)
+		default:
+			r.Hold = &record.Hold{Kind: c.kind, By: asked.By, At: asked.Time, Why: in.why, Force: c.force}
+			r.Add(asked)
+		}
+		after = r.Hold
+		return nil
+	})
+	if err != nil {
+		return plan.Hold{}, err
+	}
+	was, hold := observe.HoldOf(before.Hold), observe.HoldOf(after)
+	switch {
+	case before.Hold == after:
+		in.say(plain, "Pool %s: nothing has changed, as %s.", p.name(), hold)
+	case was.Kind == hold.Kind && hold.Force:
+		in.say(plain, "Pool %s: %s, now with -force.", p.name(), hold)
+	case was.Kind == hold.Kind:
+		in.say(plain, "Pool %s: %s, and the earlier -force is withdrawn.", p.name(), hold)
+	case was.On():
+		in.say(plain, "Pool %s: %s. Until now, %s.", p.name(), hold, strings.Replace(was.String(), "the pool is ", "it had been ", 1))
+	default:
+		in.say(plain, "Pool %s: %s.", p.name(), hold)
+	}
+	if was.Force && !hold.Force {
+		in.say(plain, "A drain that began with -force goes on so, unless you protect its server.")
+	}
+	const doubt = "%s, so none may be reading it; check that the agent runs with this state_path, and that its token may use the variable %s"
+	switch path := p.store().Path(p.name()); {
+	case !hold.On():
+	case before.Running == nil:
+		p.add(levelWarning, topicRequest, doubt, "no plugin has written this pool's record yet", path)
+	case !before.Running.Stopped.IsZero():
+		p.add(levelWarning, topicRequest, doubt, "no plugin has written this pool's record since one stopped at "+moment(before.Running.Stopped), path)
+	default:
+		// The hold is recorded, so a heartbeat that cannot be read fails nothing.
+		if silence, _ := p.store().Silence(ctx, p.name(), before); silence > 0 {
+			p.add(levelWarning, topicRequest, doubt, "the plugin has sent no heartbeat for "+silence.Truncate(time.Second).String(), path)
+		}
+	}
+	return hold, nil
+}
+
+// demoteErrors makes warnings of the errors so far.
+func (fs findings) demoteErrors() {
+	for i := range fs {
+		if fs[i].Level == levelError {
+			fs[i].Level = levelWarning
+		}
+	}
+}

@@ -1,0 +1,110 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/userdata"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/redact"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/loop"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+)
+
+// connection is a target's clients, and the warnings that they have logged.
+type connection struct {
+	*loop.Target
+	mu     sync.Mutex
+	logged []string
+	// heard is what the agent's other targets would publish, and connectTo connects to one of them.
+	heard     []json.RawMessage
+	connectTo func(*target) *connection
+	// seesWork is true once check has found that the token may read every job.
+	seesWork bool
+}
+
+// connect returns nil if the target's config is wrong, which has then been reported.
+func (in *invocation) connect(t *target) *connection {
+	if t.agent == nil {
+		return nil
+	}
+	for _, p := range slices.Concat(t.policies, t.peers) {
+		if p.settings != nil {
+			userdata.NoteSecrets(p.settings.UserData, in.Getenv)
+		}
+	}
+	c := &connection{connectTo: in.connect}
+	log := in.secrets.Logger(hclog.New(&hclog.LoggerOptions{Level: hclog.Warn, Output: c, DisableTime: true}))
+	connected, problems := loop.Connect(t.agent, loop.Options{
+		Log: log, Getenv: in.Getenv, Transport: in.Transport, Peers: func(context.Context) []json.RawMessage { return c.heard },
+	})
+	if t.problems(topicLogin, problems); connected == nil {
+		return nil
+	}
+	c.Target = connected
+	return c
+}
+
+// Write takes one line of the log, and drops its level.
+func (c *connection) Write(line []byte) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_, text, _ := strings.Cut(string(line), "]")
+	c.logged = append(c.logged, strings.TrimSpace(text))
+	return len(line), nil
+}
+
+// reportLog turns what the agent's log would have shown into findings.
+func (c *connection) reportLog(to reporter) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, text := range c.logged {
+		to.add(levelWarning, topicLog, "%s", text)
+	}
+	c.logged = nil
+}
+
+// bounded limits one step of a command as the agent's config limits a Status.
+func (t *target) bounded() (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.Background(), t.agent.StatusTimeout)
+}
+
+func (c *connection) inspect(p *policy, suppose func(*plan.Snapshot)) (loop.Inspection, error) {
+	ctx, cancel := p.target.bounded()
+	defer cancel()
+	defer c.reportLog(p.reporter)
+	return c.Bind(p.settings).InspectIf(ctx, suppose)
+}
+
+// poolLook is a pool as one look found it.
+type poolLook struct {
+	*plan.Pool
+	replacing plan.Plan
+	seesWork  bool
+	secrets   *redact.Filter
+}
+
+// look reports what keeps the pool from being seen, in whole or in part.
+func (c *connection) look(p *policy) (s poolLook, ok bool) {
+	ctx, cancel := p.target.bounded()
+	defer cancel()
+	defer c.reportLog(p.reporter)
+	return p.lookOf(c.Bind(p.settings).InspectClosely(ctx, asItIs))
+}
+
+func (p *policy) lookOf(seen loop.Inspection, err error) (s poolLook, ok bool) {
+	if p.failed(topicServers, err) {
+		return poolLook{}, false
+	}
+	if seen.RecipeErr != nil {
+		p.add(levelWarning, topicNames, "drift and replacements are not shown: %s", seen.RecipeErr)
+	}
+	if seen.WorkErr != nil {
+		p.add(levelWarning, topicNomad, "allocations and replacements are not shown: %s", seen.WorkErr)
+	}
+	return poolLook{Pool: seen.Pool, replacing: seen.Replace, seesWork: seen.WorkErr == nil, secrets: p.secrets}, true
+}

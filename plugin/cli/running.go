@@ -1,0 +1,133 @@
+package cli
+
+import (
+	"context"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/record"
+)
+
+const topicRecord = "record"
+
+// healthView is what status adds from the pool's record, and its verdict.
+type healthView struct {
+	// Running is nil if no plugin has written the record, or it cannot be read.
+	Running *runningView `json:"running"`
+	// Troubles says why -strict fails.
+	Troubles []troubleView `json:"troubles"`
+	// unknown says why Running is nil, unless a finding does.
+	unknown string
+}
+
+type runningView struct {
+	record.Running
+	SamePolicy bool `json:"same_policy"`
+	// SilentSeconds is the time since the last heartbeat, once that is too long for a plugin that lives.
+	SilentSeconds int `json:"silent_seconds,omitempty"`
+}
+
+// live is true unless the plugin has said that it stopped, or has gone silent.
+func (v *runningView) live() bool { return v != nil && v.Stopped.IsZero() && v.SilentSeconds == 0 }
+
+func (v *runningView) silence() time.Duration { return time.Duration(v.SilentSeconds) * time.Second }
+
+func (c *connection) healthView(p *policy, s poolLook) healthView {
+	ctx, cancel := p.target.bounded()
+	defer cancel()
+	store := record.NewStore(c.Nomad(), p.target.agent.StatePath)
+	running, err := p.readRunning(ctx, store)
+	view := healthView{Running: running, Troubles: []troubleView{}}
+	switch {
+	case !store.On():
+		view.unknown = err.Error()
+	case err != nil:
+		view.Troubles = append(view.Troubles, trouble(troubleUnknown, "the pool's record cannot be read, so it may be stuck, and a plugin that cannot read it removes nothing: %s", s.secrets.Clean(err.Error())))
+	case running == nil:
+		view.unknown = "no plugin has written " + store.Path(p.settings.Pool.Name) + " yet, and a dry run never does"
+	default:
+		for i, o := range view.Running.Stuck {
+			view.Running.Stuck[i].Why = s.secrets.Clean(o.Why)
+		}
+		p.warnOfOtherPolicy(view.Running)
+	}
+	view.Troubles = append(view.Troubles, troublesOf(p, s, view.Running, time.Now())...)
+	return view
+}
+
+// readRunning returns nil if no plugin has written the record.
+func (p *policy) readRunning(ctx context.Context, store record.Store) (*runningView, error) {
+	stored, err := store.Read(ctx, p.settings.Pool.Name)
+	if err != nil || stored.Running == nil {
+		return nil, err
+	}
+	silence, err := store.Silence(ctx, p.settings.Pool.Name, stored)
+	if err != nil {
+		return nil, err
+	}
+	return &runningView{Running: *stored.Running, SamePolicy: stored.Running.Policy == p.settings.FullDigest, SilentSeconds: int(silence.Seconds())}, nil
+}
+
+// warnIfOutdated keeps a person from trusting a plan that was made from another policy than the plugin's.
+func (p *policy) warnIfOutdated(store record.Store) *runningView {
+	ctx, cancel := p.target.bounded()
+	defer cancel()
+	running, err := p.readRunning(ctx, store)
+	if err != nil {
+		return nil // the look has reported a record that cannot be read
+	}
+	p.warnOfOtherPolicy(running)
+	return running
+}
+
+func (p *policy) warnOfOtherPolicy(running *runningView) {
+	const fix = "restart the agent, which does not reread an edited policy"
+	switch {
+	case !running.live() || running.SamePolicy:
+	case p.settings.DryRun:
+		p.add(levelWarning, topicRecord, "dry-run is on in this file, but the plugin last ran the pool without it (%s), and may still create and "+
+			"delete servers; %s. If it was killed and has started since, this warning ends within three minutes", moment(running.Changed), fix)
+	default:
+		p.add(levelWarning, topicRecord, "this is not the policy that is running, so what is shown may not be what the plugin does; %s", fix)
+	}
+}
+
+func (v healthView) writeRunning(out printer) {
+	switch r := v.Running; {
+	case v.unknown != "":
+		out.line(plain, "What the running plugin knows is not shown: %s.", v.unknown)
+	case r == nil:
+	case r.SilentSeconds > 0:
+		out.line(yellow, "The plugin has sent no heartbeat for %s. It has died, or runs as a dry run or with no access to the record.", r.silence())
+	case !r.live():
+		out.line(yellow, "The plugin stopped at %s. None has run the pool since, unless as a dry run or with no access to the record.", moment(r.Stopped))
+	case r.Wanted != nil:
+		out.line(plain, "The plugin wants %d. Its last news is from %s.", *r.Wanted, moment(r.Changed))
+	}
+}
+
+func (v healthView) writeTroubles(out printer) {
+	var rows [][]string
+	for _, t := range v.Troubles {
+		rows = append(rows, []string{string(t.Kind), t.Text})
+	}
+	out.section("Troubles:", nil, rows)
+}
+
+// checkRecord cannot prove that the token may write, since check changes nothing.
+func (c *connection) checkRecord(p *policy) {
+	store := record.NewStore(c.Nomad(), p.target.agent.StatePath)
+	if !store.On() {
+		return
+	}
+	ctx, cancel := p.target.bounded()
+	defer cancel()
+	running, err := p.readRunning(ctx, store)
+	if err != nil {
+		p.add(levelError, topicRecord, "the plugin removes no server while it cannot read the pool's record, as the pool may be paused: %s", err)
+		return
+	}
+	p.add(levelOK, topicRecord, "the token can read %s", store.Path(p.settings.Pool.Name))
+	p.warnOfOtherPolicy(running)
+}
+
+func moment(t time.Time) string { return t.UTC().Format(time.DateTime) + " UTC" }

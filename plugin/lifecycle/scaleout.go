@@ -1,0 +1,262 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/memory"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/observe"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+)
+
+// TakeBack cancels our own drains, and returns once their nodes are eligible again.
+func (r *Runner) TakeBack(ctx context.Context, members []*plan.Member) error {
+	return async.Each(members, len(members), func(_ int, m *plan.Member) error {
+		removal := r.remove(plan.Retirement{Member: m, Reason: m.RetiringFor}, &keptError{why: "it is wanted again", pickAgain: true})
+		if !isKept(removal.Wait(ctx, memory.Ended)) {
+			return fmt.Errorf("%s could not be taken back", m.Name)
+		}
+		return nil
+	})
+}
+
+// scaleOut is one Scale's launches. Each goes its own way, and finds another offer if its own fails.
+type scaleOut struct {
+	runner *Runner
+	recipe *observe.Recipe
+	// creating keeps creates from queueing in the HTTP layer, where they could no longer change their offer,
+	// and would hold up the listing that watches them.
+	creating chan struct{}
+	// After a failure one server goes ahead, or a whole batch might boot only to be deleted again. probes has an entry
+	// for each offer that has failed lately. After a scale-out that failed, all offers share one.
+	probes map[plan.OfferKey]probe
+
+	mu       sync.Mutex
+	placer   *plan.Placer
+	halted   bool
+	launched []string
+	causes   causes
+}
+
+// Prepare has the names resolve while the pool is listed, if its last count suggests that a launch will need them.
+func (r *Runner) Prepare(ctx context.Context, lastCount, wanted int) observe.LazyRecipe {
+	if lastCount < max(wanted, r.policy.MinSize) && r.backingOff(memory.Out) == nil {
+		return r.observer.ResolveEarly(ctx)
+	}
+	return r.observer.ResolveLazily(ctx)
+}
+
+// Launch grows the pool of the snapshot, and returns the result of the whole resize, which may have taken drains back.
+func (r *Runner) Launch(ctx context.Context, snapshot plan.Snapshot, resolve observe.LazyRecipe, resize plan.Resize) error {
+	reached := r.observer.Survey(snapshot).Count
+	launched, err := r.launchAll(ctx, snapshot, resolve, resize.To)
+	if !isNoOp(err) && r.memory.Hold().MayLaunch() {
+		r.memory.Failures.Scaled(memory.Out, err)
+	}
+	reached += launched
+	r.memory.Failures.FellShort(memory.Out, resize.To, reached < resize.To)
+	if err == nil || isNoOp(err) && reached == resize.From {
+		return err
+	}
+	// The text alone is kept, since falling short after some progress is no NoOp.
+	return fmt.Errorf("grew from %d to %d of the %d servers wanted: %s", resize.From, reached, resize.To, err.Error())
+}
+
+// launchAll returns how many new servers stay. Its error says why others do not.
+func (r *Runner) launchAll(ctx context.Context, snapshot plan.Snapshot, resolve observe.LazyRecipe, wanted int) (int, error) {
+	if err := r.backingOff(memory.Out); err != nil {
+		return 0, err
+	}
+	recipe, err := resolve()
+	if err != nil {
+		return 0, err
+	}
+	snapshot.Recipe = recipe.ForPlan()
+	pool := r.observer.Survey(snapshot)
+	chosen := pool.Scale(wanted)
+	r.report.Planned(chosen)
+	if len(chosen.Launch) == 0 && chosen.Short > 0 && !chosen.Faulty {
+		return 0, NoOp(chosen.WhyShort)
+	}
+	s := &scaleOut{
+		runner: r, recipe: recipe, placer: pool.Placer(),
+		creating: make(chan struct{}, r.agent.APIConcurrency), probes: map[plan.OfferKey]probe{},
+	}
+	shared := newProbe()
+	for _, offer := range recipe.Offers {
+		if scaleFailed, offerFailed := r.memory.Failures.Recent(plan.KeyOf(offer)); offerFailed {
+			s.probes[plan.KeyOf(offer)] = newProbe()
+		} else if scaleFailed {
+			s.probes[plan.KeyOf(offer)] = shared
+		}
+	}
+	s.causes.add(chosen.WhyShort)
+	if len(chosen.TakeBack) > 0 {
+		s.causes.add("a drain of ours could not be cancelled")
+	}
+	for _, placement := range chosen.Launch {
+		s.placer.Take(placement.Offer)
+	}
+	err = async.Each(chosen.Launch, len(chosen.Launch), func(_ int, placement plan.Placement) error {
+		s.fill(ctx, placement.Offer, placement.Order)
+		return nil
+	})
+	if err == nil && r.policy.WaitForJoin {
+		err = r.awaitJoin(ctx, s.launched)
+	}
+	if err != nil {
+		s.causes.add(async.First(err).Error())
+	}
+	if len(s.causes) > 0 {
+		return len(s.launched), errors.New(s.causes.String())
+	}
+	return len(s.launched), nil
+}
+
+func (s *scaleOut) locked(do func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	do()
+}
+
+// fill gets one server, from this offer or another.
+func (s *scaleOut) fill(ctx context.Context, offer cloud.Offer, order plan.Order) {
+	for lost, again := 0, true; again; {
+		func() {
+			first, turnIsOver := s.probes[plan.KeyOf(offer)].awaitTurn()
+			defer turnIsOver()
+			a := attempt{probe: first, lostBefore: lost}
+			if a.id, a.err = s.try(ctx, offer); a.vanished() {
+				lost++
+			}
+			s.locked(func() { offer, again = s.settle(offer, order, a) })
+		}()
+	}
+}
+
+// probe holds one token, for the launch that goes ahead, and is closed when that has ended.
+type probe chan struct{}
+
+func newProbe() probe {
+	p := make(probe, 1)
+	p <- struct{}{}
+	return p
+}
+
+func (p probe) awaitTurn() (first bool, done func()) {
+	if p != nil {
+		if _, first := <-p; first {
+			return true, func() { close(p) }
+		}
+	}
+	return false, func() {}
+}
+
+// settle records how an attempt ended, and returns the offer for another.
+func (s *scaleOut) settle(offer cloud.Offer, order plan.Order, a attempt) (_ cloud.Offer, again bool) {
+	if a.blamesZone() {
+		s.placer.Avoid(offer.Zone)
+		s.runner.memory.Failures.ZoneFailed(offer.Zone, a.err)
+	}
+	if a.fallsShort() {
+		s.causes.add(a.err.Error())
+	}
+	s.halted = s.halted || a.halts()
+	if a.id != "" {
+		s.launched = append(s.launched, a.id)
+		return offer, false
+	}
+	s.placer.GiveBack(offer)
+	if s.halted {
+		return offer, false
+	}
+	next, noRoom := s.placer.Next(order)
+	if noRoom != nil {
+		s.causes.add(noRoom.Why)
+	}
+	return next, noRoom == nil
+}
+
+// try returns the id and the err of an attempt.
+func (s *scaleOut) try(ctx context.Context, offer cloud.Offer) (string, error) {
+	select {
+	case s.creating <- struct{}{}:
+	case <-ctx.Done():
+		return "", context.Cause(ctx)
+	}
+	sent := sync.OnceFunc(func() { <-s.creating })
+	defer sent()
+	var futile bool
+	s.locked(func() {
+		// Status goes on reading the record while Scale runs, and a launch may have waited long for its turn.
+		if hold := s.runner.memory.Hold(); !hold.MayLaunch() {
+			s.halted = true
+			s.causes.add(hold.String())
+		}
+		futile = s.halted || s.placer.HasFailed(offer)
+	})
+	if futile {
+		return "", nil
+	}
+	request, err := s.runner.compose(ctx, s.recipe, offer)
+	if err != nil {
+		return "", err
+	}
+	r := s.runner
+	l := &launch{request: request, why: "scale-out", sent: sent, failed: func(err error) {
+		s.locked(func() {
+			if failure, ok := errors.AsType[offerFailure](err); ok {
+				s.placer.Fail(offer, failure.Error())
+			} else {
+				s.halted = true
+			}
+		})
+	}}
+	if r.policy.Demand.On && s.probes[plan.KeyOf(offer)] == nil {
+		// The agent asks nothing of a pool that is being scaled. If the boot fails, the work that still waits buys again.
+		err := r.createAndBootLater(ctx, l)
+		return l.ref.ID, err
+	}
+	unlock := r.shared.launches.Try(request.Marks.Launch)
+	defer unlock()
+	if err := runSteps(ctx, r, createSteps, l); err != nil {
+		return "", err
+	}
+	stays, err := r.boot(ctx, l)
+	if !stays {
+		return "", err
+	}
+	if err == nil {
+		r.running(l)
+	}
+	return l.ref.ID, err
+}
+
+// awaitJoin waits until each server has a ready node, or has no prospect of one.
+func (r *Runner) awaitJoin(ctx context.Context, ids []string) error {
+	for began := time.Now(); len(ids) > 0; {
+		seen, err := r.observer.LookStrictly(ctx)
+		if err == nil {
+			var late []string
+			ids, late = seen.Pool.Unjoined(ids)
+			switch len(ids) {
+			case 0:
+				return nil
+			case len(late):
+				return fmt.Errorf("wait_for_join: these did not join: %s", plan.Abridge(late, 3))
+			}
+		}
+		if time.Since(began) > r.policy.JoinTimeout+time.Minute {
+			return errors.Join(fmt.Errorf("wait_for_join: %d servers were not seen to join in time", len(ids)), err)
+		}
+		if err := async.Sleep(ctx, pace(began, 0)); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,23 @@
+package loop
+
+import (
+	"context"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/record"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/report"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/report/webhook"
+)
+
+// SignOff has the pool's record say that the plugin has let go of it, and sends what waits, until ctx ends.
+func (p *Pool) SignOff(ctx context.Context) { p.report.SignOff(ctx) }
+
+func (b *Binding) reportConfig() report.Config {
+	config := report.Config{
+		Digest: b.Policy.FullDigest, DryRun: b.Policy.DryRun, Secrets: b.Agent.Secrets,
+		Store: record.NewStore(b.options.Nomad, b.Agent.StatePath), Hook: webhook.New(b.Agent.WebhookURL, b.options.Transport),
+	}
+	if b.Policy.Demand.On {
+		config.CheckAPM = b.options.CheckAPM
+	}
+	return config
+}

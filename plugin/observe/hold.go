@@ -1,0 +1,54 @@
+package observe
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/record"
+)
+
+// readHold brings memory up to date with the pool's record. A failed read fails no look: removals that have begun,
+// and their undoing, must go on whatever the record says.
+// It returns the way to report a failure, which is no news if the pool cannot be seen at all.
+func (o *Observer) readHold(ctx context.Context) (report func()) {
+	began := time.Now()
+	stored, err := record.NewStore(o.Nomad, o.Agent.StatePath).Read(ctx, o.Policy.Pool.Name)
+	if err == nil || errors.Is(err, record.ErrOff) {
+		o.recordFails.Store(false)
+		o.Report.Read(stored)
+		if hold := HoldOf(stored.Hold); o.memory.LearnHold(hold, began) {
+			o.log.Info(hold.String())
+		}
+		return func() {}
+	}
+	// A token without the right may stay so for long, and must not keep the pool from growing.
+	hold := o.memory.MissHold(!errors.Is(err, drain.ErrDenied))
+	return func() {
+		if o.ctx.Err() != nil {
+			return
+		}
+		o.Report.Unread(err)
+		switch {
+		case o.recordFails.Swap(true):
+		case hold.Kind == plan.HoldUnknown:
+			o.log.Warn("cannot read the pool's record, so nothing starts until it shows that the pool is not paused", "error", err)
+		default:
+			o.log.Warn("cannot read the pool's record, so nothing is removed, and a new pause, resume or empty has no effect", "error", err)
+		}
+	}
+}
+
+// HoldOf returns a stored hold as plans take it.
+func HoldOf(stored *record.Hold) plan.Hold {
+	if stored == nil {
+		return plan.Hold{}
+	}
+	hold := plan.Hold{Kind: plan.Paused, By: stored.By, At: stored.At, Why: stored.Why, Force: stored.Force}
+	if stored.Kind == record.Emptied {
+		hold.Kind = plan.HeldEmpty
+	}
+	return hold
+}

@@ -1,0 +1,148 @@
+package observe
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+)
+
+const workReaders = 16
+
+// CanSeeWork fails unless the token could see all work at some moment after since. Without that, busy nodes look empty.
+func (o *Observer) CanSeeWork(ctx context.Context, since time.Time) error {
+	_, err := o.seesWork.Get(ctx, since)
+	return err
+}
+
+// Work reads what runs in the cluster, and what the pool's silent nodes ran.
+func (o *Observer) Work(ctx context.Context, pool *plan.Pool) (*plan.Work, error) {
+	work := &plan.Work{Jobs: map[drain.JobKey]*drain.Job{}}
+	err := async.All(func() error {
+		return o.CanSeeWork(ctx, time.Now())
+	}, func() (err error) {
+		if work.Allocations, err = o.Nomad.Allocations(ctx); err == nil {
+			work.Deployments, err = o.Deployments(ctx, work.Allocations)
+		}
+		return err
+	}, func() (err error) {
+		if pool.NeedsWriters() {
+			work.Writers, err = o.Writers(ctx, time.Now())
+		}
+		return err
+	}, func() (err error) {
+		work.Last, err = o.SilentWork(ctx, pool)
+		return err
+	})
+	return work, async.First(err)
+}
+
+// Deployments reads those that have not proven their version, if any service is among the allocations.
+func (o *Observer) Deployments(ctx context.Context, byNode map[string][]drain.Allocation) (map[drain.Deployment]string, error) {
+	for _, allocations := range byNode {
+		if slices.ContainsFunc(allocations, plan.ToMove) {
+			return o.Nomad.UnprovenDeployments(ctx)
+		}
+	}
+	return nil, nil
+}
+
+// Writers reads the services that write to static host volumes, as they were after since. A token that may not is no error.
+func (o *Observer) Writers(ctx context.Context, since time.Time) (plan.Writers, error) {
+	all, err := o.Nomad.Writers(ctx, since)
+	if errors.Is(err, drain.ErrDenied) {
+		return plan.Writers{Unseen: err.Error()}, nil
+	}
+	return plan.Writers{All: all}, err
+}
+
+// WorkOn reads what rating one live node needs, but for the Writers: the jobs and all the replicas of its services.
+// It takes them from planned, which may be nil, if that knows each of those services.
+func (o *Observer) WorkOn(ctx context.Context, node *drain.Node, allocations []drain.Allocation, planned *plan.Work) (*plan.Work, error) {
+	var keys []drain.JobKey
+	covered := planned != nil
+	for _, a := range allocations {
+		if !plan.ToMove(a) {
+			continue
+		}
+		covered = covered && slices.ContainsFunc(planned.Allocations[node.ID], func(b drain.Allocation) bool { return b.ID == a.ID })
+		if !slices.Contains(keys, a.Job) {
+			keys = append(keys, a.Job)
+		}
+	}
+	if covered {
+		return planned, nil
+	}
+	work := &plan.Work{Allocations: map[string][]drain.Allocation{}, Jobs: map[drain.JobKey]*drain.Job{}}
+	replicas := make([]map[string][]drain.Allocation, len(keys))
+	err := async.Each(keys, workReaders, func(i int, key drain.JobKey) (err error) {
+		replicas[i], err = o.Nomad.JobAllocations(ctx, key)
+		return err
+	})
+	if err != nil {
+		return nil, async.First(err)
+	}
+	for _, byNode := range replicas {
+		for nodeID, allocations := range byNode {
+			work.Allocations[nodeID] = append(work.Allocations[nodeID], allocations...)
+		}
+	}
+	if err := o.AddJobs(ctx, work, keys); err != nil {
+		return nil, err
+	}
+	work.Deployments, err = o.Deployments(ctx, work.Allocations)
+	return work, err
+}
+
+// WorkLostWith reads what rating one node that is down needs.
+func (o *Observer) WorkLostWith(ctx context.Context, node *drain.Node) (*plan.Work, error) {
+	last, err := o.Nomad.LastAllocations(ctx, node.ID)
+	work := &plan.Work{Last: map[string][]drain.Allocation{node.ID: last}}
+	if err == nil && plan.MayHoldData(node, o.Policy) {
+		work.Writers, err = o.Writers(ctx, time.Now())
+	}
+	return work, err
+}
+
+// SilentWork reads what the pool's silent nodes ran, by node ID.
+func (o *Observer) SilentWork(ctx context.Context, pool *plan.Pool) (map[string][]drain.Allocation, error) {
+	silent := pool.Silent()
+	last := make([][]drain.Allocation, len(silent))
+	err := async.Each(silent, workReaders, func(i int, m *plan.Member) (err error) {
+		last[i], err = o.Nomad.LastAllocations(ctx, m.Node.ID)
+		return err
+	})
+	byNode := map[string][]drain.Allocation{}
+	for i, m := range silent {
+		byNode[m.Node.ID] = last[i]
+	}
+	return byNode, async.First(err)
+}
+
+// AddJobs reads these jobs into work. One that fails while Nomad answers about others is added as Unreadable.
+func (o *Observer) AddJobs(ctx context.Context, work *plan.Work, keys []drain.JobKey) error {
+	jobs := make([]*drain.Job, len(keys))
+	err := async.Each(keys, workReaders, func(i int, key drain.JobKey) error {
+		err := async.Call(func() (err error) {
+			jobs[i], err = o.Nomad.Job(ctx, key)
+			return err
+		})
+		if err == nil || errors.Is(err, drain.ErrNotFound) {
+			return nil
+		}
+		jobs[i] = &drain.Job{Unreadable: err.Error()}
+		return err
+	})
+	// CanSeeWork asks for a job too, so it fails if the fault is Nomad's or the token's.
+	if err != nil && o.CanSeeWork(ctx, time.Now()) != nil {
+		return async.First(err)
+	}
+	for i, key := range keys {
+		work.Jobs[key] = jobs[i]
+	}
+	return nil
+}

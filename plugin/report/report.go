@@ -1,0 +1,191 @@
+// Package report tells people what happens to a pool and what holds it up: in the metrics, in the pool's record, and
+// by webhook. What the core calls here only changes memory, so no reader can slow it down.
+package report
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/redact"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/record"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/record/event"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/report/metrics"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/report/webhook"
+)
+
+// longestText keeps a hundred events within a variable.
+const longestText = 300
+
+// Config is where reports go under one policy and agent config.
+type Config struct {
+	// Digest is the policy's.
+	Digest  string
+	DryRun  bool
+	Store   record.Store
+	Hook    *webhook.Hook // nil for none
+	Secrets *redact.Filter
+	// CheckAPM fails once the process that sizes the pool has died, which ends the heartbeat. It may be nil.
+	CheckAPM func() error
+}
+
+// Reporter serves one pool, across changes of config.
+type Reporter struct {
+	pool       string
+	metrics    *metrics.Metrics
+	background *async.Group
+	// hurry is closed when the process is about to end.
+	hurry chan struct{}
+
+	mu sync.Mutex
+	// ctx ends the writes and posts in flight.
+	ctx    context.Context
+	config Config
+	// active is false until the agent has called, so the command line reports nothing.
+	active  bool
+	stopped time.Time
+	repeats repeats
+	health
+	heart
+	keeper
+	poster
+}
+
+// New returns a Reporter that sends nothing until it has a config and the agent has called.
+func New(pool string, m *metrics.Metrics, background *async.Group) *Reporter {
+	return &Reporter{
+		pool: pool, metrics: m, background: background, hurry: make(chan struct{}), repeats: newRepeats(),
+		heart: heart{process: rand.Text()},
+	}
+}
+
+// Configure takes a new config. Writing under it stops when ctx ends.
+func (r *Reporter) Configure(ctx context.Context, config Config) {
+	r.change(func() {
+		before := r.config
+		r.ctx, r.config = ctx, config
+		if config.DryRun {
+			r.unwritten, r.unposted = nil, nil
+		}
+		if config.Store != before.Store {
+			r.written, r.lastRead = nil, nil
+		}
+		if config.Digest != before.Digest {
+			clear(r.repeats.failures)
+			r.clear(Demand) // the pool may no longer be sized so
+			r.emit(event.Event{Kind: event.PolicyChanged, Why: "the policy's digest is now " + config.Digest})
+		}
+	})
+}
+
+// Emit stamps an event with the time and the pool, and queues it for the record and the webhook.
+func (r *Reporter) Emit(e event.Event) {
+	r.change(func() {
+		var lead []event.Event
+		if e.Kind == event.Created && r.purchase != "" {
+			lead = append(lead, event.Event{Kind: event.Scaling, Why: "buying " + r.purchase})
+			r.purchase = ""
+		}
+		r.emit(r.repeats.sift(time.Now(), e, lead...)...)
+	})
+}
+
+// change runs f under the lock, and then has all readers catch up.
+func (r *Reporter) change(f func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	f()
+	if r.active {
+		r.metrics.SetHealth(r.pool, r.forMetrics())
+		r.startBeating()
+		r.startWriting()
+		r.startPosting()
+	}
+}
+
+func (r *Reporter) activate() {
+	if !r.active {
+		r.active, r.began = true, time.Now()
+		r.emit(event.Event{Kind: event.Started, Why: "the policy's digest is " + r.config.Digest})
+	}
+}
+
+func (r *Reporter) silent() bool { return !r.active || r.config.DryRun || r.ctx.Err() != nil }
+
+func (r *Reporter) emit(events ...event.Event) {
+	if r.silent() {
+		return
+	}
+	for _, e := range events {
+		e.Time, e.Pool = time.Now().UTC().Truncate(time.Millisecond), r.pool
+		e.Server, e.Node, e.Why = r.clean(e.Server), r.clean(e.Node), r.clean(e.Why)
+		r.queueWrite(e)
+		r.queuePost(e)
+	}
+}
+
+// clean cuts last, since the start of a secret would not be known as one.
+func (r *Reporter) clean(text string) string {
+	text = r.config.Secrets.Clean(text)
+	if short := fmt.Sprintf("%.*s", longestText, text); len(short) < len(text) {
+		return short + "…"
+	}
+	return text
+}
+
+// Shapes returns what the record held when it was last read, and reads it if it never was. Without a record it is nil.
+func (r *Reporter) Shapes(ctx context.Context) (json.RawMessage, error) {
+	r.mu.Lock()
+	store, last := r.config.Store, r.lastRead
+	r.mu.Unlock()
+	if last == nil && store.On() {
+		stored, err := store.Read(ctx, r.pool)
+		if err != nil {
+			return nil, err
+		}
+		r.Read(stored)
+		last = &stored
+	}
+	if last == nil {
+		return nil, nil
+	}
+	return last.Shapes, nil
+}
+
+// SaveShapes has them written in the background, if they have changed. They should stay under 16 KiB.
+func (r *Reporter) SaveShapes(shapes json.RawMessage) { r.change(func() { r.shapes = shapes }) }
+
+// Read takes in the record as a look has just read it.
+func (r *Reporter) Read(stored record.Record) {
+	r.change(func() {
+		r.clear(Record)
+		r.forwardRequests(stored)
+		r.lastRead = &stored
+		r.checkWritten(stored)
+	})
+}
+
+// SignOff records that the plugin lets go of the pool, and waits until all is sent or ctx ends.
+func (r *Reporter) SignOff(ctx context.Context) {
+	r.change(func() {
+		if r.stopped.IsZero() {
+			r.stopped = time.Now().UTC().Truncate(time.Second)
+			close(r.hurry)
+		}
+	})
+	r.mu.Lock()
+	writing, posting := r.writing, r.posting
+	r.mu.Unlock()
+	for _, done := range []chan struct{}{writing, posting} {
+		if done != nil {
+			select {
+			case <-done:
+			case <-ctx.Done():
+			}
+		}
+	}
+}
