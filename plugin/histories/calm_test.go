@@ -20,11 +20,30 @@ func (a *agent) calm() bool {
 			}
 		})
 		if time.Since(stuck) > timeToBeSure {
+			a.look(a.noteStays)
 			return true
 		}
 	}
 	a.look(func() { a.require(ruleNotStuck, false, "after %s without faults, %s", timeToSettle, why) })
 	return false
+}
+
+// noteStays counts what keeps servers in the pools that are larger than wanted.
+func (w *world) noteStays() {
+	for _, m := range w.machines {
+		p := m.pool
+		if !m.works() || p == nil || p.hold.kind != "empty" && p.count((*machine).works) <= p.wanted {
+			continue
+		}
+		if data := w.dataOn(m.node, time.Now()); data != "" {
+			w.seen["stay for "+data]++
+		}
+		for _, s := range w.services() {
+			if s.on(m.node) > 0 && s.deployment != "" {
+				w.seen["stay for a "+s.deployment+" deployment"]++
+			}
+		}
+	}
 }
 
 // overdue names a server that should go, and that nothing keeps.

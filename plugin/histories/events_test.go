@@ -207,6 +207,7 @@ func (w *world) populate() {
 	}
 	if w.workload != nil {
 		w.inheritServices()
+		w.inheritBatch()
 	}
 }
 

@@ -16,14 +16,20 @@ const steps = 30
 func TestHistories(t *testing.T) {
 	count, seen := playSeeds(t, *histories, playPlain)
 	// Rules that are never put to the test prove nothing.
-	for _, what := range []string{
+	expected := []string{
 		"crash", "lost create", "refused delete", "veto", "undo", "removal", "successor", "drain for scale-in",
 		"drain for drift", "drain for age", "drain for repair", "self-drain", "collected node", "poststop task",
 		"leftover", "second process", "drain beside another pool's", "lasting fault", "unknown server left out",
 		"foreign server", "cordon", "safe move", "interruption", "failed deployment", "failed replacement",
-		"batch work stopped at the deadline", "hold: paused", "drain for empty", "forced drain", "unread record",
-	} {
-		if count >= 200 && !t.Failed() && seen[what] == 0 {
+		"hold: paused", "drain for empty", "forced drain", "unread record", "written record", "move of a group of one",
+		"drain that waits for batch work", "stay for a dynamic volume", "stay for a failed deployment", "dead server with data",
+	}
+	if count >= 2000 {
+		// Only a few in 400 have these, so a change of timing could leave none.
+		expected = append(expected, "batch work stopped at the deadline", "stay for a static volume", "stay for a sticky disk")
+	}
+	for _, what := range expected {
+		if count >= 400 && !t.Failed() && seen[what] == 0 {
 			t.Errorf("no history had a %s", what)
 		}
 	}

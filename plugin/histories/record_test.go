@@ -24,8 +24,8 @@ type hold struct {
 type heard struct {
 	// These are the latest reads that showed no hold, no pause, an empty, and one with force.
 	free, unpaused, emptied, forced time.Time
-	// held is since when every read has shown a hold.
-	held   time.Time
+	// held has each read since all have shown a hold.
+	held   []time.Time
 	denied bool
 }
 
@@ -61,19 +61,30 @@ func (p *process) hear(pool *pool) {
 		h.denied = h.denied || p.weather.recordFault == drain.ErrDenied
 		p.seen["unread record"]++
 	case pool.hold.kind == "":
-		h.free, h.unpaused, h.held = now, now, time.Time{}
+		h.free, h.unpaused, h.held = now, now, nil
 	case pool.hold == hold{"empty", true}:
 		h.unpaused, h.emptied, h.forced = now, now, now
 	case pool.hold.kind == "empty":
 		h.unpaused, h.emptied = now, now
 	}
-	if p.weather.recordFault == nil && pool.hold.kind != "" && h.held.IsZero() {
-		h.held = now
+	if p.weather.recordFault == nil && pool.hold.kind != "" {
+		h.held = append(h.held, now)
 	}
 	p.heard[pool] = h
 }
 
+// unhear takes back the read that a write of the record begins with. The plugin learns of a hold only as it looks at the pool.
+func (p *process) unhear(path string) {
+	for pool, h := range p.heard {
+		if pool.recordPath() == path && len(h.held) > 0 {
+			h.held = h.held[:len(h.held)-1]
+			p.heard[pool] = h
+		}
+	}
+}
+
 func (c modelNomad) PutVariable(ctx context.Context, v drain.Variable) error {
+	c.look(func() { c.unhear(v.Path) })
 	return c.call(ctx, "PutVariable"+v.Path, false, errInjected, func() error {
 		stored := c.variables[v.Path]
 		switch {
@@ -86,6 +97,7 @@ func (c modelNomad) PutVariable(ctx context.Context, v drain.Variable) error {
 		}
 		c.require(ruleHeld, v.Items["hold"] == stored.Items["hold"], "the plugin changed the hold in %s", v.Path)
 		c.store(v.Path, v.Items)
+		c.seen["written record"]++
 		return nil
 	})
 }
@@ -145,6 +157,6 @@ func (p *process) checkUnheld(m *machine) {
 		return
 	}
 	h := p.heard[m.pool]
-	free := h.held.IsZero() || recent(h.held, slowListing)
+	free := len(h.held) == 0 || recent(h.held[0], slowListing)
 	p.require(ruleHeld, free && (h.denied || !h.free.IsZero()), "%s was created, though its pool may be held", m.ID)
 }

@@ -34,10 +34,10 @@ func (w *world) dataOn(n *node, then time.Time) string {
 	}
 	for _, s := range w.services() {
 		if wrote := s.wrote[n]; !wrote.IsZero() && wrote.Before(then) {
-			return "the static volume of " + s.key.ID
+			return "a static volume"
 		}
 		if s.sticky && s.count(func(a *allocation) bool { return a.node == n && a.placed.Before(then) }) > 0 {
-			return "the sticky disk of " + s.key.ID
+			return "a sticky disk"
 		}
 	}
 	if !n.Alive() && slices.ContainsFunc(n.lastWork, func(a drain.Allocation) bool { return a.StickyDisk && !a.Stopping }) {
@@ -106,6 +106,9 @@ func (p *process) waived(m *machine) bool {
 // checkWork runs before each new drain of a live node.
 func (p *process) checkWork(n *node, claim drain.Claim) {
 	n.forMoney = p.savesMoney(n, claim.Reason)
+	if slices.ContainsFunc(n.allocations, func(a *allocation) bool { return a.Batch && !a.Stopping }) {
+		p.seen["drain that waits for batch work"]++
+	}
 	if p.waived(n.machine) {
 		p.seen["forced drain"]++
 		return
@@ -154,6 +157,9 @@ func (w *world) checkMigration(s *service, n *node, leaving []*slot) {
 	// What lands on a node between the last read and the drain is moved before the next look.
 	w.require(ruleData, !s.sticky || n.drainedAt.Sub(leaving[0].current.placed) < modelStep+readToWrite,
 		"the drain of %s discards the sticky disk of %s", n.ID, s.key.ID)
+	if len(s.slots) == 1 {
+		w.seen["move of a group of one"]++
+	}
 	lost := 0
 	for _, slot := range leaving {
 		if healthy(slot.current) {

@@ -51,9 +51,9 @@ func (w *world) submit() *service {
 		s.maxParallel = 0
 	case roll < 3:
 		s.maxParallel = 2
-	case roll < 5:
+	case roll < 6:
 		s.sticky, count = true, 1
-	case roll < 10 && w.workload.mounts:
+	case roll < 11 && w.workload.mounts:
 		s.writes, count = true, 1
 	}
 	for range count {
@@ -145,11 +145,27 @@ func (w *world) changeWorkload() {
 		w.tell("image%d is published, on which no replica becomes healthy", w.image)
 	case 11, 12:
 		w.toNode("runs long batch work on", func(n *node) bool { return inService(n) && n.room(time.Now()) > 1 }, func(n *node) {
-			w.place(n, &allocation{
-				placed: time.Now(), ends: w.clock.Add(w.seconds(300, 3000)), stopTime: time.Second,
-				Allocation: drain.Allocation{Job: drain.JobKey{ID: "batch"}, Batch: true},
-			})
+			w.placeLongBatch(n, time.Now())
 		})
+	}
+}
+
+// placeLongBatch places work that outlasts a drain's deadline.
+func (w *world) placeLongBatch(n *node, placed time.Time) {
+	w.place(n, &allocation{
+		placed: placed, ends: w.clock.Add(w.seconds(300, 3000)), stopTime: time.Second,
+		Allocation: drain.Allocation{Job: drain.JobKey{ID: "batch"}, Batch: true},
+	})
+}
+
+// inheritBatch makes the long batch work that ran before the plugin did. The plugin picks such nodes last, so some
+// histories have it on nearly all.
+func (w *world) inheritBatch() {
+	share := []float64{0, 0.2, 0.9}[w.rng.IntN(3)]
+	for _, n := range w.nodes {
+		if n.room(time.Now()) > 1 && w.chance(share) {
+			w.placeLongBatch(n, n.joined)
+		}
 	}
 }
 
@@ -163,6 +179,7 @@ func (w *world) endWorkload() {
 	for _, m := range w.machines {
 		if m.ours() && m.node != nil && !m.running() && (m.node.diedWithData || m.Marks.DownData) {
 			w.tell("a person deletes %s with its data", m.ID)
+			w.seen["dead server with data"]++
 			m.gone = true
 		}
 	}
