@@ -204,13 +204,18 @@ func (d *demandAgent) landedBadly(p *pool) bool {
 func (d *demandAgent) checkRelease(n *node) {
 	d.seen["release"]++
 	looked := n.drainedAt.Add(-slowListing)
+	call := n.drainer.scales[n.machine.pool]
+	forMax := call != nil && call.belowNeed
+	// The policy may drain a node, and wait for its batch work.
+	mayWait := forMax && !n.LastDrain.Claim.Saving
 	for _, a := range n.allocations {
-		d.require(ruleReleased, !a.Batch || a.Stopping || a.placed.After(looked), "%s was drained to save money, under the batch work of %s", n.ID, a.ID)
+		running := a.Batch && !a.Stopping && !a.placed.After(looked)
+		d.require(ruleReleased, !running || mayWait, "%s was drained to save money, under the batch work of %s", n.ID, a.ID)
 		if !a.System && !a.Batch {
 			d.seen["gathered service"]++
 		}
 	}
-	if call := n.drainer.scales[n.machine.pool]; call != nil && call.belowNeed {
+	if forMax {
 		return
 	}
 	used := d.queue.lastBatch[n]

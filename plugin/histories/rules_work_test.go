@@ -202,6 +202,9 @@ func (p *process) checkData(m *machine) {
 	case n.collected && m.Marks.Node == "":
 		// It joined, died and was forgotten before it could be marked, which nothing tells from never having joined.
 		p.seen["data deleted with a node that was never recorded"]++
+	case p.wrongNomad && m.Marks.Cluster == p.cluster() && m.Marks.Node == "":
+		// Where promise 3 ends: it was launched at one Nomad and joined another, which nothing tells from never joining.
+		p.seen["data deleted with a server that joined another Nomad"]++
 	case n.collected && !m.Marks.Down.IsZero() && m.markedDown.Before(n.StatusSince):
 		// It came back, died again and was forgotten, while it was locked or out of sight. Its mark is from the time before.
 		p.seen["data deleted with a node whose return was never recorded"]++
