@@ -23,6 +23,8 @@ const listJobs = `"list-jobs" in each of its namespace rules`
 type Writer struct {
 	Job    JobKey
 	Source string
+	// Unreadable is true if its job could not be read, though others could. It may then mount any volume.
+	Unreadable bool
 	// NodeIDs holds where it runs or has run. It is empty once Nomad has collected all of its allocations.
 	NodeIDs []string
 	// EndedAt is Nomad's index at which it was stopped or scaled to 0, or else 0. No node that came later has run it.
@@ -32,7 +34,7 @@ type Writer struct {
 // MayHaveWritten reports whether its data may lie in this volume of this node.
 func (w Writer) MayHaveWritten(node *Node, volume string) bool {
 	// With per_alloc, Nomad adds the allocation's index to the source.
-	named := volume == w.Source || strings.HasPrefix(volume, w.Source+"[") || strings.Contains(w.Source, "${")
+	named := w.Unreadable || volume == w.Source || strings.HasPrefix(volume, w.Source+"[") || strings.Contains(w.Source, "${")
 	if len(w.NodeIDs) == 0 {
 		return named && (w.EndedAt == 0 || node.CreateIndex <= w.EndedAt)
 	}
@@ -88,6 +90,7 @@ func (s *writerSearch) run(ctx context.Context) ([]Writer, error) {
 	err = guard.Each(services, maxInFlight/2, func(i int, service jobEdition) (err error) {
 		if mounts[i] = s.mounts[service]; mounts[i] == nil {
 			if mounts[i], err = s.client.readMounts(ctx, service); err != nil {
+				found[i], err = s.client.locateUnreadable(ctx, service, err)
 				return err
 			}
 		}
@@ -139,6 +142,15 @@ func (c *Client) readMounts(ctx context.Context, service jobEdition) ([]mount, e
 	return mounts, nil
 }
 
+// locateUnreadable keeps one service that cannot be read from holding up the nodes that never ran it.
+func (c *Client) locateUnreadable(ctx context.Context, service jobEdition, readErr error) ([]Writer, error) {
+	// CanSeeWork asks for a job too, so it fails if the fault is Nomad's or the token's.
+	if c.CanSeeWork(ctx) != nil {
+		return nil, readErr
+	}
+	return c.locate(ctx, []mount{{Writer: Writer{Job: JobKey{service.Namespace, service.ID}, Unreadable: true}}})
+}
+
 // locate finds the nodes on which one job's groups have had these mounts.
 func (c *Client) locate(ctx context.Context, mounts []mount) (writers []Writer, err error) {
 	if len(mounts) == 0 {
@@ -147,7 +159,7 @@ func (c *Client) locate(ctx context.Context, mounts []mount) (writers []Writer, 
 	replicas, err := c.readReplicas(ctx, mounts[0].Job)
 	for _, m := range mounts {
 		for i := range replicas {
-			if replicas[i].TaskGroup == m.group {
+			if m.Unreadable || replicas[i].TaskGroup == m.group {
 				m.NodeIDs = append(m.NodeIDs, replicas[i].NodeID)
 			}
 		}

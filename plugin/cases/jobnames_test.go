@@ -70,3 +70,13 @@ func TestOneUnreadableJobKeepsOnlyItsOwnNode(t *testing.T) {
 		})
 	}
 }
+
+func TestOneUnreadableJobKeepsOnlyTheVolumesOfItsOwnNode(t *testing.T) {
+	on(t, nova, func(t *testing.T, r *rig) {
+		servers := r.seed(3, withVolume("pgdata"))
+		r.nomad.StopJob(r.replicate(writingTo("pgdata"), servers[2]))
+		r.failReadsOf("db")
+		r.drive(0, 10*time.Minute)
+		r.wantServers(servers[2])
+	})
+}
