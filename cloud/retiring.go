@@ -6,7 +6,7 @@ import "errors"
 var ErrRetiring = errors.New("its removal has begun")
 
 // ErrWouldLeak is a passing failure of Detach that the delete must wait out, since afterwards nothing would show which
-// address was the instance's.
+// address or volume was the instance's.
 var ErrWouldLeak = errors.New("the server stays until that works, or what it owns would be left behind")
 
 // CheckNotRetiredSince returns an ErrConflict that wraps ErrRetiring, if a removal has marked the instance since it was

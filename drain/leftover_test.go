@@ -87,7 +87,7 @@ func TestLeftoversCostRequestsOnlyWhileTheyLast(t *testing.T) {
 	simulate(t, func(t *testing.T, nomad *nomadsim.Sim, c *drain.Client) {
 		id := nomad.AddNode(nomadsim.NodeSpec{})
 		nomad.AddNode(nomadsim.NodeSpec{})
-		job := nomad.AddJob(nomadsim.JobSpec{DiskCopyTakes: time.Minute, UnmountTakes: 2 * time.Minute})
+		job := nomad.AddJob(nomadsim.JobSpec{DiskCopyTakes: time.Minute, UnmountTakes: 2 * time.Minute, Migrate: &nomadsim.Migrate{MaxParallel: 3}})
 		for range 3 {
 			nomad.AddAllocation(nomadsim.AllocationSpec{Job: job, NodeID: id})
 		}
@@ -101,7 +101,7 @@ func TestLeftoversCostRequestsOnlyWhileTheyLast(t *testing.T) {
 			got = append(got, fmt.Sprintf("%d in %d", len(work), len(nomad.Wire().Requests())))
 			time.Sleep(time.Minute)
 		}
-		if got, want := strings.Join(got, ", "), "3 in 4, 3 in 5, 0 in 2, 0 in 1"; got != want {
+		if got, want := strings.Join(got, ", "), "3 in 4, 3 in 6, 0 in 2, 0 in 1"; got != want {
 			t.Errorf("got the allocations in so many requests: %s; want %s", got, want)
 		}
 	})

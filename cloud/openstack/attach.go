@@ -132,7 +132,9 @@ func (p *provider) Detach(ctx context.Context, instance cloud.Instance) (bool, e
 	return p.attaches() || hasAddress || hasVolume, cmp.Or(volumeErr, addressErr, balancerErr)
 }
 
-func wouldLeak(err error) error { return cloud.Errorf(cloud.ErrTransient, "%v; %w", err, cloud.ErrWouldLeak) }
+func wouldLeak(err error) error {
+	return cloud.Errorf(cloud.ErrTransient, "%v; %w", err, cloud.ErrWouldLeak)
+}
 
 // markFloatingIPs lets a floating IP stay until the server is gone, as the node may need it.
 func (p *provider) markFloatingIPs(ctx context.Context, instance cloud.Instance) (marked bool, err error) {

@@ -155,7 +155,7 @@ func (s *story) startAgent(pluginDir string) {
 	policy := s.sim.SecureExamplePolicy().FollowDial().Set(map[string]string{
 		"stop_first": "true", "join_timeout": patience.String(), "user_data_template": s.template,
 		"user_data_vars": "datacenter=dc1,node_class=worker,nomad_server=" + s.hardware.nomadNetwork().nomad(),
-		"require_fit": "false", // the only node is to be drained, though its task has nowhere to go
+		"require_fit":    "false", // the only node is to be drained, though its task has nowhere to go
 	})
 	if len(s.hardware.networks) > 1 {
 		policy.Set(map[string]string{"private_networks": s.sim.AttachmentPolicy()["private_networks"], "user_data_gzip": "true"})
