@@ -84,8 +84,8 @@ func TestEveryMarkFitsALabel(t *testing.T) {
 		marks := cloud.Marks{
 			Launch: id, Zone: "ch-gva-2", Template: "0123abcd", Replaces: id, Revision: "4567cdef", Node: id,
 			Retiring: "unneeded-successor", Restart: true, Unattached: true, SparedUntil: now,
-			Strikes: cloud.Strikes{Count: 3, Revision: "4567cdef", At: now}, WasIneligible: true, Down: now, DownProtected: true,
-			Request: "replace",
+			Strikes: cloud.Strikes{Count: 3, Revision: "4567cdef", At: now, Work: true}, WasIneligible: true, Down: now, DownProtected: true,
+			Request: "replace", DownData: true, SetAside: true, WorkFailed: true, Cluster: id, Force: id,
 		}
 		for field, value := range reflect.ValueOf(marks).Fields() {
 			if value.IsZero() && field.Name != "Protected" { // people write that one

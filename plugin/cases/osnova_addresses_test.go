@@ -38,7 +38,7 @@ func TestFloatingIPOfOSNovaGoesAfterAnOutageOfNeutron(t *testing.T) {
 		r.cloud.(*novasim.Sim).AddFloatingIP(r.seed(1)[0].ID, "")
 		r.cloud.Wire().Intercept(atPath("floatingips", sim.Fault{Status: http.StatusServiceUnavailable}))
 		r.drive(0, time.Hour)
-		r.wantLogged("its address would be left allocated")
+		r.wantLogged("what it owns would be left behind")
 		r.cloud.Wire().Intercept(nil)
 		r.drive(0, 15*time.Minute)
 		r.wantSize(0)
