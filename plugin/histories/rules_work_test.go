@@ -34,10 +34,10 @@ func (w *world) dataOn(n *node, then time.Time) string {
 	}
 	for _, s := range w.services() {
 		if wrote := s.wrote[n]; !wrote.IsZero() && wrote.Before(then) {
-			return "the static volume of " + s.key.ID
+			return "a static volume"
 		}
 		if s.sticky && s.count(func(a *allocation) bool { return a.node == n && a.placed.Before(then) }) > 0 {
-			return "the sticky disk of " + s.key.ID
+			return "a sticky disk"
 		}
 	}
 	if !n.Alive() && slices.ContainsFunc(n.lastWork, func(a drain.Allocation) bool { return a.StickyDisk && !a.Stopping }) {
@@ -106,6 +106,9 @@ func (p *process) waived(m *machine) bool {
 // checkWork runs before each new drain of a live node.
 func (p *process) checkWork(n *node, claim drain.Claim) {
 	n.forMoney = p.savesMoney(n, claim.Reason)
+	if slices.ContainsFunc(n.allocations, func(a *allocation) bool { return a.Batch && !a.Stopping }) {
+		p.seen["drain that waits for batch work"]++
+	}
 	if p.waived(n.machine) {
 		p.seen["forced drain"]++
 		return
@@ -154,6 +157,9 @@ func (w *world) checkMigration(s *service, n *node, leaving []*slot) {
 	// What lands on a node between the last read and the drain is moved before the next look.
 	w.require(ruleData, !s.sticky || n.drainedAt.Sub(leaving[0].current.placed) < modelStep+readToWrite,
 		"the drain of %s discards the sticky disk of %s", n.ID, s.key.ID)
+	if len(s.slots) == 1 {
+		w.seen["move of a group of one"]++
+	}
 	lost := 0
 	for _, slot := range leaving {
 		if healthy(slot.current) {
@@ -196,6 +202,9 @@ func (p *process) checkData(m *machine) {
 	case n.collected && m.Marks.Node == "":
 		// It joined, died and was forgotten before it could be marked, which nothing tells from never having joined.
 		p.seen["data deleted with a node that was never recorded"]++
+	case p.wrongNomad && m.Marks.Cluster == p.cluster() && m.Marks.Node == "":
+		// Where promise 3 ends: it was launched at one Nomad and joined another, which nothing tells from never joining.
+		p.seen["data deleted with a server that joined another Nomad"]++
 	case n.collected && !m.Marks.Down.IsZero() && m.markedDown.Before(n.StatusSince):
 		// It came back, died again and was forgotten, while it was locked or out of sight. Its mark is from the time before.
 		p.seen["data deleted with a node whose return was never recorded"]++
