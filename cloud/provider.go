@@ -98,7 +98,7 @@ type Offer struct {
 	// Closed says why the zone takes no creates now. It is empty if it does.
 	Closed string
 	// Resolved is the provider's own: the IDs that Create needs.
-	Resolved any
+	Resolved any `json:"-"`
 }
 
 // Quota is one limit, under the name that the cloud's users know.

@@ -31,7 +31,7 @@ func (p *Plugin) Demand(poolName string) (count int, err error) {
 		return 0, relay.ErrUnknownPool
 	}
 	err = p.answer(func() (err error) {
-		count, err = t.Demand(t.binding, queryTimeout-time.Second)
+		count, err = t.Query(t.binding, queryTimeout-time.Second)
 		return err
 	})
 	return count, err

@@ -56,7 +56,7 @@ type Plugin struct {
 
 // tracked is a pool, with the policy that it was last asked about.
 type tracked struct {
-	*loop.Pool
+	*loop.Loop
 	raw     map[string]string
 	binding *loop.Binding
 	prices  priceWatch
@@ -119,8 +119,8 @@ func (p *Plugin) Status(raw map[string]string) (*sdk.TargetStatus, error) {
 		if err != nil {
 			return err
 		}
-		seen := t.Status(t.binding, t.binding.Policy.StatusDeadline)
-		status.Ready, status.Count = seen.Ready, int64(seen.Count)
+		ready, count := t.Status(t.binding, t.binding.Policy.StatusDeadline)
+		status.Ready, status.Count = ready, int64(count)
 		return nil
 	})
 	if _, malformed := errors.AsType[setting.Problems](err); malformed {
@@ -193,7 +193,7 @@ func (p *Plugin) track(raw map[string]string) (tracked, error) {
 	}
 	binding := p.target.Bind(prices.begin(policy, p.options.Log))
 	if t == nil {
-		t = &tracked{Pool: loop.New(binding)}
+		t = &tracked{Loop: loop.New(binding)}
 		t.expiry = time.AfterFunc(idleTime, func() { p.freeIfIdle(policy.Pool.Name, t) })
 		p.pools[policy.Pool.Name] = t
 	}
@@ -232,6 +232,7 @@ func (p *Plugin) freeIfIdle(name string, t *tracked) {
 		t.expiry.Reset(max(left, time.Minute))
 	default:
 		delete(p.pools, name)
+		p.target.Forget(name)
 		p.options.Log.Info("forgetting the pool, since the agent has not asked about it for an hour; its servers stay", "pool", name)
 		defer func() {
 			signOff(t)

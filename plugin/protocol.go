@@ -10,7 +10,7 @@ import (
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/config"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/loop"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/lifecycle"
 )
 
 // dryRunCount is where the agent puts the wanted count when it sends -1.
@@ -36,7 +36,7 @@ func (p *Plugin) answer(call func() error) error {
 		return nil
 	}
 	safe := defused{text: defuse.Replace(p.parser.Secrets.Clean(err.Error())), cause: err}
-	if _, idle := errors.AsType[loop.NoOp](err); idle {
+	if _, idle := errors.AsType[lifecycle.NoOp](err); idle {
 		return &sdk.TargetScalingNoOpError{Err: safe}
 	}
 	return safe
@@ -51,7 +51,7 @@ func wantedBy(action sdk.ScalingAction) (wanted int, dryRun bool, err error) {
 		case int64:
 			count = float64(given)
 		default:
-			return 0, true, loop.NoOp("dry run: the agent named no count")
+			return 0, true, lifecycle.NoOp("dry run: the agent named no count")
 		}
 	}
 	if count < 0 || count > config.MaxCount || math.IsNaN(count) {

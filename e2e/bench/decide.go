@@ -10,14 +10,14 @@ import (
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/demand"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/config"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
 const waitingOfEachJob = 10
 
-// decide times package demand in this process, and then the binary's answer, with the reading of the work.
+// decide times Decide in this process, and then the binary's answer, with the reading of the work.
 func (b *bench) decide(ctx context.Context, kind cloudKind) ([]figure, error) {
 	const nodes = 1000
 	usual, err := timeDecision(nodes, 11, nil, "")
@@ -70,34 +70,32 @@ func timeDecision(nodes, runs int, offers []cloud.Offer, prices string) (time.Du
 		return 0, err
 	}
 	now := time.Now()
-	snapshot := busyCluster(nodes, now.Add(-24*time.Hour))
+	reading := busyCluster(nodes, now.Add(-24*time.Hour))
 	if len(offers) > 0 {
-		snapshot.Recipe = &plan.Recipe{Blueprint: cloud.Blueprint{Offers: offers}}
-		for i := range snapshot.Instances {
-			snapshot.Instances[i].Traits = offers[0].Traits
+		reading.Recipe = &state.Recipe{Blueprint: cloud.Blueprint{Offers: offers}}
+		for i := range reading.Instances {
+			reading.Instances[i].Traits = offers[0].Traits
 		}
 	}
-	cluster := demand.Cluster{Nodes: snapshot.Nodes, Work: snapshot.Work}
+	reading.Demand = new(state.Demand)
 	for i := range nodes {
 		key := drain.JobKey{Namespace: "default", ID: fmt.Sprint("waiting-", i)}
 		group := drain.Group{Count: waitingOfEachJob, Resources: drain.Resources{CPU: int64(100 + i*37%1500), MemoryMB: int64(200 + i*91%4000), DiskMB: 300}}
 		if i%10 == 0 {
 			group.Constraints = []drain.Constraint{{Operator: "distinct_hosts", Value: "true"}}
 		}
-		cluster.Work.Jobs[key] = &drain.Job{
+		reading.Work.Jobs[key] = &drain.Job{
 			Datacenters: []string{"*"}, NodePool: "default", Groups: map[string]drain.Group{"main": group},
 			Constraints: []drain.Constraint{{Attribute: "${attr.kernel.name}", Operator: "=", Value: "linux"}},
 		}
-		cluster.Waiting = append(cluster.Waiting, demand.Waiting{Key: demand.Key{Job: key, Group: "main"}, Kind: demand.Blocked, Count: waitingOfEachJob})
+		reading.Demand.Waiting = append(reading.Demand.Waiting, state.Need{GroupKey: state.GroupKey{Job: key, Group: "main"}, Kind: state.Blocked, Count: waitingOfEachJob})
 	}
-	survey := plan.Survey(snapshot, plan.Settings{Agent: agent, Policy: policy}, now)
+	pool := new(state.Store).Pool(poolName).Merge(reading, state.Settings{Agent: agent, Policy: policy}, now)
 	var durations []time.Duration
 	for range runs {
 		runtime.GC()
 		began := time.Now()
-		pool := demand.Pool{Survey: survey, Policy: policy, Shapes: demand.ShapesOf(survey, cluster.Work, nil, now)}
-		purchase := demand.Buy(cluster, []demand.Supply{demand.SupplyOf(cluster, pool)}, now)
-		demand.Unneeded(cluster, pool, nil, purchase, now)
+		purchase := decide.Decide(pool, state.Goal{Count: &state.Span{Max: state.NoLimit}, ByWork: true, Advice: true}).Sizing
 		durations = append(durations, time.Since(began))
 		for _, outcome := range purchase.Outcomes {
 			if outcome.Why != "" {
@@ -105,7 +103,7 @@ func timeDecision(nodes, runs int, offers []cloud.Offer, prices string) (time.Du
 			}
 		}
 		// Each job waits with 22 GB on average. A node has 8, and the largest of the offers 64.
-		if bought := len(purchase.Orders[poolName]); bought < nodes/4 || len(offers) == 0 && bought < 2*nodes {
+		if bought := len(purchase.Orders); bought < nodes/4 || len(offers) == 0 && bought < 2*nodes {
 			return 0, fmt.Errorf("only %d servers are bought", bought)
 		}
 	}

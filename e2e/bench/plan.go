@@ -11,10 +11,11 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/config"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
-// plan calls package plan in this process: it surveys a snapshot, and chooses a tenth of the servers to remove.
+// plan calls the core in this process: it merges a reading, and chooses a tenth of the servers to remove.
 func (b *bench) plan(context.Context, cloudKind) (figures []figure, _ error) {
 	const servers = 10_000
 	for _, variant := range []struct {
@@ -51,26 +52,29 @@ func timePlan(servers int, requireFit bool, runs int) (elapsed, allocated float6
 		return 0, 0, err
 	}
 	now := time.Now()
-	snapshot := busyCluster(servers, now.Add(-24*time.Hour))
+	reading := busyCluster(servers, now.Add(-24*time.Hour))
+	// Status has merged the pool before any Scale, and listed the nodes apart from it.
+	memory := new(state.Store).Pool(poolName)
 	var durations []float64
 	var before, after runtime.MemStats
 	for range runs {
+		memory.Merge(state.Reading{Instances: reading.Instances}, state.Settings{Agent: agent, Policy: policy}, now)
 		runtime.GC()
 		runtime.ReadMemStats(&before)
 		began := time.Now()
-		chosen := plan.Survey(snapshot, plan.Settings{Agent: agent, Policy: policy}, now).Scale(servers - servers/10)
+		chosen := decide.Decide(memory.Merge(reading, state.Settings{Agent: agent, Policy: policy}, now), state.Exactly(servers-servers/10))
 		durations = append(durations, 1000*time.Since(began).Seconds())
 		runtime.ReadMemStats(&after)
-		if len(chosen.Retire) != servers/10 || len(chosen.Unread) > 0 {
-			return 0, 0, fmt.Errorf("the plan removes %d of %d servers: %s", len(chosen.Retire), servers, chosen.WhyShort)
+		if len(chosen.Remove) != servers/10 || chosen.Unread.Any() {
+			return 0, 0, fmt.Errorf("the plan removes %d of %d servers: %s", len(chosen.Remove), servers, chosen.WhyShort)
 		}
 	}
 	return median(durations), float64(after.TotalAlloc-before.TotalAlloc) / (1 << 20), nil
 }
 
 // busyCluster has nodes that are about 70% full. Every job has a constraint, and a tenth want distinct hosts.
-func busyCluster(servers int, created time.Time) plan.Snapshot {
-	work := &plan.Work{Allocations: map[string][]drain.Allocation{}, Jobs: map[drain.JobKey]*drain.Job{}}
+func busyCluster(servers int, created time.Time) state.Reading {
+	work := &state.Work{Allocations: map[string][]drain.Allocation{}, Jobs: map[drain.JobKey]*drain.Job{}}
 	jobs := make([]drain.JobKey, jobCount)
 	for i := range jobs {
 		jobs[i] = drain.JobKey{Namespace: "default", ID: fmt.Sprint("job-", i)}
@@ -84,7 +88,7 @@ func busyCluster(servers int, created time.Time) plan.Snapshot {
 		}
 		work.Jobs[jobs[i]] = job
 	}
-	snapshot := plan.Snapshot{Work: work}
+	reading := state.Reading{Work: work}
 	for i := range servers {
 		id := func(kind int) string { return fmt.Sprintf("%08x-0000-4000-8000-%012x", uint32(i*2654435761), kind) }
 		name, addresses := fmt.Sprintf("worker-%013d", i), []netip.Addr{netip.AddrFrom4([4]byte{10, byte(i >> 16), byte(i >> 8), byte(i)})}
@@ -94,8 +98,8 @@ func busyCluster(servers int, created time.Time) plan.Snapshot {
 			Attributes: drain.NewProperties(keys{"unique.hostname": name, "kernel.name": "linux"}),
 			Capacity:   drain.Resources{CPU: 4000, MemoryMB: 8192, DiskMB: 102400},
 		}
-		snapshot.Nodes = append(snapshot.Nodes, node)
-		snapshot.Instances = append(snapshot.Instances, cloud.Instance{
+		reading.Nodes = append(reading.Nodes, node)
+		reading.Instances = append(reading.Instances, cloud.Instance{
 			Ref: cloud.Ref{ID: id(1), Zone: fmt.Sprint("zone-", i%3)}, Name: name, Pool: poolName, State: cloud.Running, CloudState: "ACTIVE",
 			Created: created, Addresses: addresses, Marks: cloud.Marks{Launch: id(2), Node: node.ID},
 		})
@@ -106,5 +110,5 @@ func busyCluster(servers int, created time.Time) plan.Snapshot {
 			})
 		}
 	}
-	return snapshot
+	return reading
 }

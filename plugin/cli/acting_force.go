@@ -7,7 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/lists"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
 const forces = "It waits while a service might not come back or data would be lost, unless given -force.\n"
@@ -27,7 +29,7 @@ func (in *invocation) reason() string {
 
 // addLosses says of each forced request what it would cost.
 func (s poolLook) addLosses(requests []requestView) {
-	losses := s.Losses()
+	losses := decide.LossesOf(s.Pool)
 	for i, r := range requests {
 		lost, forced := losses[r.ID]
 		if forced && !s.seesWork {
@@ -62,15 +64,15 @@ func question(requests []requestView) string {
 	if len(names) == 0 {
 		return "Go ahead?"
 	}
-	return fmt.Sprintf("Work or data on %s may be lost for good (%s). Go ahead?", plan.Abridge(names, mostNames), plan.Abridge(losses, mostAllocations))
+	return fmt.Sprintf("Work or data on %s may be lost for good (%s). Go ahead?", lists.Abridge(names, mostNames), lists.Abridge(losses, mostAllocations))
 }
 
 // forceRemark says where -force, or the lack of it, does not have the effect that a person would expect.
-func (s poolLook) forceRemark(m *plan.Member, stage plan.RequestStage) string {
-	switch forced := s.Forced(m); {
-	case m.Phase != plan.Retiring:
+func (s poolLook) forceRemark(m *state.Server, stage decide.RequestStage) string {
+	switch forced := m.AskedByForce(); {
+	case m.Phase != state.Retiring:
 		// Only the running plugin knows why it spares a server.
-		if forced && stage == plan.RequestWaiting && s.SparedUntil(m).After(time.Now()) {
+		if forced && stage == decide.RequestWaiting && m.SparedUntil.After(time.Now()) {
 			return "; if the running plugin gave that drain up itself, -force ends the sparing"
 		}
 	case m.Node == nil || !m.Node.Draining() || m.Node.LastDrain.Claim == nil:

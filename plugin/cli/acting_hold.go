@@ -5,10 +5,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/lists"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/observe"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/record"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/record/event"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
 // holdCommand records its request in the pool's record. The kind is empty for one that ends the hold.
@@ -67,8 +69,8 @@ func (c holdCommand) run(in *invocation) int {
 		return in.finish(result, exitOK)
 	}
 	w := newWatch(p, nil, c.progress)
-	w.adopts = func(m *plan.Member) bool {
-		return c.kind == record.Emptied && m.Phase != plan.Foreign || m.Phase == plan.Retiring
+	w.adopts = func(m *state.Server) bool {
+		return c.kind == record.Emptied && m.Phase != state.Foreign || m.Phase == state.Retiring
 	}
 	return in.follow(result, []*watch{w})
 }
@@ -81,13 +83,15 @@ func (c holdCommand) showPlan(in *invocation, p *openPool) (views []requestView)
 		p.add(levelError, topicRequest, "nothing was recorded: %s", err)
 		return nil
 	}
-	s, ok := p.lookIf(func(snapshot *plan.Snapshot) { snapshot.Memory.Hold = plan.Hold{Kind: plan.HeldEmpty, Force: c.force} })
+	s, ok := p.lookIf(func(snapshot *state.Reading) {
+		snapshot.SupposedHold = &state.Hold{Kind: state.HeldEmpty, Force: c.force}
+	})
 	if !ok {
 		return nil
 	}
 	var foreign []string
-	for _, m := range s.Members {
-		if m.Phase == plan.Foreign {
+	for _, m := range s.Servers {
+		if m.Phase == state.Foreign {
 			foreign = append(foreign, m.Name)
 		} else {
 			views = append(views, c.progress(s, m))
@@ -95,31 +99,31 @@ func (c holdCommand) showPlan(in *invocation, p *openPool) (views []requestView)
 	}
 	if len(foreign) > 0 {
 		p.add(levelWarning, topicRequest, "empty leaves foreign servers alone, even with -force: %s; status says why, and retire -force removes one",
-			plan.Abridge(foreign, mostNames))
+			lists.Abridge(foreign, mostNames))
 	}
 	in.showPlan(p, s, "retire "+counted(len(views), "server"), views)
 	in.say(plain, "The count goes from %d to 0, and stays there until resume, whatever min, min_size and the work want.", s.Count)
 	return views
 }
 
-func (c holdCommand) progress(s poolLook, m *plan.Member) requestView {
+func (c holdCommand) progress(s poolLook, m *state.Server) requestView {
 	switch {
-	case c.kind == record.Paused && m.Phase == plan.Retiring:
-		return newRequestView(m, "pause", plan.RequestUnderway, "its removal began before the pause, and goes on")
+	case c.kind == record.Paused && m.Phase == state.Retiring:
+		return newRequestView(m, "pause", decide.RequestUnderway, "its removal began before the pause, and goes on")
 	case c.kind == record.Paused:
 		return newRequestView(m, "pause", stageDone, "it stays")
-	case m.Phase == plan.Foreign:
-		return newRequestView(m, string(plan.EmptyAsked), stageDone, "it is left alone: "+m.Detail)
-	case s.Hold().Kind == plan.HoldUnknown || s.Hold().Unread:
-		return newRequestView(m, string(plan.EmptyAsked), plan.RequestWaiting, "the pool's record cannot be read")
-	case s.Hold().Kind != plan.HeldEmpty:
-		return newRequestView(m, string(plan.EmptyAsked), stageWithdrawn, s.Hold().String())
+	case m.Phase == state.Foreign:
+		return newRequestView(m, string(state.EmptyAsked), stageDone, "it is left alone: "+m.Detail)
+	case s.Hold.Kind == state.HoldUnknown || s.Hold.Unread:
+		return newRequestView(m, string(state.EmptyAsked), decide.RequestWaiting, "the pool's record cannot be read")
+	case s.Hold.Kind != state.HeldEmpty:
+		return newRequestView(m, string(state.EmptyAsked), stageWithdrawn, s.Hold.String())
 	}
-	return s.removalView(m, plan.EmptyAsked)
+	return s.removalView(m, state.EmptyAsked)
 }
 
 // record returns the hold that is now in force. One that is already so keeps its person and its time.
-func (c holdCommand) record(in *invocation, p *openPool) (plan.Hold, error) {
+func (c holdCommand) record(in *invocation, p *openPool) (state.Hold, error) {
 	ctx, cancel := p.target.bounded()
 	defer cancel()
 	asked := event.Event{Time: time.Now().UTC().Truncate(time.Second), Kind: c.event, By: in.person(), Why: in.reason()}
@@ -140,7 +144,7 @@ func (c holdCommand) record(in *invocation, p *openPool) (plan.Hold, error) {
 		return nil
 	})
 	if err != nil {
-		return plan.Hold{}, err
+		return state.Hold{}, err
 	}
 	was, hold := observe.HoldOf(before.Hold), observe.HoldOf(after)
 	switch {

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,11 +8,13 @@ import (
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/lists"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/config"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/loop"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/record"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
 // shortestPrefix is as much of a node's ID as status and Nomad show.
@@ -79,22 +80,14 @@ func (p *openPool) store() record.Store {
 	return record.NewStore(p.nomad, p.target.agent.StatePath)
 }
 
-// lookBy is look, by one of the binding's inspections, for the pool as it would be after a request.
-func (p *openPool) lookBy(inspect inspection, suppose func(*plan.Snapshot)) (poolLook, bool) {
-	ctx, cancel := p.target.bounded()
-	defer cancel()
-	defer p.connection.reportLog(p.reporter)
-	return p.lookOf(inspect(p.binding, ctx, suppose))
+func (p *openPool) look(how loop.Inspect) (poolLook, bool) {
+	return p.lookOf(p.connection.inspect(p.policy, how))
 }
 
-type inspection func(*loop.Binding, context.Context, func(*plan.Snapshot)) (loop.Inspection, error)
-
-// lookIf reads enough to tell what the request would lose.
-func (p *openPool) lookIf(suppose func(*plan.Snapshot)) (poolLook, bool) {
-	return p.lookBy((*loop.Binding).InspectClosely, suppose)
+// lookIf is for the pool as it would be after a request. It reads enough to tell what that would lose.
+func (p *openPool) lookIf(suppose func(*state.Reading)) (poolLook, bool) {
+	return p.look(loop.Inspect{AllJobs: true, Suppose: suppose})
 }
-
-func asItIs(*plan.Snapshot) {}
 
 // read returns nil for a server that has left the pool.
 func (p *openPool) read(ref cloud.Ref) (*cloud.Instance, error) {
@@ -109,7 +102,7 @@ func (p *openPool) read(ref cloud.Ref) (*cloud.Instance, error) {
 
 // namedServer is a server of one of the pools.
 type namedServer struct {
-	*plan.Member
+	*state.Server
 	pool *openPool
 	// unrecordedVeto is that of plan.Pool.
 	unrecordedVeto time.Time
@@ -121,16 +114,16 @@ type namedServer struct {
 func (in *invocation) find(pools []*openPool) (found []namedServer) {
 	var all []namedServer
 	for _, p := range pools {
-		s, ok := p.lookBy((*loop.Binding).InspectIf, asItIs)
+		s, ok := p.look(loop.Inspect{})
 		if !ok {
 			// The name may be one of its servers' too.
 			p.add(levelNote, topicRequest, "to act on another pool meanwhile, name that with -pool")
 			return nil
 		}
-		for _, m := range s.Members {
-			server := namedServer{Member: m, pool: p, unrecordedVeto: s.UnrecordedVeto(m)}
-			if s.CanForce(m) {
-				server.force = s.ForceMark()
+		for _, m := range s.Servers {
+			server := namedServer{Server: m, pool: p, unrecordedVeto: state.UnrecordedVeto(s.Pool, m)}
+			if decide.CanForce(s.Pool, m) {
+				server.force = state.ForceMark(s.Pool)
 			}
 			all = append(all, server)
 		}
@@ -172,5 +165,5 @@ func describeServers(servers []namedServer) string {
 	for _, s := range servers {
 		texts = append(texts, fmt.Sprintf("%s (%s, pool %s)", s.ID, orDash(s.Zone), s.pool.name()))
 	}
-	return plan.Abridge(texts, 10)
+	return lists.Abridge(texts, 10)
 }

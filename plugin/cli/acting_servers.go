@@ -7,15 +7,16 @@ import (
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/record"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/record/event"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
 // serverCommand records its request in the marks of the servers that it is given.
 type serverCommand struct {
 	// removal is the request of a command that has the server go.
-	removal plan.Reason
+	removal state.Reason
 	// protected is what the others make of its protection.
 	protected bool
 	// force is true if the removal may cost the work anything.
@@ -23,8 +24,8 @@ type serverCommand struct {
 }
 
 var (
-	replaceCommand   = serverCommand{removal: plan.ReplaceAsked}
-	retireCommand    = serverCommand{removal: plan.RetireAsked}
+	replaceCommand   = serverCommand{removal: state.ReplaceAsked}
+	retireCommand    = serverCommand{removal: state.RetireAsked}
 	protectCommand   = serverCommand{protected: true}
 	unprotectCommand = serverCommand{}
 )
@@ -109,17 +110,17 @@ func (c serverCommand) refusal(s namedServer) string {
 		return ""
 	case s.State == cloud.Deleting:
 		return "it is already being deleted"
-	case s.Phase == plan.Foreign && (c.removal != plan.RetireAsked || !c.force):
+	case s.Phase == state.Foreign && (c.removal != state.RetireAsked || !c.force):
 		return "it is foreign, and only retire -force touches such a server: " + s.Detail
 	case c.force && s.force == "":
 		return "it is foreign, and Nomad's identity, which the request has to carry, cannot be read; run check"
-	case s.Phase == plan.Foreign && s.Marks.Protected:
+	case s.Phase == state.Foreign && s.Marks.Protected:
 		return "it is foreign and protected; unprotect it from its own cluster, or remove its key " + cloud.ProtectedMark + " by hand"
-	case !removes && !c.protected && s.Marks.Protected && s.Phase == plan.Retiring:
+	case !removes && !c.protected && s.Marks.Protected && s.Phase == state.Retiring:
 		return "the plugin has yet to call its removal off, and would now finish it; run protect -wait first"
 	case removes && s.Marks.Protected:
 		return "it is protected; run unprotect first"
-	case removes && s.Marks.Retiring != "" && plan.Vetoed(s.Instance, s.Node, s.pool.name()):
+	case removes && s.Marks.Retiring != "" && state.Vetoed(s.Instance, s.Node, s.pool.name()):
 		return "someone has cancelled its drain, and the plugin, which has yet to note that, would withdraw the request; try again in a moment"
 	case len(c.changes(s, s.Marks)) == 0:
 		return ""
@@ -127,7 +128,7 @@ func (c serverCommand) refusal(s namedServer) string {
 		return "it is locked, and so takes no marks and is never removed; unlock it first"
 	case s.State == cloud.Building:
 		return "the cloud is still building it, and it takes no marks; try again once it runs"
-	case removes && s.Phase == plan.Ignored:
+	case removes && s.Phase == state.Ignored:
 		return s.Detail + ", so the plugin never touches it"
 	}
 	return ""
@@ -135,7 +136,7 @@ func (c serverCommand) refusal(s namedServer) string {
 
 // showPlan says what the plugin would do next with each server.
 func (c serverCommand) showPlan(in *invocation, p *openPool, servers []namedServer) (views []requestView) {
-	s, ok := p.lookIf(func(snapshot *plan.Snapshot) {
+	s, ok := p.lookIf(func(snapshot *state.Reading) {
 		for i, instance := range snapshot.Instances {
 			if j := slices.IndexFunc(servers, func(s namedServer) bool { return s.ID == instance.ID }); j >= 0 {
 				snapshot.Instances[i].Marks = c.edited(servers[j], instance.Marks)
@@ -145,9 +146,9 @@ func (c serverCommand) showPlan(in *invocation, p *openPool, servers []namedServ
 	if !ok {
 		return nil
 	}
-	var rows []*plan.Member
+	var rows []*state.Server
 	for _, server := range servers {
-		if m := s.Member(server.ID); m != nil {
+		if m := s.Server(server.ID); m != nil {
 			view := c.progress(s, m)
 			if c.protected && server.Marks.Request != "" {
 				view.Text += "; the request to " + server.Marks.Request + " it is withdrawn"
@@ -159,13 +160,13 @@ func (c serverCommand) showPlan(in *invocation, p *openPool, servers []namedServ
 		}
 	}
 	in.showPlan(p, s, fmt.Sprintf("%s %s", in.command, counted(len(rows), "server")), views)
-	if c.removal == plan.RetireAsked {
+	if c.removal == state.RetireAsked {
 		in.say(plain, "%s", countAfterRetiring(s, p, rows))
 	}
 	return views
 }
 
-func countAfterRetiring(s poolLook, p *openPool, servers []*plan.Member) string {
+func countAfterRetiring(s poolLook, p *openPool, servers []*state.Server) string {
 	after := s.Count
 	for _, m := range servers {
 		// A pair counts as one, which lasts until both have gone.
@@ -184,21 +185,21 @@ func countAfterRetiring(s poolLook, p *openPool, servers []*plan.Member) string 
 }
 
 // progress says how far the request has come for a server that is still there.
-func (c serverCommand) progress(s poolLook, m *plan.Member) requestView {
+func (c serverCommand) progress(s poolLook, m *state.Server) requestView {
 	view := newRequestView(m, "unprotect", stageDone, "it may be picked again")
 	switch {
 	case c.removal != "":
 		return s.removalView(m, c.removal)
 	case c.protected && !m.Marks.Protected:
 		return newRequestView(m, "protect", stageWithdrawn, "someone has taken its protection off")
-	case c.protected && m.Phase == plan.Retiring:
-		return newRequestView(m, "protect", plan.RequestDue, "its removal is to be called off, unless it is too late")
+	case c.protected && m.Phase == state.Retiring:
+		return newRequestView(m, "protect", decide.RequestDue, "its removal is to be called off, unless it is too late")
 	case c.protected:
 		return newRequestView(m, "protect", stageDone, "it stays, whatever the policy wants")
-	case s.Asked(m) != "":
-		view.Text, view.Force = fmt.Sprintf("the command %s applies to it again", s.Asked(m)), s.Forced(m)
+	case m.Asked != "":
+		view.Text, view.Force = fmt.Sprintf("the command %s applies to it again", m.Asked), m.AskedByForce()
 	default:
-		if why, _ := s.Objection(m, plan.ScaleIn); why != "" {
+		if why, _ := decide.Objection(s.Pool, m, state.ScaleIn); why != "" {
 			view.Text = "it is still not picked, because " + why
 		}
 	}

@@ -7,7 +7,8 @@ import (
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/loop"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
 func (in *invocation) check() int {
@@ -108,9 +109,9 @@ func (c *connection) checkNomad(t *target) (nodes []*drain.Node, listed bool) {
 
 func (in *invocation) checkPool(c *connection, p *policy, seesNomad bool) {
 	// A pool that is held launches nothing, which would read as a lack of room.
-	var hold plan.Hold
-	seen, err := c.inspect(p, func(s *plan.Snapshot) { hold, s.Memory.Hold = s.Memory.Hold, plan.Hold{} })
-	if hold.On() && hold.Kind != plan.HoldUnknown {
+	seen, err := c.inspect(p, loop.Inspect{Suppose: func(r *state.Reading) { r.SupposedHold = new(state.Hold) }})
+	hold := seen.Hold
+	if hold.On() && hold.Kind != state.HoldUnknown {
 		p.add(levelNote, topicRecord, "%s; it is checked as it will be after resume", hold)
 	}
 	zones := p.listedZones()

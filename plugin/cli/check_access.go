@@ -6,7 +6,9 @@ import (
 	"slices"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/lists"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
 // checkIdentity reports whether the plugin can mark servers as this cluster's.
@@ -22,10 +24,10 @@ func (c *connection) checkIdentity(ctx context.Context, t *target) bool {
 }
 
 // checkListJobs warns only if the lack keeps a server now. A pool with no host volumes can do without.
-func (c *connection) checkListJobs(p *policy, pool *plan.Pool) {
+func (c *connection) checkListJobs(p *policy, pool *state.Pool) {
 	var kept []string
-	for _, m := range pool.Members {
-		if m.Node != nil && plan.MayHoldData(m.Node, p.settings) {
+	for _, m := range pool.Servers {
+		if m.Node != nil && decide.MayHoldData(m.Node, p.settings) {
 			kept = append(kept, m.Name)
 		}
 	}
@@ -33,15 +35,15 @@ func (c *connection) checkListJobs(p *policy, pool *plan.Pool) {
 	case err == nil:
 	case len(kept) > 0:
 		p.add(levelWarning, topicNomad, "only -force removes %s, since without list-jobs any writable host volume may hold data: %s; "+
-			"or list the volumes in disposable_volumes", plan.Abridge(kept, mostNames), err)
+			"or list the volumes in disposable_volumes", lists.Abridge(kept, mostNames), err)
 	default:
 		p.add(levelNote, topicNomad, "without list-jobs, a server with a writable host volume would stay, though none has one now: %s", err)
 	}
 }
 
 // checkHostVolumeRead looks at the whole cluster, since a volume on any node may be the home of work that has to move.
-func (c *connection) checkHostVolumeRead(p *policy, pool *plan.Pool) {
-	holders := slices.DeleteFunc(slices.Clone(pool.Nodes()), func(node *drain.Node) bool {
+func (c *connection) checkHostVolumeRead(p *policy, pool *state.Pool) {
+	holders := slices.DeleteFunc(slices.Clone(pool.Nodes), func(node *drain.Node) bool {
 		return !node.Alive() || !slices.ContainsFunc(node.HostVolumes, func(v drain.HostVolume) bool { return v.ID != "" })
 	})
 	const stays = "without host-volume-read, a server stays while it runs a job that mounts a dynamic host volume"

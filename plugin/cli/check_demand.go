@@ -11,10 +11,9 @@ import (
 	"github.com/hashicorp/nomad-autoscaler/plugins"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/demand"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/cli/agentfile"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
 const (
@@ -97,9 +96,9 @@ func (p *policy) checkNamesakes(all []*policy) {
 	}
 }
 
-// checkHeadroom asks the sizer, which alone knows what a new node would offer.
-func (c *connection) checkHeadroom(p *policy, pool *plan.Pool) {
-	if p.settings.Demand.Headroom == 0 || pool.Hold().On() {
+// checkHeadroom has the pool sized, as only that shows what a new node would offer.
+func (c *connection) checkHeadroom(p *policy, pool *state.Pool) {
+	if p.settings.Demand.Headroom == 0 || pool.Hold.On() {
 		return
 	}
 	result, err := c.sizeOne(p, pool)
@@ -107,8 +106,8 @@ func (c *connection) checkHeadroom(p *policy, pool *plan.Pool) {
 		p.add(levelNote, topicSize, "the headroom was not checked: %s", err)
 		return
 	}
-	for _, o := range result.Purchase.Outcomes {
-		if o.Kind == demand.Headroom && o.Job.ID == p.settings.Pool.Name && o.Unplaceable > 0 && o.OnBooting+o.NewServers == 0 {
+	for _, o := range result.Outcomes {
+		if o.Kind == state.Headroom && o.Job.ID == p.settings.Pool.Name && o.Unplaceable > 0 && o.OnBooting+o.NewServers == 0 {
 			p.add(levelWarning, topicSize, "no server would be bought for the headroom (%s); lower its cpu or memory, or list a larger size", o.Why)
 		}
 	}

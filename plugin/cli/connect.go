@@ -12,7 +12,7 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/userdata"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/redact"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/loop"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
 // connection is a target's clients, and the warnings that they have logged.
@@ -73,27 +73,24 @@ func (t *target) bounded() (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.Background(), t.agent.StatusTimeout)
 }
 
-func (c *connection) inspect(p *policy, suppose func(*plan.Snapshot)) (loop.Inspection, error) {
+func (c *connection) inspect(p *policy, how loop.Inspect) (loop.Inspection, error) {
 	ctx, cancel := p.target.bounded()
 	defer cancel()
 	defer c.reportLog(p.reporter)
-	return c.Bind(p.settings).InspectIf(ctx, suppose)
+	return c.Bind(p.settings).Inspect(ctx, how)
 }
 
 // poolLook is a pool as one look found it.
 type poolLook struct {
-	*plan.Pool
-	replacing plan.Plan
+	*state.Pool
+	replacing state.Plan
 	seesWork  bool
 	secrets   *redact.Filter
 }
 
 // look reports what keeps the pool from being seen, in whole or in part.
 func (c *connection) look(p *policy) (s poolLook, ok bool) {
-	ctx, cancel := p.target.bounded()
-	defer cancel()
-	defer c.reportLog(p.reporter)
-	return p.lookOf(c.Bind(p.settings).InspectClosely(ctx, asItIs))
+	return p.lookOf(c.inspect(p, loop.Inspect{AllJobs: true}))
 }
 
 func (p *policy) lookOf(seen loop.Inspection, err error) (s poolLook, ok bool) {
@@ -106,5 +103,5 @@ func (p *policy) lookOf(seen loop.Inspection, err error) (s poolLook, ok bool) {
 	if seen.WorkErr != nil {
 		p.add(levelWarning, topicNomad, "allocations and replacements are not shown: %s", seen.WorkErr)
 	}
-	return poolLook{Pool: seen.Pool, replacing: seen.Replace, seesWork: seen.WorkErr == nil, secrets: p.secrets}, true
+	return poolLook{Pool: seen.Pool, replacing: seen.Upkeep, seesWork: seen.WorkErr == nil, secrets: p.secrets}, true
 }

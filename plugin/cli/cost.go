@@ -8,7 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
 // costView is what a pool with prices costs in an hour.
@@ -33,16 +34,16 @@ type sizeCostView struct {
 }
 
 // costView returns nil for a pool without prices.
-func (s poolLook) costView(p *policy, changes ...plan.Plan) *costView {
+func (s poolLook) costView(p *policy, changes ...state.Plan) *costView {
 	if !p.settings.Priced() {
 		return nil
 	}
 	if p.pricesErr != nil {
 		p.add(levelWarning, topicPrices, "the cost leaves out the file's prices: %s", p.pricesErr)
 	}
-	now, after := s.Cost(), s.CostAfter(changes...)
+	now, after := decide.CostOf(s.Pool), decide.CostAfter(s.Pool, changes...)
 	view := &costView{Now: totalOf(now), After: totalOf(after), Sizes: []sizeCostView{}}
-	row := func(size plan.SizeCost) *sizeCostView {
+	row := func(size decide.SizeCost) *sizeCostView {
 		i := slices.IndexFunc(view.Sizes, func(v sizeCostView) bool { return v.Size == size.Size })
 		if i < 0 {
 			i, view.Sizes = len(view.Sizes), append(view.Sizes, sizeCostView{Size: size.Size})
@@ -62,7 +63,7 @@ func (s poolLook) costView(p *policy, changes ...plan.Plan) *costView {
 	return view
 }
 
-func totalOf(cost plan.Cost) totalView {
+func totalOf(cost decide.Cost) totalView {
 	priced, unpriced := cost.Hourly()
 	// Sums of decimal prices end in binary noise, as in 0.30000000000000004.
 	total := totalView{AtLeast: math.Round(priced*1e9) / 1e9, Unpriced: unpriced}

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/demand"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sizing"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/lists"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/loop"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
 // mostWaiting bounds the text. A queue of dispatched jobs can hold thousands.
@@ -36,17 +36,17 @@ type swapView struct {
 }
 
 type waitingView struct {
-	Name       string      `json:"name"`
-	Kind       demand.Kind `json:"kind"`
-	Namespace  string      `json:"namespace,omitempty"`
-	Job        string      `json:"job,omitempty"`
-	Group      string      `json:"group,omitempty"`
-	Count      int         `json:"count"`
-	Since      time.Time   `json:"since,omitzero"`
-	Pool       string      `json:"pool,omitempty"`
-	OnNodes    int         `json:"on_nodes"`
-	OnBooting  int         `json:"on_booting"`
-	NewServers int         `json:"new_servers"`
+	Name       string         `json:"name"`
+	Kind       state.NeedKind `json:"kind"`
+	Namespace  string         `json:"namespace,omitempty"`
+	Job        string         `json:"job,omitempty"`
+	Group      string         `json:"group,omitempty"`
+	Count      int            `json:"count"`
+	Since      time.Time      `json:"since,omitzero"`
+	Pool       string         `json:"pool,omitempty"`
+	OnNodes    int            `json:"on_nodes"`
+	OnBooting  int            `json:"on_booting"`
+	NewServers int            `json:"new_servers"`
 	// BeyondLimits is how many of the NewServers will not come for now.
 	BeyondLimits int    `json:"beyond_limits"`
 	Unplaceable  int    `json:"unplaceable"`
@@ -61,7 +61,7 @@ func (c *connection) size(t *target, looks map[*policy]poolLook) map[*policy]*de
 	if len(sized) == 0 {
 		return nil
 	}
-	// Pools share the work out, so each must be known to the sizer before any answer counts.
+	// Pools share the work out, so each must be known before any answer counts.
 	c.hearSiblings(t)
 	c.sizePeers(t, t.reporter)
 	for _, p := range sized[1:] {
@@ -99,7 +99,7 @@ func (c *connection) hearSiblings(t *target) {
 
 func (c *connection) sizePeers(t *target, to reporter) {
 	for _, peer := range t.peers {
-		seen, err := c.inspect(peer, asItIs)
+		seen, err := c.inspect(peer, loop.Inspect{})
 		if err == nil {
 			_, err = c.sizeOne(peer, seen.Pool)
 		}
@@ -109,27 +109,27 @@ func (c *connection) sizePeers(t *target, to reporter) {
 	}
 }
 
-func (c *connection) sizeOne(p *policy, pool *plan.Pool) (sizing.Result, error) {
+func (c *connection) sizeOne(p *policy, pool *state.Pool) (*state.Sizing, error) {
 	ctx, cancel := p.target.bounded()
 	defer cancel()
-	// The sizer logs only the work that nothing is bought for, which the result has too.
+	// Sizing logs only the work that nothing is bought for, which the result has too.
 	defer c.reportLog(p.muted())
 	return c.Bind(p.settings).Size(ctx, pool, p.Max)
 }
 
-func (s poolLook) demandView(p *policy, result sizing.Result) *demandView {
+func (s poolLook) demandView(p *policy, result *state.Sizing) *demandView {
 	after := p.settings.Demand.ScaleInAfter
 	view := &demandView{
-		Needed: max(result.Wanted, s.Count), Waiting: []waitingView{}, Unneeded: []serverView{}, Swaps: []swapView{},
+		Needed: max(result.Needed, s.Count), Waiting: []waitingView{}, Unneeded: []serverView{}, Swaps: []swapView{},
 		ScaleInAfterSeconds: after.Seconds(), scaleInAfter: after, floor: s.Floor(p.Min),
 	}
-	for _, o := range result.Purchase.Outcomes {
+	for _, o := range result.Outcomes {
 		w := waitingView{
 			Name: o.Name(), Kind: o.Kind, Count: o.Count, Since: o.Since.UTC(), Pool: o.Pool,
 			OnNodes: o.OnNodes, OnBooting: o.OnBooting, NewServers: o.NewServers, BeyondLimits: o.BeyondLimits,
 			Unplaceable: o.Unplaceable, Why: s.secrets.Clean(o.Why),
 		}
-		if o.Kind != demand.Headroom {
+		if o.Kind != state.Headroom {
 			w.Namespace, w.Job, w.Group = o.Job.Namespace, o.Job.ID, o.Group
 		} else if o.Job.ID != p.settings.Pool.Name {
 			continue
@@ -139,12 +139,13 @@ func (s poolLook) demandView(p *policy, result sizing.Result) *demandView {
 	slices.SortFunc(view.Waiting, func(a, b waitingView) int {
 		return cmp.Or(cmp.Compare(min(b.Unplaceable, 1), min(a.Unplaceable, 1)), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind))
 	})
-	for _, m := range s.Members {
-		if _, unneeded := result.Unneeded[m.ID]; unneeded {
+	for _, m := range s.Servers {
+		timers := result.Timers[m.ID]
+		if !timers.UnneededSince.IsZero() {
 			view.Unneeded = append(view.Unneeded, s.serverView(m, ""))
 		}
-		if swap, cheaper := result.Cheaper[m.ID]; cheaper {
-			view.Swaps = append(view.Swaps, swapView{s.serverView(m, ""), swap.Size})
+		if timers.CheaperSize != "" {
+			view.Swaps = append(view.Swaps, swapView{s.serverView(m, ""), timers.CheaperSize})
 		}
 	}
 	return view
@@ -174,7 +175,7 @@ func (v *demandView) write(out printer, pool string, now time.Time) {
 		out.line(plain, "No work waits.")
 	}
 	for _, s := range v.Unneeded {
-		unneeded = append(unneeded, []string{s.Name, orDash(s.Zone), s.node(), orDash(plan.Abridge(s.Allocations, mostAllocations))})
+		unneeded = append(unneeded, []string{s.Name, orDash(s.Zone), s.node(), orDash(lists.Abridge(s.Allocations, mostAllocations))})
 	}
 	heading := fmt.Sprintf("Unneeded, and removed once they have been so for scale_in_after (%s)", v.scaleInAfter)
 	if v.floor > 0 {

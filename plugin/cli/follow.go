@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/loop"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
 const (
@@ -22,9 +24,9 @@ const (
 // watch follows a request in one pool. It only reads, so to end it changes nothing.
 type watch struct {
 	pool     *openPool
-	progress func(poolLook, *plan.Member) requestView
+	progress func(poolLook, *state.Server) requestView
 	// adopts, if set, picks further servers to follow at each look.
-	adopts  func(*plan.Member) bool
+	adopts  func(*state.Server) bool
 	servers []*followed
 	// troubled is true while the pool cannot be seen.
 	troubled bool
@@ -38,7 +40,7 @@ type followed struct {
 	saidAt, since time.Time
 }
 
-func newWatch(p *openPool, servers []namedServer, progress func(poolLook, *plan.Member) requestView) *watch {
+func newWatch(p *openPool, servers []namedServer, progress func(poolLook, *state.Server) requestView) *watch {
 	w := &watch{pool: p, progress: progress}
 	for _, s := range servers {
 		w.servers = append(w.servers, &followed{ref: s.Ref, view: requestView{Pool: s.Pool, Name: s.Name, ID: s.ID}})
@@ -88,9 +90,9 @@ func (w *watch) look(in *invocation) (over bool) {
 	ctx, cancel := w.pool.target.bounded()
 	defer cancel()
 	defer w.pool.connection.reportLog(w.pool.muted())
-	seen, err := w.pool.binding.Inspect(ctx)
+	seen, err := w.pool.binding.Inspect(ctx, loop.Inspect{})
 	if err == nil {
-		err = w.update(in, poolLook{Pool: seen.Pool, replacing: seen.Replace, seesWork: seen.WorkErr == nil, secrets: w.pool.secrets})
+		err = w.update(in, poolLook{Pool: seen.Pool, replacing: seen.Upkeep, seesWork: seen.WorkErr == nil, secrets: w.pool.secrets})
 	}
 	if err == nil {
 		w.troubled = false
@@ -98,13 +100,13 @@ func (w *watch) look(in *invocation) (over bool) {
 	}
 	if !w.troubled {
 		w.troubled = true
-		in.say(yellow, "%s  cannot see the pool %s, and will keep trying: %s", plan.Clock(time.Now()), w.pool.name(), err)
+		in.say(yellow, "%s  cannot see the pool %s, and will keep trying: %s", state.Clock(time.Now()), w.pool.name(), err)
 	}
 	return false
 }
 
 func (w *watch) update(in *invocation, s poolLook) error {
-	for _, m := range s.Members {
+	for _, m := range s.Servers {
 		if w.adopts != nil && w.adopts(m) && !slices.ContainsFunc(w.servers, func(f *followed) bool { return f.ref.ID == m.ID }) {
 			w.servers = append(w.servers, &followed{ref: m.Ref})
 		}
@@ -114,7 +116,7 @@ func (w *watch) update(in *invocation, s poolLook) error {
 			continue
 		}
 		view := f.view
-		if m := s.Member(f.ref.ID); m != nil {
+		if m := s.Server(f.ref.ID); m != nil {
 			view = w.progress(s, m)
 		} else if server, err := w.pool.read(f.ref); err != nil || server != nil {
 			// A listing that lacks a server is no proof that it is gone.
@@ -137,15 +139,15 @@ func (f *followed) report(in *invocation, view requestView) {
 	f.view = view
 	text, tone := view.Text, plain
 	switch {
-	case view.Stage == plan.RequestDue && time.Since(f.since) > pluginPatience:
+	case view.Stage == decide.RequestDue && time.Since(f.since) > pluginPatience:
 		text, tone = "the plugin has yet to begin; check that the agent runs with this policy, and see its log", yellow
-	case view.Stage == plan.RequestWaiting:
+	case view.Stage == decide.RequestWaiting:
 		text, tone = "it has to wait: "+text, yellow
 	case view.Stage == stageWithdrawn:
 		tone = red
 	}
 	if text != f.said || time.Since(f.saidAt) >= reminderEvery {
 		f.said, f.saidAt = text, time.Now()
-		in.say(tone, "%s  %s: %s", plan.Clock(time.Now()), view.Name, text)
+		in.say(tone, "%s  %s: %s", state.Clock(time.Now()), view.Name, text)
 	}
 }

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/record"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/record/event"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
 // shortestID is as much of an ID as Nomad shows.
@@ -103,7 +103,7 @@ func concerning(name string, events []event.Event) (picked []event.Event) {
 			wish = e
 		case e.Server == name || ids[e.ServerID]:
 			first := !slices.ContainsFunc(picked, func(other event.Event) bool { return other.Kind == event.Draining })
-			if e.Reason == string(plan.ScaleIn) && (first || e.Kind == event.Draining) && wish.Kind != "" && !slices.Contains(picked, wish) {
+			if e.Reason == string(state.ScaleIn) && (first || e.Kind == event.Draining) && wish.Kind != "" && !slices.Contains(picked, wish) {
 				picked = append(picked, wish)
 			}
 			picked = append(picked, e)

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/lists"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
 // mostKept bounds the rows of the text. In a pool that is well packed, every server is kept.
@@ -12,12 +14,12 @@ const mostKept = 10
 
 // keptView is a server that cannot go.
 type keptView struct {
-	Name   string     `json:"name"`
-	ID     string     `json:"id"`
-	Phase  plan.Phase `json:"phase"`
-	Rating string     `json:"rating"`
-	Why    string     `json:"why"`
-	Fix    string     `json:"fix"`
+	Name   string      `json:"name"`
+	ID     string      `json:"id"`
+	Phase  state.Phase `json:"phase"`
+	Rating string      `json:"rating"`
+	Why    string      `json:"why"`
+	Fix    string      `json:"fix"`
 	// Hourly is nil if its size has no price, and for a foreign server, which is in no cost.
 	Hourly *float64 `json:"hourly"`
 	// Hindered is true if the policy or a person wants it gone now.
@@ -27,12 +29,12 @@ type keptView struct {
 // keptViews is never nil, so that JSON has a list.
 func (s poolLook) keptViews(p *policy) []keptView {
 	views := []keptView{}
-	for _, stay := range s.Stays(s.replacing, p.Max) {
+	for _, stay := range decide.StaysOf(s.Pool, s.replacing, p.Max) {
 		view := keptView{
 			Name: stay.Name, ID: stay.ID, Phase: stay.Phase, Rating: stay.Rating.String(),
 			Why: s.secrets.Clean(stay.Why), Fix: s.secrets.Clean(stay.Fix), Hindered: stay.Hindered,
 		}
-		if price, priced := p.settings.Prices.Of(s.SizeName(stay.Member)); priced && stay.Billed() {
+		if price, priced := p.settings.Prices.Of(s.SizeName(stay.Server)); priced && stay.Billed() {
 			view.Hourly = &price
 		}
 		views = append(views, view)
@@ -40,13 +42,13 @@ func (s poolLook) keptViews(p *policy) []keptView {
 	return views
 }
 
-func (v keptView) uncounted() bool { return v.Phase == plan.SetAside || v.Phase == plan.Foreign }
+func (v keptView) uncounted() bool { return v.Phase == state.SetAside || v.Phase == state.Foreign }
 
 // keptRow is the servers that stay for one reason.
 type keptRow struct {
 	keptView
 	names []string
-	cost  plan.Cost
+	cost  decide.Cost
 }
 
 // keptRows puts the troubles first, and then what costs most.
@@ -62,7 +64,7 @@ func keptRows(kept []keptView) (rows []*keptRow) {
 			row = &keptRow{keptView: reason}
 			byReason[reason], rows = row, append(rows, row)
 		}
-		cost := plan.SizeCost{Servers: 1, Priced: server.Hourly != nil}
+		cost := decide.SizeCost{Servers: 1, Priced: server.Hourly != nil}
 		if cost.Priced {
 			cost.Price = *server.Hourly
 		}
@@ -88,12 +90,12 @@ func (r keptRow) cells() []string {
 		hourly = total.String()
 	}
 	switch r.Phase {
-	case plan.SetAside:
+	case state.SetAside:
 		why = "set aside, so not counted, but billed: " + why
-	case plan.Foreign:
+	case state.Foreign:
 		why = "foreign, so in neither the count nor the cost: " + why
 	}
-	return []string{plan.Abridge(r.names, mostAllocations), r.Rating, hourly, why + "; " + r.Fix}
+	return []string{lists.Abridge(r.names, mostAllocations), r.Rating, hourly, why + "; " + r.Fix}
 }
 
 func writeKept(out printer, kept []keptView) {

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/redact"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
 // colour is an ANSI graphics code.
@@ -32,8 +32,8 @@ const (
 // colours marks the levels and phases, where one is a whole cell of a table.
 var colours = map[string]colour{
 	string(levelOK): green, string(levelWarning): yellow, string(levelError): red,
-	string(plan.Serving): green, string(plan.Booting): yellow, string(plan.Held): yellow, string(plan.Retiring): yellow,
-	string(plan.Unhealthy): red, string(plan.Failed): red, string(plan.SetAside): red, string(plan.Foreign): red,
+	string(state.Serving): green, string(state.Booting): yellow, string(state.Held): yellow, string(state.Retiring): yellow,
+	string(state.Unhealthy): red, string(state.Failed): red, string(state.SetAside): red, string(state.Foreign): red,
 }
 
 // printer writes text for people.

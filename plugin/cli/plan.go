@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/record"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
 type planView struct {
@@ -101,7 +101,7 @@ func (c *connection) preview(p *policy, asked int, look func() (poolLook, bool))
 	if !ok {
 		return nil
 	}
-	planned := poolLook{Pool: pool, seesWork: pool.Resize(asked).Shrinks(), secrets: p.secrets}
+	planned := poolLook{Pool: pool, seesWork: change.To < change.From, secrets: p.secrets}
 	view := &planView{
 		poolView: planned.poolView(p), changeView: planned.changeView(change),
 		Asked: asked, Wanted: pool.Floor(asked), ZonesAfter: map[string]int{}, Short: change.Short, WhyShort: p.secrets.Clean(change.WhyShort),
@@ -109,8 +109,8 @@ func (c *connection) preview(p *policy, asked int, look func() (poolLook, bool))
 	view.acts = p.warnIfOutdated(record.NewStore(c.Nomad(), p.target.agent.StatePath)).live()
 	view.Replacing = whole.changeView(whole.replacing)
 	view.Kept = slices.DeleteFunc(whole.keptViews(p), func(kept keptView) bool {
-		return slices.ContainsFunc(change.Retire, func(r plan.Retirement) bool { return r.ID == kept.ID }) ||
-			slices.ContainsFunc(change.TakeBack, func(m *plan.Member) bool { return m.ID == kept.ID })
+		return slices.ContainsFunc(change.Remove, func(r state.Removal) bool { return r.ID == kept.ID }) ||
+			slices.ContainsFunc(change.TakeBack, func(m *state.Server) bool { return m.ID == kept.ID })
 	})
 	view.Cost = planned.costView(p, change, whole.replacing)
 	for _, zone := range view.Zones {
@@ -122,8 +122,8 @@ func (c *connection) preview(p *policy, asked int, look func() (poolLook, bool))
 	for _, placement := range change.Launch {
 		view.ZonesAfter[placement.Offer.Zone]++
 	}
-	for _, retirement := range change.Retire {
-		if countsInZone(retirement.Member) {
+	for _, retirement := range change.Remove {
+		if countsInZone(retirement.Server) {
 			view.ZonesAfter[retirement.Zone]--
 		}
 	}
@@ -141,7 +141,7 @@ func (p *policy) checkCount(asked int) {
 }
 
 // countsInZone counts a server and its successor once, where the successor is.
-func countsInZone(m *plan.Member) bool { return m.Phase.Counted() && m.Successor == nil }
+func countsInZone(m *state.Server) bool { return m.Phase.Counted() && m.Successor == nil }
 
 func (v planView) write(out printer) {
 	state := fmt.Sprintf("%d → %d", v.Count, v.Wanted)

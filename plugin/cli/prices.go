@@ -10,7 +10,7 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting/sizelist"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/config"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
 // readPrices adds those of the policy's prices_file. A bad file stops no command, as it stops no scaling.
@@ -21,7 +21,7 @@ func (p *policy) readPrices() {
 }
 
 // checkPrices takes the sizes from the recipe. Without one, it knows only those that the policy lists by name.
-func (p *policy) checkPrices(recipe *plan.Recipe) {
+func (p *policy) checkPrices(recipe *state.Recipe) {
 	if p.failed(topicPrices, p.pricesErr) || !p.settings.Priced() {
 		return
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
 type statusView struct {
@@ -78,7 +78,7 @@ func (c *connection) statuses(t *target) (views []statusView) {
 		view.acts = view.Running.live()
 		view.Demand = demands[p].only(view.Pool)
 		view.Cost = s.costView(p, s.replacing)
-		for _, m := range s.Members {
+		for _, m := range s.Servers {
 			view.Servers = append(view.Servers, s.serverView(m, ""))
 		}
 		slices.SortStableFunc(view.Servers, func(a, b serverView) int { return cmp.Compare(a.Zone, b.Zone) })
@@ -104,7 +104,7 @@ func (v statusView) write(out printer, now time.Time) {
 	}
 	for _, zone := range v.Zones {
 		var phases []string
-		for _, phase := range slices.Backward(plan.Phases()) {
+		for _, phase := range slices.Backward(state.Phases()) {
 			if n := zone.Phases[phase]; n > 0 {
 				phases = append(phases, fmt.Sprintf("%d %s", n, phase))
 			}
@@ -119,7 +119,7 @@ func (v statusView) write(out printer, now time.Time) {
 }
 
 func (s serverView) remarks() string {
-	if s.Phase == plan.Foreign {
+	if s.Phase == state.Foreign {
 		s.Detail = "" // it is long, and stands with the servers that cannot go
 	}
 	var remarks []string

@@ -6,9 +6,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/lists"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/record"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/report"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
 // troubleKind is a reason for status -strict to fail.
@@ -54,46 +56,46 @@ func troublesOf(p *policy, s poolLook, running *runningView, now time.Time) (tro
 		troubles = append(troubles, trouble(troubleStopped, "no plugin has written the record since one stopped at %s", moment(running.Stopped)))
 	}
 	troubles = append(troubles, stuckTroubles(s, stuck, now)...)
-	if s.Count < wanted && s.Hold().MayLaunch() && !dryRun {
+	if s.Count < wanted && s.Hold.MayLaunch() && !dryRun {
 		troubles = append(troubles, trouble(troubleShort, "the count is %d, and should be %d", s.Count, wanted))
 	}
 	var sick, blocked []string
-	for _, m := range s.Members {
-		if m.Phase == plan.Unhealthy || m.Phase == plan.Failed {
+	for _, m := range s.Servers {
+		if m.Phase == state.Unhealthy || m.Phase == state.Failed {
 			sick = append(sick, m.Name)
 		}
 	}
 	if len(sick) > 0 {
-		troubles = append(troubles, trouble(troubleUnhealthy, "%s", plan.Abridge(sick, mostNames)))
+		troubles = append(troubles, trouble(troubleUnhealthy, "%s", lists.Abridge(sick, mostNames)))
 	}
-	for _, m := range s.Blocked(s.replacing) {
+	for _, m := range decide.BlockedRequests(s.Pool, s.replacing) {
 		blocked = append(blocked, m.Name)
 	}
 	// Without the work there is no plan to judge by.
 	if len(blocked) > 0 && s.seesWork {
-		troubles = append(troubles, trouble(troubleBlocked, "what was asked for %s cannot go on", plan.Abridge(blocked, mostNames)))
+		troubles = append(troubles, trouble(troubleBlocked, "what was asked for %s cannot go on", lists.Abridge(blocked, mostNames)))
 	}
 	return append(troubles, keptTroubles(p, s, stuck, blocked)...)
 }
 
 // keptTroubles leaves out what the record or the blocked requests have said.
 func keptTroubles(p *policy, s poolLook, stuck []record.Obstacle, blocked []string) (troubles []troubleView) {
-	hindered := slices.DeleteFunc(s.Hindered(s.replacing, p.Max), func(h plan.Spared) bool {
+	hindered := slices.DeleteFunc(decide.Hindered(s.Pool, s.replacing, p.Max), func(h state.Spared) bool {
 		names := func(o record.Obstacle) bool { return strings.Contains(o.Why, h.Name+": "+h.Why) }
 		return slices.Contains(blocked, h.Name) || slices.ContainsFunc(stuck, names)
 	})
 	if len(hindered) > 0 {
-		troubles = append(troubles, trouble(troubleKept, "the work keeps what should go: %s", s.secrets.Clean(plan.Summarise(hindered))))
+		troubles = append(troubles, trouble(troubleKept, "the work keeps what should go: %s", s.secrets.Clean(decide.Summarise(hindered))))
 	}
-	names := map[plan.Phase][]string{}
-	for _, m := range s.Members {
+	names := map[state.Phase][]string{}
+	for _, m := range s.Servers {
 		names[m.Phase] = append(names[m.Phase], m.Name)
 	}
-	if aside := names[plan.SetAside]; len(aside) > 0 {
-		troubles = append(troubles, trouble(troubleSetAside, "%s: dead, and still billed", plan.Abridge(aside, mostNames)))
+	if aside := names[state.SetAside]; len(aside) > 0 {
+		troubles = append(troubles, trouble(troubleSetAside, "%s: dead, and still billed", lists.Abridge(aside, mostNames)))
 	}
-	if foreign := names[plan.Foreign]; len(foreign) > 0 {
-		troubles = append(troubles, trouble(troubleForeign, "%s: not shown to be this cluster's", plan.Abridge(foreign, mostNames)))
+	if foreign := names[state.Foreign]; len(foreign) > 0 {
+		troubles = append(troubles, trouble(troubleForeign, "%s: not shown to be this cluster's", lists.Abridge(foreign, mostNames)))
 	}
 	return troubles
 }
@@ -108,7 +110,7 @@ func stuckTroubles(s poolLook, stuck []record.Obstacle, now time.Time) (troubles
 	}
 	// The servers' marks show a halt even without a record.
 	isRoll := func(o record.Obstacle) bool { return o.What == string(report.Roll) }
-	if halt, _ := s.Halt(); halt.Why != "" && !slices.ContainsFunc(stuck, isRoll) {
+	if halt, _ := decide.HaltOf(s.Pool); halt.Why != "" && !slices.ContainsFunc(stuck, isRoll) {
 		troubles = append(troubles, trouble(troubleStuck, "%s: %s", report.Roll, halt.Why))
 	}
 	return troubles

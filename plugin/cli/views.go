@@ -9,7 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/lists"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
 // The views are the JSON that docs/cli.md promises, and the text is written from them too.
@@ -47,9 +49,9 @@ type poolView struct {
 }
 
 type zoneView struct {
-	Zone   string             `json:"zone"`
-	Count  int                `json:"count"`
-	Phases map[plan.Phase]int `json:"phases"`
+	Zone   string              `json:"zone"`
+	Count  int                 `json:"count"`
+	Phases map[state.Phase]int `json:"phases"`
 }
 
 type noteView struct {
@@ -59,24 +61,24 @@ type noteView struct {
 }
 
 type serverView struct {
-	Name        string     `json:"name"`
-	ID          string     `json:"id"`
-	Zone        string     `json:"zone"`
-	Size        string     `json:"size"`
-	Phase       plan.Phase `json:"phase"`
-	Detail      string     `json:"detail,omitempty"`
-	State       string     `json:"state"`
-	Created     time.Time  `json:"created,omitzero"`
-	NodeID      string     `json:"node_id,omitempty"`
-	NodeName    string     `json:"node_name,omitempty"`
-	Allocations []string   `json:"allocations"` // nil if they could not be read
-	Drift       []string   `json:"drift,omitempty"`
-	Replaces    string     `json:"replaces,omitempty"`
-	ReplacedBy  string     `json:"replaced_by,omitempty"`
-	Why         string     `json:"why,omitempty"`
-	Queued      bool       `json:"queued,omitempty"`
-	WaitsFor    string     `json:"waits_for,omitempty"`
-	Protected   bool       `json:"protected,omitempty"`
+	Name        string      `json:"name"`
+	ID          string      `json:"id"`
+	Zone        string      `json:"zone"`
+	Size        string      `json:"size"`
+	Phase       state.Phase `json:"phase"`
+	Detail      string      `json:"detail,omitempty"`
+	State       string      `json:"state"`
+	Created     time.Time   `json:"created,omitzero"`
+	NodeID      string      `json:"node_id,omitempty"`
+	NodeName    string      `json:"node_name,omitempty"`
+	Allocations []string    `json:"allocations"` // nil if they could not be read
+	Drift       []string    `json:"drift,omitempty"`
+	Replaces    string      `json:"replaces,omitempty"`
+	ReplacedBy  string      `json:"replaced_by,omitempty"`
+	Why         string      `json:"why,omitempty"`
+	Queued      bool        `json:"queued,omitempty"`
+	WaitsFor    string      `json:"waits_for,omitempty"`
+	Protected   bool        `json:"protected,omitempty"`
 }
 
 type launchView struct {
@@ -99,11 +101,11 @@ type changeView struct {
 func (s poolLook) poolView(p *policy) poolView {
 	view := poolView{
 		Pool: p.settings.Pool.Name, Policy: p.Name, Target: p.target.Name, Driver: p.target.Driver, DryRun: p.settings.DryRun,
-		Count: s.Count, Min: p.Min, Max: p.Max, NotReady: s.cleaned(s.NotReady()),
+		Count: s.Count, Min: p.Min, Max: p.Max, NotReady: s.cleaned(decide.NotReady(s.Pool)),
 		Zones: s.zoneViews(), Notes: []noteView{}, Replacing: s.changeView(s.replacing),
 	}
-	view.Ready, view.Hold = len(view.NotReady) == 0, newHoldView(s.Hold())
-	for _, note := range s.Notes() {
+	view.Ready, view.Hold = len(view.NotReady) == 0, newHoldView(s.Hold)
+	for _, note := range decide.NotesOn(s.Pool) {
 		note.Text = s.secrets.Clean(note.Text)
 		view.Notes = append(view.Notes, noteView(note))
 	}
@@ -112,10 +114,10 @@ func (s poolLook) poolView(p *policy) poolView {
 
 func (s poolLook) zoneViews() []zoneView {
 	zones := map[string]zoneView{}
-	for _, m := range s.Members {
+	for _, m := range s.Servers {
 		zone, seen := zones[m.Zone]
 		if !seen {
-			zone = zoneView{Zone: m.Zone, Phases: map[plan.Phase]int{}}
+			zone = zoneView{Zone: m.Zone, Phases: map[state.Phase]int{}}
 		}
 		if zone.Phases[m.Phase]++; countsInZone(m) {
 			zone.Count++
@@ -127,7 +129,7 @@ func (s poolLook) zoneViews() []zoneView {
 	return views
 }
 
-func (s poolLook) serverView(m *plan.Member, why string) serverView {
+func (s poolLook) serverView(m *state.Server, why string) serverView {
 	view := serverView{
 		Name: m.Name, ID: m.ID, Zone: m.Zone, Size: s.SizeName(m), Phase: m.Phase, State: m.CloudState, Created: m.Created.UTC(),
 		Detail: s.secrets.Clean(m.Detail), Drift: m.Drift, Why: s.secrets.Clean(why), Protected: m.Marks.Protected,
@@ -151,7 +153,7 @@ func (s poolLook) serverView(m *plan.Member, why string) serverView {
 	return view
 }
 
-func (s poolLook) changeView(change plan.Plan) changeView {
+func (s poolLook) changeView(change state.Plan) changeView {
 	view := changeView{
 		TakeBack: []serverView{}, Launch: []launchView{}, Remove: []serverView{}, SetAside: []serverView{}, Spared: []serverView{},
 		Holds: s.cleaned(change.Holds),
@@ -174,17 +176,17 @@ func (s poolLook) changeView(change plan.Plan) changeView {
 	slices.SortFunc(view.Launch, func(a, b launchView) int {
 		return cmp.Or(cmp.Compare(a.Zone, b.Zone), cmp.Compare(a.Size, b.Size), cmp.Compare(a.Replaces, b.Replaces), cmp.Compare(a.Why, b.Why))
 	})
-	for _, retirement := range change.Retire {
-		server := s.serverView(retirement.Member, retirement.Why)
+	for _, retirement := range change.Remove {
+		server := s.serverView(retirement.Server, retirement.Why)
 		server.Queued, server.WaitsFor = retirement.Queued, s.secrets.Clean(retirement.WaitsFor)
 		view.Remove = append(view.Remove, server)
 	}
 	for _, m := range change.SetAside {
-		why, _ := s.Objection(m, plan.Repair)
+		why, _ := decide.Objection(s.Pool, m, state.Repair)
 		view.SetAside = append(view.SetAside, s.serverView(m, why))
 	}
 	for _, spared := range change.Spared {
-		view.Spared = append(view.Spared, s.serverView(spared.Member, spared.Why))
+		view.Spared = append(view.Spared, s.serverView(spared.Server, spared.Why))
 	}
 	return view
 }
@@ -250,7 +252,7 @@ func (v changeView) write(out printer, prefix string) {
 			s.Why += "; waits for room under max_concurrent_drains"
 		}
 		remove = append(remove, []string{
-			strconv.Itoa(i + 1), s.Name, orDash(s.Zone), s.node(), orDash(plan.Abridge(s.Allocations, mostAllocations)), s.Why,
+			strconv.Itoa(i + 1), s.Name, orDash(s.Zone), s.node(), orDash(lists.Abridge(s.Allocations, mostAllocations)), s.Why,
 		})
 	}
 	for _, s := range v.SetAside {

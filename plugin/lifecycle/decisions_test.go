@@ -10,12 +10,13 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/config"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
 var (
 	now      = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
-	ourClaim = drain.Claim{Pool: "workers", ServerID: "s", Reason: string(plan.ScaleIn)}
+	ourClaim = drain.Claim{Pool: "workers", ServerID: "s", Reason: string(state.ScaleIn)}
 )
 
 func drainedByUs(status drain.DrainStatus) *drain.Node {
@@ -86,7 +87,7 @@ func TestUndoing(t *testing.T) {
 func TestFateOfAnOrphan(t *testing.T) {
 	policy := &config.Policy{Pool: cloud.PoolSpec{Name: "workers"}}
 	elsewhere := &config.Policy{Pool: policy.Pool, Filter: config.Filter{Class: "other"}}
-	const late = plan.LingerTime + time.Second
+	const late = decide.LingerTime + time.Second
 	for name, row := range map[string]struct {
 		node   *drain.Node
 		server *cloud.Instance
@@ -122,7 +123,7 @@ func TestLastReadBeforeADelete(t *testing.T) {
 		"drained by itself": {drainedByItself(drain.DrainComplete), "reclaim"},
 	} {
 		err := checkLastRead(row.node, row.node, ourClaim)
-		if got := names("go on", err == nil, "wait", errors.Is(err, errNotYet), "keep", isKept(err), "reclaim", errors.Is(err, errSelfDrained)); got != row.want {
+		if got := names("go on", err == nil, "wait", errors.Is(err, errNotYet), "keep", IsKept(err), "reclaim", errors.Is(err, errSelfDrained)); got != row.want {
 			t.Errorf("%s: got %q, want %q", name, got, row.want)
 		}
 	}
@@ -154,7 +155,7 @@ func TestNodeThatGainsAVolumeIsRatedAgain(t *testing.T) {
 	planned := drain.Node{Status: drain.Ready, Eligible: true}
 	read := planned
 	read.HostVolumes = volumes
-	if err := checkUnchanged(&planned, &read); !isKept(err) {
+	if err := checkUnchanged(&planned, &read); !IsKept(err) {
 		t.Errorf("before the drain: got %v, want it kept", err)
 	}
 	rated := drain.Node{Status: drain.Ready, LastDrain: &drain.Drain{Status: drain.DrainComplete, Claim: &ourClaim}}

@@ -9,8 +9,8 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/memory"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
 const (
@@ -20,7 +20,7 @@ const (
 )
 
 // waitUntilSafeToDelete passes once the server may be stopped or deleted, or is gone. Errors are waited out.
-func (r *Runner) waitUntilSafeToDelete(ctx context.Context, m *removal) error {
+func (r *Remover) waitUntilSafeToDelete(ctx context.Context, m *removal) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
@@ -31,21 +31,21 @@ func (r *Runner) waitUntilSafeToDelete(ctx context.Context, m *removal) error {
 	}
 	switch {
 	case err == nil:
-		if !m.progress.Advance(memory.Committed) {
+		if !m.progress.Advance(state.Committed) {
 			return context.Cause(ctx)
 		}
 		m.server, m.checked = server, time.Now()
 		if m.replacement != nil {
-			verdict := plan.VerdictOn(m.replacement, false)
+			verdict := state.VerdictOn(m.replacement, false)
 			verdict.Work = m.watch.hadServices && !m.claim.Forced
-			r.judge(verdict)
+			r.Judge(verdict)
 		}
 		return nil
 	case errors.Is(err, errNotYet) && m.watch.hadServices:
 		return retry{error: err, patience: forever, least: quickestMovePoll}
 	case errors.Is(err, errNotYet):
 		return retry{error: err, patience: forever, least: quickestDrainPoll}
-	case isKept(err) || ctx.Err() != nil || r.superseded():
+	case IsKept(err) || ctx.Err() != nil || r.superseded():
 		// Under a new config, which may be the fix, the next Status resumes it.
 		return err
 	case !m.watch.warnedOfError:
@@ -56,7 +56,7 @@ func (r *Runner) waitUntilSafeToDelete(ctx context.Context, m *removal) error {
 }
 
 // deleteCheck reads the node, its work and the server afresh. It returns the server, or nil if that is gone.
-func (r *Runner) deleteCheck(ctx context.Context, m *removal) (*cloud.Instance, error) {
+func (r *Remover) deleteCheck(ctx context.Context, m *removal) (*cloud.Instance, error) {
 	node, err := r.observer.Node(ctx, m.nodeID())
 	if err := cmp.Or(err, checkClaim(node, m.claim)); err != nil {
 		return nil, err
@@ -94,10 +94,10 @@ func (r *Runner) deleteCheck(ctx context.Context, m *removal) (*cloud.Instance, 
 	}
 	if !m.watch.drained {
 		m.watch.drained = true
-		r.shared.Metrics.Drained(r.pool, age)
+		r.workers.Metrics.Drained(r.pool, age)
 		m.log.Info("drained node", "node", node.ID)
 		if len(leftovers) > 0 {
-			m.log.Warn("the drain's deadline has passed, so the server goes although it is still needed", "by", plan.DescribeAllocations(leftovers))
+			m.log.Warn("the drain's deadline has passed, so the server goes although it is still needed", "by", decide.DescribeAllocations(leftovers))
 		}
 		r.tag(ctx, m, node, "drained")
 	}
@@ -111,38 +111,38 @@ func (r *Runner) deleteCheck(ctx context.Context, m *removal) (*cloud.Instance, 
 
 // reclaim puts our claim back on a node that drained itself because we shut its server down. That is no veto.
 // A client that shut down for another reason may have wiped a veto with our claim, so its server is kept.
-func (r *Runner) reclaim(ctx context.Context, m *removal) error {
+func (r *Remover) reclaim(ctx context.Context, m *removal) error {
 	if !m.shutDown() {
 		server, err := r.observer.Server(ctx, m.ref)
 		if err != nil {
 			return err
 		}
-		if server != nil && !plan.ShutDownByUs(server) {
+		if server != nil && !state.ShutDownByUs(server) {
 			return keep("its client drained itself, as it does when it shuts down")
 		}
 	}
 	node, err := r.observer.Node(ctx, m.node.ID)
-	if err != nil || !plan.SelfDrained(node) {
+	if err != nil || !state.SelfDrained(node) {
 		return err
 	}
-	return r.nomad.Drain(ctx, node.ID, m.claim, plan.DrainLook{Policy: m.policy, Claim: m.claim}.Spec())
+	return r.nomad.Drain(ctx, node.ID, m.claim, decide.DrainLook{Policy: m.policy, Claim: m.claim}.Spec())
 }
 
 // readUndrained takes a fresh look at the whole pool, since only that shows whether the server may be running work.
-func (r *Runner) readUndrained(ctx context.Context, m *removal) (*cloud.Instance, error) {
-	seen, err := r.observer.LookStrictly(ctx)
+func (r *Remover) readUndrained(ctx context.Context, m *removal) (*cloud.Instance, error) {
+	pool, err := r.observer.LookStrictly(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if member := seen.Pool.Member(m.ref.ID); member != nil {
+	if member := pool.Server(m.ref.ID); member != nil {
 		if member.Node != nil {
 			// It may have joined just before our stop, and drained itself. Giving the server back must undo that.
 			m.joinedAs = member.Node.ID
 		}
-		if err := checkUndrained(seen.Pool, member, m.nodeID(), m.claim); err != nil || member.State == cloud.Deleting {
+		if err := checkUndrained(pool, member, m.nodeID(), m.claim); err != nil || member.State == cloud.Deleting {
 			return new(*member.Instance), err
 		}
-		return new(*member.Instance), r.checkData(ctx, m, seen.Pool, member)
+		return new(*member.Instance), r.checkData(ctx, m, pool, member)
 	}
 	server, err := r.observer.Server(ctx, m.ref)
 	if err != nil || server == nil {
@@ -152,22 +152,22 @@ func (r *Runner) readUndrained(ctx context.Context, m *removal) (*cloud.Instance
 }
 
 // checkData rates a server that has no live node. Its node may have gone down with data since the plan.
-func (r *Runner) checkData(ctx context.Context, m *removal, pool *plan.Pool, member *plan.Member) (err error) {
-	work := new(plan.Work)
+func (r *Remover) checkData(ctx context.Context, m *removal, pool *state.Pool, member *state.Server) (err error) {
+	work := new(state.Work)
 	if member.Node != nil && !m.claim.Forced {
 		if work, err = r.observer.WorkLostWith(ctx, member.Node); err != nil {
 			return err
 		}
 	}
-	return keep(plan.MotiveOf(m.claim).Refusal(pool.WithWork(work, "").Impact(member, m.progress.Reason)))
+	return keep(decide.Refusal(decide.MotiveOf(m.claim), decide.ImpactOf(pool.WithWork(work), member, m.progress.Reason)))
 }
 
 // liveObjection asks the client itself, since protection takes some seconds to reach Nomad's servers.
-func (r *Runner) liveObjection(ctx context.Context, m *removal) string {
+func (r *Remover) liveObjection(ctx context.Context, m *removal) string {
 	meta, err := r.nomad.LiveMeta(ctx, m.node.ID)
 	if err != nil && ctx.Err() == nil && !m.stopped && !m.watch.warnedOfMeta {
 		m.watch.warnedOfMeta = true
 		m.log.Warn("cannot ask the client for its protection, so one set in the last seconds is not seen", "error", err)
 	}
-	return plan.NodeObjection(drain.NewProperties(meta))
+	return decide.NodeObjection(drain.NewProperties(meta))
 }

@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
 const (
@@ -35,7 +36,7 @@ type drainWatch struct {
 	drained, warnedOfError, warnedOfMeta bool
 }
 
-func (w *drainWatch) note(look plan.DrainLook) {
+func (w *drainWatch) note(look decide.DrainLook) {
 	same := slices.EqualFunc(w.seen, look.Allocations, func(a, b drain.Allocation) bool {
 		return a.ID == b.ID && a.Stopping == b.Stopping && a.Move == b.Move
 	})
@@ -47,8 +48,8 @@ func (w *drainWatch) note(look plan.DrainLook) {
 }
 
 // lookAtDrain reads a live node's work. planned is the plan's Work, if that is still fresh.
-func (r *Runner) lookAtDrain(ctx context.Context, m *removal, node *drain.Node, planned *plan.Work) (look plan.DrainLook, err error) {
-	look = plan.DrainLook{Node: node, Policy: m.policy, Claim: m.claim}
+func (r *Remover) lookAtDrain(ctx context.Context, m *removal, node *drain.Node, planned *state.Work) (look decide.DrainLook, err error) {
+	look = decide.DrainLook{Node: node, Policy: m.policy, Claim: m.claim}
 	if look.Allocations, err = r.nomad.NodeAllocations(ctx, node.ID); err != nil {
 		return look, err
 	}
@@ -58,18 +59,18 @@ func (r *Runner) lookAtDrain(ctx context.Context, m *removal, node *drain.Node, 
 	}
 	// Nothing lands on a node that is drained, so one listing from after that is final.
 	since := look.Now.Add(-writersLife)
-	if len(look.Running()) == 0 && plan.Claimed(node, r.pool, m.ref.ID) {
+	if len(look.Running()) == 0 && state.Claimed(node, r.pool, m.ref.ID) {
 		m.watch.drainedAt = cmp.Or(m.watch.drainedAt, look.Now)
 		since = m.watch.drainedAt
 	}
-	if plan.MayHoldData(node, m.policy) {
+	if decide.MayHoldData(node, m.policy) {
 		look.Writers, err = r.observer.Writers(ctx, since)
 	}
 	return look, err
 }
 
 // watchDrain returns errNotYet until the node's work has really ended. It returns the leftovers that were not waited for.
-func (r *Runner) watchDrain(ctx context.Context, m *removal, node *drain.Node, age time.Duration) ([]drain.Allocation, error) {
+func (r *Remover) watchDrain(ctx context.Context, m *removal, node *drain.Node, age time.Duration) ([]drain.Allocation, error) {
 	complete := node.LastDrain.Status == drain.DrainComplete
 	if !complete && time.Since(m.watch.workRead) < settlingTime {
 		return nil, errNotYet
@@ -82,7 +83,7 @@ func (r *Runner) watchDrain(ctx context.Context, m *removal, node *drain.Node, a
 	m.watch.note(look)
 	look.Age, look.Still = age, look.Now.Sub(m.watch.moved)
 	// A token that may not see the work is shown none, so it is tried after the read.
-	idle := plan.Idle(look.Running())
+	idle := state.Idle(look.Running())
 	if idle {
 		if err := r.observer.CanSeeWork(ctx, look.Now); errors.Is(err, drain.ErrDenied) {
 			return nil, keep(err.Error())
@@ -91,22 +92,22 @@ func (r *Runner) watchDrain(ctx context.Context, m *removal, node *drain.Node, a
 		}
 	}
 	switch step, why := look.Next(); step {
-	case plan.Drained:
+	case decide.Drained:
 		return look.Leftovers(), nil
-	case plan.Refuse:
+	case decide.Refuse:
 		return nil, keep(why)
-	case plan.GiveUp:
+	case decide.GiveUp:
 		return nil, &keptError{why: why, spare: true, setback: true}
-	case plan.WorkFailed:
+	case decide.WorkFailed:
 		return nil, r.workFailed(m, why)
-	case plan.StopTheRest:
+	case decide.StopTheRest:
 		err = r.changeDrain(ctx, m, drain.Spec{Deadline: -1, IgnoreSystemJobs: m.policy.Drain.IgnoreSystemJobs})
-		m.log.Warn("stopping what still runs on the node", "allocations", plan.DescribeAllocations(look.Running()))
-	case plan.Resume:
+		m.log.Warn("stopping what still runs on the node", "allocations", decide.DescribeAllocations(look.Running()))
+	case decide.Resume:
 		err = r.changeDrain(ctx, m, look.Spec())
-	case plan.Cordon:
+	case decide.Cordon:
 		err = r.nomad.Cordon(ctx, node.ID, m.claim)
-	case plan.KeepWaiting:
+	case decide.KeepWaiting:
 		if !complete && idle {
 			err = r.nudge(ctx, m)
 		}
@@ -115,31 +116,31 @@ func (r *Runner) watchDrain(ctx context.Context, m *removal, node *drain.Node, a
 	return nil, cmp.Or(err, errNotYet)
 }
 
-func (r *Runner) reportWait(m *removal, look plan.DrainLook) {
+func (r *Remover) reportWait(m *removal, look decide.DrainLook) {
 	if look.LongWait() {
 		m.progress.BeginWaiting()
 	}
 	if look.Now.After(m.watch.nextReport) {
 		m.watch.nextReport = look.Now.Add(drainReportEvery)
-		awaited := plan.DescribeAllocations(append(look.Running(), look.Leftovers()...))
+		awaited := decide.DescribeAllocations(append(look.Running(), look.Leftovers()...))
 		m.log.Info("the drain is waiting for allocations", "allocations", awaited, "for", look.Age.Round(time.Second).String())
 	}
 }
 
 // workFailed blames the successor, if there is one. Its predecessor is then not spared. Otherwise: the pair is split,
 // the agent scales in, and a server that works goes in the successor's place.
-func (r *Runner) workFailed(m *removal, why string) error {
+func (r *Remover) workFailed(m *removal, why string) error {
 	if m.replacement == nil {
 		return &keptError{why: why, spare: true, setback: true}
 	}
-	r.judge(plan.VerdictOfWork(m.replacement, true))
+	r.Judge(state.VerdictOfWork(m.replacement, true))
 	return keep(why)
 }
 
 // changeDrain sends our drain again, unless it has been vetoed or has ended since the last read.
-func (r *Runner) changeDrain(ctx context.Context, m *removal, spec drain.Spec) error {
+func (r *Remover) changeDrain(ctx context.Context, m *removal, spec drain.Spec) error {
 	node, err := r.observer.Node(ctx, m.node.ID)
-	if err != nil || !plan.Claimed(node, r.pool, m.ref.ID) || !node.Draining() {
+	if err != nil || !state.Claimed(node, r.pool, m.ref.ID) || !node.Draining() {
 		return err
 	}
 	return r.nomad.Drain(ctx, node.ID, m.claim, spec)
@@ -147,7 +148,7 @@ func (r *Runner) changeDrain(ctx context.Context, m *removal, spec drain.Spec) e
 
 // nudge wakes a drain that has only system jobs left. Nomad does not watch allocations that were already stopping
 // when the drain began, so it would wait for the deadline. Only a new deadline makes it look again.
-func (r *Runner) nudge(ctx context.Context, m *removal) error {
+func (r *Remover) nudge(ctx context.Context, m *removal) error {
 	m.watch.nextNudge = cmp.Or(m.watch.nextNudge, time.Now().Add(settlingTime))
 	if time.Now().Before(m.watch.nextNudge) {
 		return nil

@@ -1,33 +1,9 @@
 package lifecycle
 
 import (
-	"errors"
-
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/memory"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/record/event"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/report"
 )
-
-// Report says how a scale-out or scale-in has ended, and returns err.
-func (r *Runner) Report(d memory.Direction, err error) error {
-	what := map[memory.Direction]report.Activity{memory.Out: report.ScaleOut, memory.In: report.ScaleIn}[d]
-	if h, is := errors.AsType[hindered](err); is {
-		r.report.Hindered(what, h.servers)
-		return err
-	}
-	outcome := r.memory.Failures.Scaling(d)
-	switch {
-	case err == nil:
-		outcome = memory.Backoff{}
-	case outcome.Active():
-	case isNoOp(err) && d == memory.In:
-		outcome = memory.Backoff{} // the policy itself keeps the servers
-	default:
-		outcome = memory.Backoff{Why: err.Error()}
-	}
-	r.report.Scaled(what, outcome.Why, outcome.Until)
-	return err
-}
 
 func (l *launch) activity() report.Activity {
 	if l.request.Marks.Replaces != "" {

@@ -12,7 +12,7 @@ import (
 )
 
 // compose is the only place where an introduction token is made: just before the create, since its time runs from now.
-func (r *Runner) compose(ctx context.Context, recipe *observe.Recipe, offer cloud.Offer) (cloud.Launch, error) {
+func (r *Launcher) compose(ctx context.Context, recipe *observe.Recipe, offer cloud.Offer) (cloud.Launch, error) {
 	launch, err := recipe.Compose(offer, func(name string) (string, error) {
 		if !r.policy.UserData.IntroToken {
 			return "", nil
@@ -25,6 +25,6 @@ func (r *Runner) compose(ctx context.Context, recipe *observe.Recipe, offer clou
 		}
 		return token, err
 	})
-	launch.Marks.Cluster = r.observer.Cluster().Name("")
+	launch.Marks.Cluster = r.observer.Identity().Name("")
 	return launch, err
 }

@@ -7,11 +7,10 @@ import (
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/admit"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/memory"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/observe"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/record/event"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
 // settleTime is how long a create whose reply was lost may take to show in a listing.
@@ -22,6 +21,18 @@ var (
 	errRemovedEarly = errors.New("a new server was removed before it was ready")
 )
 
+// Launcher creates servers, and sees each through until it runs and is attached.
+type Launcher struct {
+	*Env
+	askToDiscard Discard
+}
+
+// Discard decides whether a new server that is of no use may go, and returns the plan and the removal that it has begun.
+type Discard func(context.Context, state.FailedLaunch) (state.Plan, []state.Removal, error)
+
+// NewLauncher returns one that has its failed launches removed through discard.
+func NewLauncher(env *Env, discard Discard) *Launcher { return &Launcher{env, discard} }
+
 // offerFailure is a failure that another zone or size may not have.
 type offerFailure struct{ error }
 
@@ -29,15 +40,15 @@ func (f offerFailure) Unwrap() error { return f.error }
 
 // createSteps end with a server that the cloud knows. bootSteps see it through to running and attached, or remove it.
 var (
-	createSteps = []step[launch]{
-		{name: "create", run: (*Runner).create, needed: func(*launch, time.Time) bool { return true }},
-		{name: "look for a create with no reply", run: (*Runner).findLost, needed: func(l *launch, _ time.Time) bool { return l.ref.ID == "" }},
+	createSteps = []step[*Launcher, launch]{
+		{name: "create", run: (*Launcher).create, needed: func(*launch, time.Time) bool { return true }},
+		{name: "look for a create with no reply", run: (*Launcher).findLost, needed: func(l *launch, _ time.Time) bool { return l.ref.ID == "" }},
 	}
-	bootSteps = []step[launch]{
-		{name: "wait until it is built", run: (*Runner).awaitBuild, needed: func(l *launch, _ time.Time) bool { return l.server == nil }},
-		{name: "attach", run: (*Runner).attach, needed: func(l *launch, _ time.Time) bool { return !l.broke() && l.server.Marks.Unattached }},
-		{name: "read its fault", run: (*Runner).readFault, needed: func(l *launch, _ time.Time) bool { return l.broke() }},
-		{name: "remove it", run: (*Runner).discard, needed: func(l *launch, _ time.Time) bool { return l.fault != nil && l.server != nil }},
+	bootSteps = []step[*Launcher, launch]{
+		{name: "wait until it is built", run: (*Launcher).awaitBuild, needed: func(l *launch, _ time.Time) bool { return l.server == nil }},
+		{name: "attach", run: (*Launcher).attach, needed: func(l *launch, _ time.Time) bool { return !l.broke() && l.server.Marks.Unattached }},
+		{name: "read its fault", run: (*Launcher).readFault, needed: func(l *launch, _ time.Time) bool { return l.broke() }},
+		{name: "remove it", run: (*Launcher).discard, needed: func(l *launch, _ time.Time) bool { return l.fault != nil && l.server != nil }},
 	}
 )
 
@@ -60,7 +71,7 @@ type launch struct {
 func (l *launch) broke() bool { return l.server == nil || l.server.State == cloud.Errored }
 
 // boot runs the bootSteps, and reports whether the server stays and is counted.
-func (r *Runner) boot(ctx context.Context, l *launch) (stays bool, err error) {
+func (r *Launcher) boot(ctx context.Context, l *launch) (stays bool, err error) {
 	err = runSteps(ctx, r, bootSteps, l)
 	switch {
 	case l.fault == nil:
@@ -75,14 +86,14 @@ func (r *Runner) boot(ctx context.Context, l *launch) (stays bool, err error) {
 }
 
 // createAndBootLater returns once the create is accepted. A later Status takes over whatever the boot leaves undone.
-func (r *Runner) createAndBootLater(ctx context.Context, l *launch) error {
-	unlock := r.shared.launches.Try(l.request.Marks.Launch)
+func (r *Launcher) createAndBootLater(ctx context.Context, l *launch) error {
+	unlock := r.workers.launches.Try(l.request.Marks.Launch)
 	if err := runSteps(ctx, r, createSteps, l); err != nil {
 		unlock()
 		return err
 	}
 	booting := *l
-	r.shared.Background.Go(func() {
+	r.workers.Background.Go(func() {
 		defer unlock()
 		if _, err := r.boot(r.ctx, &booting); err == nil {
 			r.running(&booting)
@@ -94,13 +105,13 @@ func (r *Runner) createAndBootLater(ctx context.Context, l *launch) error {
 
 // backOffIfUnattached pauses scaling out after a server that no Scale waited for was removed for want of an attachment.
 // The next would fare no better. A successor's failure counts against the rollout instead.
-func (r *Runner) backOffIfUnattached(l *launch) {
+func (r *Launcher) backOffIfUnattached(l *launch) {
 	if !l.broke() && l.removed && l.request.Marks.Replaces == "" {
-		r.memory.Failures.Scaled(memory.Out, l.fault)
+		r.memory.Failures.Scaled(state.Out, l.fault, time.Now())
 	}
 }
 
-func (r *Runner) create(ctx context.Context, l *launch) error {
+func (r *Launcher) create(ctx context.Context, l *launch) error {
 	if l.sent != nil {
 		defer l.sent()
 	}
@@ -118,15 +129,15 @@ func (r *Runner) create(ctx context.Context, l *launch) error {
 	return nil
 }
 
-func (r *Runner) created(l *launch, ref cloud.Ref) {
+func (r *Launcher) created(l *launch, ref cloud.Ref) {
 	l.ref = ref
-	r.memory.Created(ref)
+	r.memory.Created(ref, time.Now())
 	r.report.Emit(l.event(event.Created, "", l.why))
 	r.log.Info("created server", "name", l.request.Name, "id", ref.ID, "zone", l.request.Offer.Zone, "size", l.request.Offer.SizeName, "why", l.why)
 }
 
 // findLost returns errVanished only after a listing, begun well after the create, has shown nothing.
-func (r *Runner) findLost(ctx context.Context, l *launch) error {
+func (r *Launcher) findLost(ctx context.Context, l *launch) error {
 	settled := time.Now().Add(settleTime)
 	err := r.observer.Await(ctx, settleTime+r.agent.ActionTimeout, func(listing *observe.Listing) bool {
 		for _, instance := range listing.ByID {
@@ -147,20 +158,20 @@ func (r *Runner) findLost(ctx context.Context, l *launch) error {
 }
 
 // launchFailed records a failure, and lets the offer cool down if another might do better.
-func (r *Runner) launchFailed(l *launch, fault error) error {
+func (r *Launcher) launchFailed(l *launch, fault error) error {
 	if r.ctx.Err() != nil {
 		return fault
 	}
 	r.log.Warn("launch failed", "name", l.request.Name, "zone", l.request.Offer.Zone, "fault", fault)
-	outcome, blame := plan.JudgeFault(fault)
+	outcome, blame := decide.JudgeFault(fault)
 	r.report.LaunchFailed(l.activity(), l.event(event.LaunchFailed, outcome, fault.Error()))
 	switch blame {
-	case plan.BlameZone:
-		r.memory.Failures.ZoneFailed(l.request.Offer.Zone, fault)
-	case plan.BlameOffer:
-		r.memory.Failures.OfferFailed(plan.KeyOf(l.request.Offer), fault)
+	case decide.BlameZone:
+		r.memory.Failures.ZoneFailed(l.request.Offer.Zone, fault, time.Now())
+	case decide.BlameOffer:
+		r.memory.Failures.OfferFailed(state.KeyOf(l.request.Offer), fault, time.Now())
 		fault = offerFailure{fault}
-	case plan.BlameNothing:
+	case decide.BlameNothing:
 	}
 	if l.failed != nil {
 		l.failed(fault)
@@ -168,7 +179,7 @@ func (r *Runner) launchFailed(l *launch, fault error) error {
 	return fault
 }
 
-func (r *Runner) awaitBuild(ctx context.Context, l *launch) (err error) {
+func (r *Launcher) awaitBuild(ctx context.Context, l *launch) (err error) {
 	l.server, err = r.observer.AwaitServer(ctx, l.ref.ID, func(i *cloud.Instance) bool {
 		return i.AwaitsAttach || i.State != cloud.Building && i.State != cloud.Changing
 	})
@@ -178,7 +189,7 @@ func (r *Runner) awaitBuild(ctx context.Context, l *launch) (err error) {
 	}
 	switch {
 	case err != nil:
-		r.shared.Metrics.Launch(r.pool, "slow")
+		r.workers.Metrics.Launch(r.pool, "slow")
 		return fmt.Errorf("some servers are still being built, and are counted (action_timeout: %w)", err)
 	case record.Picked || l.server != nil && l.server.State == cloud.Deleting:
 		return errRemovedEarly
@@ -186,7 +197,7 @@ func (r *Runner) awaitBuild(ctx context.Context, l *launch) (err error) {
 	return nil
 }
 
-func (r *Runner) attach(ctx context.Context, l *launch) error {
+func (r *Launcher) attach(ctx context.Context, l *launch) error {
 	err := r.cloud.Attach(ctx, *l.server)
 	if err == nil {
 		r.memory.Failures.Attached(true)
@@ -220,12 +231,12 @@ func (r *Runner) attach(ctx context.Context, l *launch) error {
 	}
 	r.report.LaunchFailed(l.activity(), l.event(event.LaunchFailed, "unattached", err.Error()))
 	// Even a lack of addresses counts, since each try costs a server.
-	r.judge(plan.VerdictOnLaunch(l.ref, l.request.Marks, nil))
+	r.Judge(decide.VerdictOnLaunch(l.ref, l.request.Marks, nil))
 	l.fault = err
 	return nil
 }
 
-func (r *Runner) readFault(ctx context.Context, l *launch) error {
+func (r *Launcher) readFault(ctx context.Context, l *launch) error {
 	fault, err := r.faultOf(ctx, l.ref)
 	record := func() error {
 		l.fault = fault
@@ -233,7 +244,7 @@ func (r *Runner) readFault(ctx context.Context, l *launch) error {
 		if l.request.Marks.Launch != "" {
 			l.fault = r.launchFailed(l, fault)
 		}
-		r.judge(plan.VerdictOnLaunch(l.ref, l.request.Marks, fault))
+		r.Judge(decide.VerdictOnLaunch(l.ref, l.request.Marks, fault))
 		return nil
 	}
 	if err != nil {
@@ -242,27 +253,41 @@ func (r *Runner) readFault(ctx context.Context, l *launch) error {
 	return record()
 }
 
-// discard asks the gate to remove the server, with a drain if it has joined.
-func (r *Runner) discard(ctx context.Context, l *launch) error {
-	seen, err := r.observer.LookStrictly(ctx)
-	var decision admit.Decision
-	if err == nil {
-		decision, err = r.startAdmitted(ctx, seen.Snapshot, l.ref.ID, func(pool *plan.Pool) plan.Plan { return pool.Discard(l.ref.ID, l.fault.Error()) })
-	}
+// discard asks for the server to be removed, with a drain if it has joined.
+func (r *Launcher) discard(ctx context.Context, l *launch) error {
+	plan, begun, err := r.askToDiscard(ctx, state.FailedLaunch{ServerID: l.ref.ID, Why: l.fault.Error()})
 	switch {
 	case err != nil:
 		return retry{error: err, patience: r.agent.ActionTimeout}
-	case len(decision.Plan.Spared) > 0:
-		r.log.Warn("cannot remove a server whose launch failed", "name", l.request.Name, "why", decision.Plan.Spared[0].Why)
+	case len(plan.Spared) > 0:
+		r.log.Warn("cannot remove a server whose launch failed", "name", l.request.Name, "why", plan.Spared[0].Why)
 	default:
-		l.removed = len(decision.Started) == 0 || decision.Started[0].Wait(ctx, memory.Ended) == nil
+		l.removed = len(begun) == 0 || begun[0].Progress.Wait(ctx, state.Ended) == nil
 	}
 	return nil
 }
 
 // running records a launch that has succeeded.
-func (r *Runner) running(l *launch) {
-	r.memory.Failures.OfferWorked(plan.KeyOf(l.request.Offer))
+func (r *Launcher) running(l *launch) {
+	r.memory.Failures.OfferWorked(state.KeyOf(l.request.Offer), time.Now())
 	r.report.Launched(l.activity(), l.event(event.Created, "", l.why))
 	r.log.Info("server is running", "name", l.request.Name, "id", l.ref.ID)
+}
+
+// LaunchSuccessor returns once the create is accepted, and boots the server in the background.
+func (r *Launcher) LaunchSuccessor(recipe *observe.Recipe, planned state.Launch, revision string) error {
+	request, err := r.compose(r.ctx, recipe, planned.Offer)
+	if err != nil {
+		return err
+	}
+	request.Marks.Replaces, request.Marks.Revision = planned.Replaces.ID, revision
+	l := &launch{request: request, why: "to replace " + planned.Replaces.Name + ": " + planned.Why}
+	err = r.createAndBootLater(r.ctx, l)
+	if errors.Is(err, errVanished) {
+		r.memory.Failures.ZoneFailed(planned.Offer.Zone, err, time.Now())
+	}
+	if errors.Is(err, cloud.ErrNoCapacity) {
+		return nil // the offer cools down, and the next pass takes another
+	}
+	return err
 }

@@ -7,7 +7,8 @@ import (
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
 // The pure half of the delete check. Each function returns nil if the removal may go on, a keptError if the server
@@ -30,7 +31,8 @@ type keptError struct {
 
 func (k *keptError) Error() string { return "it was kept, because " + k.why }
 
-func isKept(err error) bool {
+// IsKept reports whether a removal has ended with its server staying.
+func IsKept(err error) bool {
 	_, kept := errors.AsType[*keptError](err)
 	return kept
 }
@@ -56,7 +58,7 @@ func checkUnchanged(planned, node *drain.Node) error {
 	case gainedVolume(planned, node):
 		return &keptError{why: "its node has just been given a volume", pickAgain: true}
 	}
-	return keep(plan.NodeObjection(node.Meta))
+	return keep(decide.NodeObjection(node.Meta))
 }
 
 // gainedVolume reports whether a node that was rated has to be rated again.
@@ -68,10 +70,10 @@ func checkClaim(node *drain.Node, claim drain.Claim) error {
 	switch {
 	case node == nil:
 		return nil
-	case plan.SelfDrained(node):
-		return cmp.Or(keep(plan.NodeObjection(node.Meta)), errSelfDrained)
-	case plan.Claimed(node, claim.Pool, claim.ServerID):
-		return keep(plan.NodeObjection(node.Meta))
+	case state.SelfDrained(node):
+		return cmp.Or(keep(decide.NodeObjection(node.Meta)), errSelfDrained)
+	case state.Claimed(node, claim.Pool, claim.ServerID):
+		return keep(decide.NodeObjection(node.Meta))
 	case node.LastDrain != nil && node.LastDrain.Claim != nil && node.LastDrain.Claim.Undone:
 		return &keptError{why: "another process has given it back", undone: true}
 	}
@@ -94,11 +96,11 @@ func checkServer(server *cloud.Instance, pool string) error {
 	if server.Pool != pool {
 		return keep("it no longer carries the pool's mark")
 	}
-	return keep(plan.ServerObjection(server))
+	return keep(decide.ServerObjection(server))
 }
 
 // checkUndrained judges a member whose node, if it had one with this ID, was down or unknown a moment ago.
-func checkUndrained(pool *plan.Pool, m *plan.Member, nodeID string, claim drain.Claim) error {
+func checkUndrained(pool *state.Pool, m *state.Server, nodeID string, claim drain.Claim) error {
 	if m.State == cloud.Deleting {
 		return nil
 	}
@@ -110,7 +112,7 @@ func checkUndrained(pool *plan.Pool, m *plan.Member, nodeID string, claim drain.
 	case m.Node == nil && nodeID != "" && m.State != cloud.Stopped && m.State != cloud.Stopping:
 		return keep("Nomad no longer knows its node, which may be about to register again")
 	case m.Node == nil || !m.Node.Alive():
-		return cmp.Or(checkServer(m.Instance, claim.Pool), keep(pool.WhyUnsafe(m)))
+		return cmp.Or(checkServer(m.Instance, claim.Pool), keep(decide.WhyUnsafe(pool, m)))
 	case sameNode:
 		return errNotYet
 	}

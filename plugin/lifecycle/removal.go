@@ -13,10 +13,10 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/memory"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/config"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/record/event"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
 const (
@@ -27,32 +27,38 @@ const (
 	faultShowsTime = 10 * time.Minute
 )
 
+// Remover takes servers from chosen to gone, or gives them back.
+type Remover struct{ *Env }
+
+// NewRemover returns one that has begun nothing.
+func NewRemover(env *Env) *Remover { return &Remover{env} }
+
 // removalSteps take a server from chosen to gone. The delete check comes back before each later step that follows an
 // effect or a wait, so every stop and delete comes straight after one. A keptError from any step gives the server back.
-var removalSteps = []step[removal]{
-	{name: "mark the server", run: (*Runner).markRetiring, needed: func(m *removal, _ time.Time) bool {
+var removalSteps = []step[*Remover, removal]{
+	{name: "mark the server", run: (*Remover).markRetiring, needed: func(m *removal, _ time.Time) bool {
 		return !m.resumed && m.inState(cloud.Running, cloud.Stopped)
 	}},
-	{name: "check that it still exists", run: (*Runner).checkExists, needed: func(m *removal, _ time.Time) bool {
+	{name: "check that it still exists", run: (*Remover).checkExists, needed: func(m *removal, _ time.Time) bool {
 		return !m.resumed && !m.marked && m.server != nil && m.node != nil && m.server.Marks.Node != m.node.ID
 	}},
-	{name: "drain the node", run: (*Runner).drainNode, needed: func(m *removal, _ time.Time) bool { return !m.resumed && m.server != nil }},
-	{name: "wait until it is safe to delete", run: (*Runner).waitUntilSafeToDelete, repeats: true, needed: func(m *removal, now time.Time) bool {
+	{name: "drain the node", run: (*Remover).drainNode, needed: func(m *removal, _ time.Time) bool { return !m.resumed && m.server != nil }},
+	{name: "wait until it is safe to delete", run: (*Remover).waitUntilSafeToDelete, repeats: true, needed: func(m *removal, now time.Time) bool {
 		return m.server != nil && now.Sub(m.checked) > checkLife
 	}},
-	{name: "detach", run: (*Runner).detach, needed: func(m *removal, _ time.Time) bool { return m.server != nil }},
-	{name: "mark it to be started if it is kept", run: spendsCheck((*Runner).markRestart), needed: func(m *removal, _ time.Time) bool {
+	{name: "detach", run: (*Remover).detach, needed: func(m *removal, _ time.Time) bool { return m.server != nil }},
+	{name: "mark it to be started if it is kept", run: spendsCheck((*Remover).markRestart), needed: func(m *removal, _ time.Time) bool {
 		return m.needsStop() && !m.server.Marks.Restart
 	}},
-	{name: "stop", run: spendsCheck((*Runner).stop), needed: func(m *removal, _ time.Time) bool { return m.needsStop() }},
-	{name: "delete", run: spendsCheck((*Runner).delete), needed: func(m *removal, _ time.Time) bool { return m.server != nil }},
-	{name: "release its attachments", run: (*Runner).releaseAll, needed: func(*removal, time.Time) bool { return true }},
-	{name: "purge the node", run: (*Runner).purgeNode, needed: func(m *removal, _ time.Time) bool { return m.policy.Purge && m.node != nil }},
+	{name: "stop", run: spendsCheck((*Remover).stop), needed: func(m *removal, _ time.Time) bool { return m.needsStop() }},
+	{name: "delete", run: spendsCheck((*Remover).delete), needed: func(m *removal, _ time.Time) bool { return m.server != nil }},
+	{name: "release its attachments", run: (*Remover).releaseAll, needed: func(*removal, time.Time) bool { return true }},
+	{name: "purge the node", run: (*Remover).purgeNode, needed: func(m *removal, _ time.Time) bool { return m.policy.Purge && m.node != nil }},
 }
 
 // spendsCheck has the delete check made again after each try of the step.
-func spendsCheck(run func(*Runner, context.Context, *removal) error) func(*Runner, context.Context, *removal) error {
-	return func(r *Runner, ctx context.Context, m *removal) error {
+func spendsCheck(run func(*Remover, context.Context, *removal) error) func(*Remover, context.Context, *removal) error {
+	return func(r *Remover, ctx context.Context, m *removal) error {
 		m.checked = time.Time{}
 		return run(r, ctx, m)
 	}
@@ -60,7 +66,7 @@ func spendsCheck(run func(*Runner, context.Context, *removal) error) func(*Runne
 
 // removal is the state of one server's removal.
 type removal struct {
-	progress *memory.Removal
+	progress *state.Progress
 	policy   *config.Policy
 	log      hclog.Logger
 	why      string
@@ -70,7 +76,7 @@ type removal struct {
 	node   *drain.Node
 	// replacement is the successor that has taken its place, if any. planned is the plan's Work, until the drain begins.
 	replacement *cloud.Instance
-	planned     *plan.Work
+	planned     *state.Work
 	// joinedAs is the ID of a node that has registered since, for a server that had none.
 	joinedAs string
 	// resumed is true if the marks and the claim were there before this removal began.
@@ -112,39 +118,57 @@ func (m *removal) nodeID() string {
 	return m.node.ID
 }
 
-// remove begins or resumes a removal, or returns the one that is under way. A new one must come from the gate.
-// It goes its own way to the end, whoever waits for it. With a cause to call it off, it only gives the server back.
-func (r *Runner) remove(chosen plan.Retirement, callOff *keptError) *memory.Removal {
+// Start carries out a removal that has been committed or resumed, unless that is being done already. It goes its own
+// way to the end, whoever waits for it. If it has been called off, it only gives the server back.
+func (r *Remover) Start(chosen state.Removal) {
 	ctx, cancel := context.WithCancelCause(r.ctx)
-	progress, isNew := r.memory.BeginRemoval(chosen, cancel)
-	if callOff != nil {
-		progress.CallOff(callOff)
-	}
-	if !isNew {
+	if !chosen.Progress.Take(cancel) {
 		cancel(nil)
-		return progress
+		return
 	}
-	// It copies the server, since the member's links would keep its whole snapshot in memory for the whole drain.
+	// It copies the server, since its links would keep the whole reading in memory for the whole drain.
 	m := &removal{
-		progress: progress, policy: r.policy, why: chosen.Why, ref: chosen.Ref, server: new(*chosen.Instance), node: chosen.Node,
+		progress: chosen.Progress, policy: r.policy, why: chosen.Why, ref: chosen.Ref, server: new(*chosen.Instance), node: chosen.Node,
 		replacement: chosen.Replacement, planned: chosen.Work,
-		resumed: chosen.RetiringFor != "", effects: effects{claim: plan.ClaimFor(chosen, r.pool), ownsDrain: chosen.RetiringFor != ""},
+		resumed: chosen.RetiringFor != "", effects: effects{claim: state.ClaimFor(chosen, r.pool), ownsDrain: chosen.RetiringFor != ""},
 		log: r.log.With("name", chosen.Name, "id", chosen.ID, "reason", string(chosen.Reason)),
 	}
-	r.shared.Background.Go(func() {
+	r.workers.Background.Go(func() {
 		defer cancel(nil)
 		r.endRemoval(m, async.Call(func() error { return r.carryOut(ctx, m) }))
 	})
-	return progress
 }
 
-func (r *Runner) carryOut(ctx context.Context, m *removal) error {
-	unlock, err := r.shared.servers.Lock(r.ctx, m.ref.ID)
+// AwaitDrain returns once a removal shows in Nomad, or has failed before that.
+func (r *Remover) AwaitDrain(removal state.Removal) error {
+	ctx, cancel := context.WithTimeout(r.ctx, r.agent.ActionTimeout)
+	defer cancel()
+	if err := removal.Progress.Wait(ctx, state.Draining); !IsKept(err) && ctx.Err() == nil {
+		return err
+	}
+	return nil
+}
+
+// TakeBack cancels our own drains, and returns once their nodes are eligible again.
+func (r *Remover) TakeBack(ctx context.Context, servers []*state.Server) error {
+	return async.Each(servers, len(servers), func(_ int, m *state.Server) error {
+		removal := r.memory.Resume(state.Removal{Server: m, Reason: m.RetiringFor})
+		removal.Progress.CallOff(&keptError{why: "it is wanted again", pickAgain: true})
+		r.Start(removal)
+		if !IsKept(removal.Progress.Wait(ctx, state.Ended)) {
+			return fmt.Errorf("%s could not be taken back", m.Name)
+		}
+		return nil
+	})
+}
+
+func (r *Remover) carryOut(ctx context.Context, m *removal) error {
+	unlock, err := r.workers.servers.Lock(r.ctx, m.ref.ID)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	if m.resumed && m.progress.Advance(memory.Draining) {
+	if m.resumed && m.progress.Advance(state.Draining) {
 		m.log.Info("resuming the server's removal")
 	}
 	err = runSteps(ctx, r, removalSteps, m)
@@ -159,38 +183,38 @@ func (r *Runner) carryOut(ctx context.Context, m *removal) error {
 	// Otherwise: another process gives the server back and drains it anew while we start it, and we undo that drain.
 	m.ownsDrain = m.ownsDrain && !kept.undone
 	if !kept.pickAgain {
-		r.memory.Keep(m.ref.ID, kept.why)
+		r.memory.Keep(m.ref.ID, kept.why, time.Now())
 	}
 	if kept.setback {
 		m.log.Warn("giving the drain up", "why", kept.why)
-		r.memory.SpareFor(m.ref.ID, kept.why)
+		r.memory.Spare(m.ref.ID, kept.why, time.Now())
 	}
-	err = runSteps(r.ctx, r, giveBackSteps, &giveBack{ref: m.ref, nodeID: cmp.Or(m.nodeID(), m.joinedAs), why: kept.why, spare: kept.spare, effects: m.effects})
+	err = r.restore(r.ctx, &giveBack{ref: m.ref, nodeID: cmp.Or(m.nodeID(), m.joinedAs), why: kept.why, spare: kept.spare, effects: m.effects})
 	if err != nil && !errors.Is(err, errStillRetiring) {
 		return err
 	}
 	return kept
 }
 
-func (r *Runner) endRemoval(m *removal, err error) {
+func (r *Remover) endRemoval(m *removal, err error) {
 	outcome, failure := "removed", error(nil)
-	if isKept(err) {
+	if IsKept(err) {
 		outcome = "kept"
 	} else if err != nil {
 		outcome, failure = "failed", err
 	}
 	if failure != nil && r.ctx.Err() == nil {
 		m.log.Warn("cannot remove the server yet", "error", err)
-		if r.jobs.firstTry(serverJob(m.ref.ID)) {
+		if r.jobs.FirstTry(serverJob(m.ref.ID)) {
 			r.report.Emit(m.event(event.RemovalFailed, err.Error()))
 		}
 	}
-	r.shared.Metrics.Removal(r.pool, m.claim.Reason, outcome)
+	r.workers.Metrics.Removal(r.pool, m.claim.Reason, outcome)
 	r.jobs.ended(serverJob(m.ref.ID), 0, failure)
-	r.memory.EndRemoval(m.ref.ID, err)
+	r.memory.EndRemoval(m.ref.ID, err, time.Now())
 }
 
-func (r *Runner) markRetiring(ctx context.Context, m *removal) error {
+func (r *Remover) markRetiring(ctx context.Context, m *removal) error {
 	// A stale mark that the plan saw may have been cleared since, so these are written in any case.
 	m.server.Marks.Retiring, m.server.Marks.Restart = "", false
 	if m.claim.WasIneligible {
@@ -214,7 +238,7 @@ func (r *Runner) markRetiring(ctx context.Context, m *removal) error {
 
 // checkExists is for a server that took no mark, and whose node is not on record. Otherwise: a slow listing shows a server
 // that has since been deleted, a new one joins with its address, and that node is drained in its place.
-func (r *Runner) checkExists(ctx context.Context, m *removal) error {
+func (r *Remover) checkExists(ctx context.Context, m *removal) error {
 	server, err := r.observer.Server(ctx, m.ref)
 	if err == nil && server == nil {
 		m.server, m.node = nil, nil
@@ -222,12 +246,12 @@ func (r *Runner) checkExists(ctx context.Context, m *removal) error {
 	return err
 }
 
-func (r *Runner) drainNode(ctx context.Context, m *removal) (err error) {
+func (r *Remover) drainNode(ctx context.Context, m *removal) (err error) {
 	if m.node == nil {
 		m.log.Info("removing server, which has no node", "why", m.why)
 		return nil
 	}
-	look := plan.DrainLook{Policy: m.policy, Claim: m.claim}
+	look := decide.DrainLook{Policy: m.policy, Claim: m.claim}
 	if m.node.Alive() {
 		if look, err = r.lookAtDrain(ctx, m, m.node, m.planned); err != nil {
 			return err
@@ -235,7 +259,7 @@ func (r *Runner) drainNode(ctx context.Context, m *removal) (err error) {
 		if why := cmp.Or(look.Objection(), r.liveObjection(ctx, m)); why != "" {
 			return keep(why)
 		}
-		m.watch.hadServices = slices.ContainsFunc(look.Allocations, plan.ToMove)
+		m.watch.hadServices = slices.ContainsFunc(look.Allocations, state.ToMove)
 	}
 	m.planned = nil
 	// Nomad cannot drain on a condition, so the node is read at the last moment.
@@ -243,10 +267,10 @@ func (r *Runner) drainNode(ctx context.Context, m *removal) (err error) {
 	if err != nil {
 		return err
 	}
-	if plan.Claimed(node, r.pool, m.ref.ID) {
+	if state.Claimed(node, r.pool, m.ref.ID) {
 		// A second process has chosen it too. Either may finish the removal.
 		m.claim, m.ownsDrain = *node.LastDrain.Claim, true
-		m.progress.Advance(memory.Draining)
+		m.progress.Advance(state.Draining)
 		return nil
 	}
 	if err := checkUnchanged(m.node, node); err != nil {
@@ -255,11 +279,11 @@ func (r *Runner) drainNode(ctx context.Context, m *removal) (err error) {
 	m.ownsDrain, m.drainSent = true, time.Now()
 	if err := r.nomad.Drain(ctx, node.ID, m.claim, look.Spec()); err != nil {
 		// If only the reply was lost, the claim shows.
-		if node, _ := r.observer.Node(ctx, node.ID); !plan.Claimed(node, r.pool, m.ref.ID) {
+		if node, _ := r.observer.Node(ctx, node.ID); !state.Claimed(node, r.pool, m.ref.ID) {
 			return err
 		}
 	}
-	m.progress.Advance(memory.Draining)
+	m.progress.Advance(state.Draining)
 	m.log.Info("draining node", "node", node.ID, "why", m.why)
 	r.report.Emit(m.event(event.Draining, m.why))
 	r.tag(ctx, m, node, "draining")
@@ -267,16 +291,16 @@ func (r *Runner) drainNode(ctx context.Context, m *removal) (err error) {
 }
 
 // tag is best effort: a client that is dead or frozen cannot be tagged, and is retired all the same.
-func (r *Runner) tag(ctx context.Context, m *removal, node *drain.Node, state string) {
+func (r *Remover) tag(ctx context.Context, m *removal, node *drain.Node, state string) {
 	if node.Status != drain.Ready {
 		return
 	}
-	if err := r.nomad.SetMeta(ctx, node.ID, plan.RetirementTags(state, m.progress.Reason, r.pool)); err != nil {
+	if err := r.nomad.SetMeta(ctx, node.ID, decide.RetirementTags(state, m.progress.Reason, r.pool)); err != nil {
 		m.log.Debug("cannot tag the node", "state", state, "error", err)
 	}
 }
 
-func (r *Runner) detach(ctx context.Context, m *removal) error {
+func (r *Remover) detach(ctx context.Context, m *removal) error {
 	m.detached = true
 	owns, err := r.cloud.Detach(ctx, *m.server)
 	if err != nil {
@@ -297,7 +321,7 @@ func (r *Runner) detach(ctx context.Context, m *removal) error {
 }
 
 // markRestart is for a server that was not running when it was picked, that took no mark, or that has lost it.
-func (r *Runner) markRestart(ctx context.Context, m *removal) error {
+func (r *Remover) markRestart(ctx context.Context, m *removal) error {
 	wanted := m.server.Marks
 	wanted.Retiring, wanted.Restart, wanted.WasIneligible = m.claim.Reason, true, m.claim.WasIneligible
 	_ = r.mark(ctx, m.server, wanted)
@@ -305,7 +329,7 @@ func (r *Runner) markRestart(ctx context.Context, m *removal) error {
 }
 
 // stop never fails: a server that will not stop is deleted as it is.
-func (r *Runner) stop(ctx context.Context, m *removal) error {
+func (r *Remover) stop(ctx context.Context, m *removal) error {
 	if !m.stopped {
 		m.log.Info("stopping server")
 	}
@@ -341,7 +365,7 @@ func (r *Runner) stop(ctx context.Context, m *removal) error {
 }
 
 // delete tries for a while, and then has the server given back.
-func (r *Runner) delete(ctx context.Context, m *removal) error {
+func (r *Remover) delete(ctx context.Context, m *removal) error {
 	var refusal error
 	if m.server.State != cloud.Deleting {
 		refusal = r.observer.Write(func() error { return r.cloud.Delete(ctx, m.ref) })
@@ -361,7 +385,7 @@ func (r *Runner) delete(ctx context.Context, m *removal) error {
 		default:
 			// A delete that has hit a fault can take a while to show as failed.
 			stuck, _ := r.observer.Server(ctx, m.ref)
-			if stuck == nil || stuck.Fault == nil || m.progress.Reason == plan.LaunchFailed || time.Since(accepted) > faultShowsTime {
+			if stuck == nil || stuck.Fault == nil || m.progress.Reason == state.LaunchFailed || time.Since(accepted) > faultShowsTime {
 				return fmt.Errorf("the cloud has yet to finish deleting it (action_timeout: %w)", err)
 			}
 		}
@@ -371,19 +395,19 @@ func (r *Runner) delete(ctx context.Context, m *removal) error {
 		patience /= 4
 	}
 	return retry{error: refusal, patience: patience, giveUp: func() error {
-		r.memory.Failures.Deleted(refusal)
+		r.memory.Failures.Deleted(refusal, time.Now())
 		return &keptError{why: "the cloud refused to delete it: " + refusal.Error(), spare: true}
 	}}
 }
 
 // releaseAll leaves to the sweep what it cannot release.
-func (r *Runner) releaseAll(ctx context.Context, m *removal) error {
+func (r *Remover) releaseAll(ctx context.Context, m *removal) error {
 	m.log.Info("deleted server")
 	r.report.Emit(m.event(event.Removed, m.why))
-	if m.progress.Reason != plan.LaunchFailed {
+	if m.progress.Reason != state.LaunchFailed {
 		// Its quota is free, and the cloud takes deletes.
-		r.memory.Failures.Scaled(memory.Out, nil)
-		r.memory.Failures.Deleted(nil)
+		r.memory.Failures.Scaled(state.Out, nil, time.Now())
+		r.memory.Failures.Deleted(nil, time.Now())
 	}
 	if m.ownsNothing {
 		return nil
@@ -401,7 +425,7 @@ func (r *Runner) releaseAll(ctx context.Context, m *removal) error {
 	return nil
 }
 
-func (r *Runner) purgeNode(ctx context.Context, m *removal) error {
+func (r *Remover) purgeNode(ctx context.Context, m *removal) error {
 	if err := r.purge(ctx, m.node.ID, m.progress.Name); err != nil {
 		m.log.Warn("cannot purge the node yet", "error", err)
 	}

@@ -9,100 +9,79 @@ import (
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/memory"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/lists"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/observe"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
-
-// TakeBack cancels our own drains, and returns once their nodes are eligible again.
-func (r *Runner) TakeBack(ctx context.Context, members []*plan.Member) error {
-	return async.Each(members, len(members), func(_ int, m *plan.Member) error {
-		removal := r.remove(plan.Retirement{Member: m, Reason: m.RetiringFor}, &keptError{why: "it is wanted again", pickAgain: true})
-		if !isKept(removal.Wait(ctx, memory.Ended)) {
-			return fmt.Errorf("%s could not be taken back", m.Name)
-		}
-		return nil
-	})
-}
 
 // scaleOut is one Scale's launches. Each goes its own way, and finds another offer if its own fails.
 type scaleOut struct {
-	runner *Runner
+	*Launcher
 	recipe *observe.Recipe
 	// creating keeps creates from queueing in the HTTP layer, where they could no longer change their offer,
 	// and would hold up the listing that watches them.
 	creating chan struct{}
 	// After a failure one server goes ahead, or a whole batch might boot only to be deleted again. probes has an entry
 	// for each offer that has failed lately. After a scale-out that failed, all offers share one.
-	probes map[plan.OfferKey]probe
+	probes map[state.OfferKey]probe
 
 	mu       sync.Mutex
-	placer   *plan.Placer
+	placer   *decide.Placer
 	halted   bool
 	launched []string
-	causes   causes
+	causes   Causes
 }
 
-// Prepare has the names resolve while the pool is listed, if its last count suggests that a launch will need them.
-func (r *Runner) Prepare(ctx context.Context, lastCount, wanted int) observe.LazyRecipe {
-	if lastCount < max(wanted, r.policy.MinSize) && r.backingOff(memory.Out) == nil {
-		return r.observer.ResolveEarly(ctx)
+// ScaleOut makes a plan's launches. It returns the result of the whole Scale, which began at the count from, and may
+// have taken drains back.
+func (r *Launcher) ScaleOut(ctx context.Context, pool *state.Pool, plan state.Plan, resolve observe.LazyRecipe, from int) error {
+	launched, err := r.launchAll(ctx, pool, plan, resolve)
+	if !IsNoOp(err) && r.memory.Hold().MayLaunch() {
+		r.memory.Failures.Scaled(state.Out, err, time.Now())
 	}
-	return r.observer.ResolveLazily(ctx)
-}
-
-// Launch grows the pool of the snapshot, and returns the result of the whole resize, which may have taken drains back.
-func (r *Runner) Launch(ctx context.Context, snapshot plan.Snapshot, resolve observe.LazyRecipe, resize plan.Resize) error {
-	reached := r.observer.Survey(snapshot).Count
-	launched, err := r.launchAll(ctx, snapshot, resolve, resize.To)
-	if !isNoOp(err) && r.memory.Hold().MayLaunch() {
-		r.memory.Failures.Scaled(memory.Out, err)
-	}
-	reached += launched
-	r.memory.Failures.FellShort(memory.Out, resize.To, reached < resize.To)
-	if err == nil || isNoOp(err) && reached == resize.From {
+	reached := plan.From + launched
+	r.memory.Failures.FellShort(state.Out, plan.To, reached < plan.To, time.Now())
+	if err == nil || IsNoOp(err) && reached == from {
 		return err
 	}
 	// The text alone is kept, since falling short after some progress is no NoOp.
-	return fmt.Errorf("grew from %d to %d of the %d servers wanted: %s", resize.From, reached, resize.To, err.Error())
+	return fmt.Errorf("grew from %d to %d of the %d servers wanted: %s", from, reached, plan.To, err.Error())
 }
 
 // launchAll returns how many new servers stay. Its error says why others do not.
-func (r *Runner) launchAll(ctx context.Context, snapshot plan.Snapshot, resolve observe.LazyRecipe, wanted int) (int, error) {
-	if err := r.backingOff(memory.Out); err != nil {
-		return 0, err
+func (r *Launcher) launchAll(ctx context.Context, pool *state.Pool, chosen state.Plan, resolve observe.LazyRecipe) (int, error) {
+	if chosen.BacksOff || pool.Hold.On() {
+		return 0, NoOp(chosen.WhyShort)
 	}
 	recipe, err := resolve()
 	if err != nil {
 		return 0, err
 	}
-	snapshot.Recipe = recipe.ForPlan()
-	pool := r.observer.Survey(snapshot)
-	chosen := pool.Scale(wanted)
 	r.report.Planned(chosen)
 	if len(chosen.Launch) == 0 && chosen.Short > 0 && !chosen.Faulty {
 		return 0, NoOp(chosen.WhyShort)
 	}
 	s := &scaleOut{
-		runner: r, recipe: recipe, placer: pool.Placer(),
-		creating: make(chan struct{}, r.agent.APIConcurrency), probes: map[plan.OfferKey]probe{},
+		Launcher: r, recipe: recipe, placer: decide.NewPlacer(pool),
+		creating: make(chan struct{}, r.agent.APIConcurrency), probes: map[state.OfferKey]probe{},
 	}
 	shared := newProbe()
 	for _, offer := range recipe.Offers {
-		if scaleFailed, offerFailed := r.memory.Failures.Recent(plan.KeyOf(offer)); offerFailed {
-			s.probes[plan.KeyOf(offer)] = newProbe()
+		if scaleFailed, offerFailed := r.memory.Failures.Recent(state.KeyOf(offer), time.Now()); offerFailed {
+			s.probes[state.KeyOf(offer)] = newProbe()
 		} else if scaleFailed {
-			s.probes[plan.KeyOf(offer)] = shared
+			s.probes[state.KeyOf(offer)] = shared
 		}
 	}
-	s.causes.add(chosen.WhyShort)
+	s.causes.Add(chosen.WhyShort)
 	if len(chosen.TakeBack) > 0 {
-		s.causes.add("a drain of ours could not be cancelled")
+		s.causes.Add("a drain of ours could not be cancelled")
 	}
 	for _, placement := range chosen.Launch {
 		s.placer.Take(placement.Offer)
 	}
-	err = async.Each(chosen.Launch, len(chosen.Launch), func(_ int, placement plan.Placement) error {
+	err = async.Each(chosen.Launch, len(chosen.Launch), func(_ int, placement state.Launch) error {
 		s.fill(ctx, placement.Offer, placement.Order)
 		return nil
 	})
@@ -110,7 +89,7 @@ func (r *Runner) launchAll(ctx context.Context, snapshot plan.Snapshot, resolve 
 		err = r.awaitJoin(ctx, s.launched)
 	}
 	if err != nil {
-		s.causes.add(async.First(err).Error())
+		s.causes.Add(async.First(err).Error())
 	}
 	if len(s.causes) > 0 {
 		return len(s.launched), errors.New(s.causes.String())
@@ -125,10 +104,10 @@ func (s *scaleOut) locked(do func()) {
 }
 
 // fill gets one server, from this offer or another.
-func (s *scaleOut) fill(ctx context.Context, offer cloud.Offer, order plan.Order) {
+func (s *scaleOut) fill(ctx context.Context, offer cloud.Offer, order state.Order) {
 	for lost, again := 0, true; again; {
 		func() {
-			first, turnIsOver := s.probes[plan.KeyOf(offer)].awaitTurn()
+			first, turnIsOver := s.probes[state.KeyOf(offer)].awaitTurn()
 			defer turnIsOver()
 			a := attempt{probe: first, lostBefore: lost}
 			if a.id, a.err = s.try(ctx, offer); a.vanished() {
@@ -158,13 +137,13 @@ func (p probe) awaitTurn() (first bool, done func()) {
 }
 
 // settle records how an attempt ended, and returns the offer for another.
-func (s *scaleOut) settle(offer cloud.Offer, order plan.Order, a attempt) (_ cloud.Offer, again bool) {
+func (s *scaleOut) settle(offer cloud.Offer, order state.Order, a attempt) (_ cloud.Offer, again bool) {
 	if a.blamesZone() {
 		s.placer.Avoid(offer.Zone)
-		s.runner.memory.Failures.ZoneFailed(offer.Zone, a.err)
+		s.memory.Failures.ZoneFailed(offer.Zone, a.err, time.Now())
 	}
 	if a.fallsShort() {
-		s.causes.add(a.err.Error())
+		s.causes.Add(a.err.Error())
 	}
 	s.halted = s.halted || a.halts()
 	if a.id != "" {
@@ -177,7 +156,7 @@ func (s *scaleOut) settle(offer cloud.Offer, order plan.Order, a attempt) (_ clo
 	}
 	next, noRoom := s.placer.Next(order)
 	if noRoom != nil {
-		s.causes.add(noRoom.Why)
+		s.causes.Add(noRoom.Why)
 	}
 	return next, noRoom == nil
 }
@@ -194,20 +173,20 @@ func (s *scaleOut) try(ctx context.Context, offer cloud.Offer) (string, error) {
 	var futile bool
 	s.locked(func() {
 		// Status goes on reading the record while Scale runs, and a launch may have waited long for its turn.
-		if hold := s.runner.memory.Hold(); !hold.MayLaunch() {
+		if hold := s.memory.Hold(); !hold.MayLaunch() {
 			s.halted = true
-			s.causes.add(hold.String())
+			s.causes.Add(hold.String())
 		}
 		futile = s.halted || s.placer.HasFailed(offer)
 	})
 	if futile {
 		return "", nil
 	}
-	request, err := s.runner.compose(ctx, s.recipe, offer)
+	request, err := s.compose(ctx, s.recipe, offer)
 	if err != nil {
 		return "", err
 	}
-	r := s.runner
+	r := s.Launcher
 	l := &launch{request: request, why: "scale-out", sent: sent, failed: func(err error) {
 		s.locked(func() {
 			if failure, ok := errors.AsType[offerFailure](err); ok {
@@ -217,12 +196,12 @@ func (s *scaleOut) try(ctx context.Context, offer cloud.Offer) (string, error) {
 			}
 		})
 	}}
-	if r.policy.Demand.On && s.probes[plan.KeyOf(offer)] == nil {
+	if r.policy.Demand.On && s.probes[state.KeyOf(offer)] == nil {
 		// The agent asks nothing of a pool that is being scaled. If the boot fails, the work that still waits buys again.
 		err := r.createAndBootLater(ctx, l)
 		return l.ref.ID, err
 	}
-	unlock := r.shared.launches.Try(request.Marks.Launch)
+	unlock := r.workers.launches.Try(request.Marks.Launch)
 	defer unlock()
 	if err := runSteps(ctx, r, createSteps, l); err != nil {
 		return "", err
@@ -238,17 +217,17 @@ func (s *scaleOut) try(ctx context.Context, offer cloud.Offer) (string, error) {
 }
 
 // awaitJoin waits until each server has a ready node, or has no prospect of one.
-func (r *Runner) awaitJoin(ctx context.Context, ids []string) error {
+func (r *Launcher) awaitJoin(ctx context.Context, ids []string) error {
 	for began := time.Now(); len(ids) > 0; {
-		seen, err := r.observer.LookStrictly(ctx)
+		pool, err := r.observer.LookStrictly(ctx)
 		if err == nil {
 			var late []string
-			ids, late = seen.Pool.Unjoined(ids)
+			ids, late = decide.Unjoined(pool, ids)
 			switch len(ids) {
 			case 0:
 				return nil
 			case len(late):
-				return fmt.Errorf("wait_for_join: these did not join: %s", plan.Abridge(late, 3))
+				return fmt.Errorf("wait_for_join: these did not join: %s", lists.Abridge(late, 3))
 			}
 		}
 		if time.Since(began) > r.policy.JoinTimeout+time.Minute {

@@ -6,7 +6,8 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/config"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
 // undoing is what giving a server back does about its node and its marks.
@@ -21,18 +22,18 @@ type undoing struct {
 
 // planUndoing is the pure half of a give-back. node is a fresh read, and nil if Nomad does not know it.
 func planUndoing(g *giveBack, node *drain.Node, pool string) undoing {
-	if !g.ownsDrain && plan.Claimed(node, pool, g.ref.ID) {
+	if !g.ownsDrain && state.Claimed(node, pool, g.ref.ID) {
 		return undoing{leaveDrain: true}
 	}
-	vetoed := plan.Vetoed(g.server, node, pool)
+	vetoed := state.Vetoed(g.server, node, pool)
 	u := undoing{marks: g.server.Marks, spare: g.spare || vetoed && g.server.Marks.Retiring != ""}
-	u.marks.Retiring, u.marks.Restart, u.marks.WasIneligible = plan.MarkAfterUndo(g.server, node), false, false
+	u.marks.Retiring, u.marks.Restart, u.marks.WasIneligible = state.MarkAfterUndo(g.server, node), false, false
 	if vetoed && u.spare {
 		u.marks.Request, u.marks.Force = "", "" // or the drain would only begin again in an hour
 	}
-	lost := plan.LostClaim(g.server, node, pool)
+	lost := state.LostClaim(g.server, node, pool)
 	switch {
-	case g.shutDown() && plan.SelfDrained(node):
+	case g.shutDown() && state.SelfDrained(node):
 		lost = new(g.claim)
 	case !g.server.Marks.Restart:
 		return u // we never stop this server, so its client's drain is none of our doing
@@ -67,7 +68,7 @@ func fateOf(node *drain.Node, server *cloud.Instance, policy *config.Policy, now
 		return leaveOrphan
 	case !node.Alive():
 		return purgeOrphan
-	case policy.Filter.Matches(node) && !node.Draining() && now.Sub(node.LastDrain.Updated) > plan.LingerTime:
+	case policy.Filter.Matches(node) && !node.Draining() && now.Sub(node.LastDrain.Updated) > decide.LingerTime:
 		return warnOfOrphan
 	}
 	return leaveOrphan

@@ -5,114 +5,115 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/admit"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sizing"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/observe"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/report"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
-// Inspection is a read-only view of a pool, as its worker would see it after a restart.
+// Inspection is a read-only view of a pool, as its plugin would see it after a restart.
 type Inspection struct {
-	Pool *plan.Pool
-	// Replace is the next step of replacing servers.
-	Replace plan.Plan
+	Pool *state.Pool
+	// Hold is the pool's real one, whatever was supposed.
+	Hold state.Hold
+	// Upkeep is the next step of the requests and replacements.
+	Upkeep state.Plan
 	// Recipe is nil if the policy's names or template are wrong, and RecipeErr then says why.
-	Recipe    *plan.Recipe
+	Recipe    *state.Recipe
 	RecipeErr error
 	// WorkErr says why the pool's allocations could not be read, if they could not.
 	WorkErr error
 }
 
+// Inspect says how closely to look, and at what.
+type Inspect struct {
+	// AllJobs reads every job on the pool's nodes, as it takes to rate a server that no plan picks.
+	AllJobs bool
+	// Suppose may give the servers other marks, or the pool another hold. It may be nil.
+	Suppose func(*state.Reading)
+}
+
 // Inspect looks at the pool. It fails only if the cloud or Nomad cannot be listed.
-func (b *Binding) Inspect(ctx context.Context) (Inspection, error) {
-	return b.InspectIf(ctx, func(*plan.Snapshot) {})
-}
-
-// InspectIf is Inspect for the pool as it would be with other marks on its servers, or under another hold.
-func (b *Binding) InspectIf(ctx context.Context, suppose func(*plan.Snapshot)) (Inspection, error) {
-	return b.inspect(ctx, suppose, (*plan.Pool).Replace)
-}
-
-// InspectClosely is InspectIf with every job on the pool's nodes read, as it takes to rate a server that no plan picks.
-func (b *Binding) InspectClosely(ctx context.Context, suppose func(*plan.Snapshot)) (Inspection, error) {
-	return b.inspect(ctx, suppose, func(pool *plan.Pool) plan.Plan {
-		if unread := pool.UnreadJobs(); len(unread) > 0 {
-			return plan.Plan{Unread: unread}
-		}
-		return pool.Replace()
-	})
-}
-
-func (b *Binding) inspect(ctx context.Context, suppose func(*plan.Snapshot), replace func(*plan.Pool) plan.Plan) (Inspection, error) {
-	p := New(b)
-	defer p.Close()
-	r := p.use(b)
+func (b *Binding) Inspect(ctx context.Context, how Inspect) (Inspection, error) {
+	l := New(b)
+	defer l.Close()
+	r := l.use(b)
 	resolve := r.observer.ResolveEarly(ctx)
-	snapshot, err := r.observer.Look(ctx)
+	reading, err := r.observer.Look(ctx)
 	recipe, recipeErr := resolve()
-	seen := Inspection{Recipe: recipe.ForPlan(), RecipeErr: recipeErr}
+	seen := Inspection{Recipe: recipe.ForPlan(), RecipeErr: recipeErr, Hold: l.memory.Hold()}
 	if err != nil {
 		return seen, err
 	}
-	snapshot.Recipe = seen.Recipe
-	snapshot.Instances = slices.Clone(snapshot.Instances) // the provider may share its listing
-	suppose(&snapshot)
-	p.shared.Memory.LearnHold(snapshot.Memory.Hold, time.Now())
-	if seen.Pool, seen.Replace, seen.WorkErr = r.rehearse(ctx, snapshot, replace); seen.WorkErr != nil {
-		seen.Pool = r.observer.Survey(snapshot)
+	reading.Recipe, reading.Resolved = seen.Recipe, true
+	if how.Suppose != nil {
+		reading.Instances = slices.Clone(reading.Instances) // the provider may share its listing
+		how.Suppose(&reading)
+	}
+	seen.Pool = r.observer.Merge(reading)
+	err = r.observer.AddWork(ctx, seen.Pool, &reading)
+	if err == nil && how.AllJobs {
+		err = r.observer.AddJobs(ctx, reading.Work, decide.UnreadJobs(seen.Pool.WithWork(reading.Work)))
+	}
+	if seen.WorkErr = unseenWork(err); err != nil {
+		return seen, nil
+	}
+	e, err := r.evaluate(ctx, reading, question{goal: fixed(upkeep), dryRun: true})
+	if seen.WorkErr = err; err == nil {
+		seen.Pool, seen.Upkeep = e.pool, e.plan
 	}
 	return seen, nil
 }
 
+// Size says what the work needs of a pool that has been inspected, as a process that has just started would.
+// most is the policy's max. Pools that were sized before it, and those of the Peers, take their share of the work.
+func (b *Binding) Size(ctx context.Context, pool *state.Pool, most int) (*state.Sizing, error) {
+	l := New(b)
+	defer l.Close()
+	e, err := l.use(b).evaluate(ctx, pool.Reading, advice(most))
+	return e.plan.Sizing, err
+}
+
 // Preview returns the plan that Scale would begin with, and the pool that it was made for. It writes nothing.
-func (b *Binding) Preview(ctx context.Context, wanted int) (*plan.Pool, plan.Plan, error) {
-	p := New(b)
-	defer p.Close()
-	return p.use(b).preview(ctx, wanted, b.target.sizer.AllowPurchase)
+func (b *Binding) Preview(ctx context.Context, wanted int) (*state.Pool, state.Plan, error) {
+	l := New(b)
+	defer l.Close()
+	e, err := l.use(b).preview(ctx, func(p *state.Pool) state.Goal {
+		// Only a running plugin knows how long a server has been unneeded.
+		if wanted <= p.Count {
+			return state.Exactly(wanted)
+		}
+		return decide.GoalFor(p, wanted)
+	})
+	return e.pool, e.plan, err
 }
 
-func (r *run) preview(ctx context.Context, wanted int, allow sizing.AllowFunc) (*plan.Pool, plan.Plan, error) {
-	resolve := r.observer.ResolveLazily(ctx)
-	recipe, recipeErr := resolve()
-	snapshot, err := r.observer.Look(ctx)
+func (r *run) preview(ctx context.Context, goal func(*state.Pool) state.Goal) (evaluation, error) {
+	recipe, recipeErr := r.observer.ResolveForLaunch(ctx)
+	reading, err := r.observer.Look(ctx)
 	if err != nil {
-		return nil, plan.Plan{}, err
+		return evaluation{}, err
 	}
-	snapshot.Recipe = cmp.Or(recipe.ForPlan(), snapshot.Recipe)
-	if wanted, err = allow(ctx, r.observer, &snapshot, wanted, resolve); err != nil {
-		return nil, plan.Plan{}, err
+	reading.Recipe, reading.Resolved = cmp.Or(recipe.ForPlan(), reading.Recipe), true
+	e, err := r.evaluate(ctx, reading, question{goal: goal, dryRun: true})
+	if err == nil && len(e.plan.Unfilled) > 0 {
+		err = recipeErr
 	}
-	switch pool := r.observer.Survey(snapshot); {
-	case pool.Resize(wanted).Shrinks():
-		return r.rehearse(ctx, snapshot, func(pool *plan.Pool) plan.Plan { return pool.Scale(wanted) })
-	case recipeErr != nil && pool.MustLaunch(wanted):
-		return nil, plan.Plan{}, recipeErr
-	default:
-		return pool, pool.Scale(wanted), nil
-	}
-}
-
-// rehearse asks the gate what it would admit.
-func (r *run) rehearse(ctx context.Context, snapshot plan.Snapshot, choose func(*plan.Pool) plan.Plan) (*plan.Pool, plan.Plan, error) {
-	decision, err := r.binding.target.gate.Admit(ctx, admit.Request{Observer: r.observer, Snapshot: snapshot, Choose: choose})
-	return decision.Pool, decision.Plan, err
+	return e, err
 }
 
 // dryRun logs what Scale would do, and writes nothing.
-func (p *Pool) dryRun(ctx context.Context, r *run, wanted int) error {
-	pool, chosen, err := r.preview(ctx, wanted, r.binding.target.sizer.Allow)
+func (r *run) dryRun(ctx context.Context, goal func(*state.Pool) state.Goal) error {
+	e, err := r.preview(ctx, goal)
 	if err != nil {
 		return fmt.Errorf("dry run: %w", err)
 	}
-	log := p.shared.Background.Log
-	log.Info("dry run: nothing will be changed", "count", pool.Count, "wanted", pool.Floor(wanted))
-	for _, note := range chosen.DryRun() {
-		observe.Write(log, note)
+	r.log.Info("dry run: nothing will be changed", "count", e.plan.From, "wanted", e.plan.To)
+	for _, note := range decide.DryRunNotes(e.plan) {
+		report.Log(r.log, note)
 	}
-	if chosen.Short > 0 {
-		log.Warn("dry run: would fall short", "by", chosen.Short, "why", chosen.WhyShort)
+	if e.plan.Short > 0 {
+		r.log.Warn("dry run: would fall short", "by", e.plan.Short, "why", e.plan.WhyShort)
 	}
 	return nil
 }

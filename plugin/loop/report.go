@@ -9,15 +9,15 @@ import (
 )
 
 // SignOff has the pool's record say that the plugin has let go of it, and sends what waits, until ctx ends.
-func (p *Pool) SignOff(ctx context.Context) { p.report.SignOff(ctx) }
+func (l *Loop) SignOff(ctx context.Context) { l.report.SignOff(ctx) }
 
 func (b *Binding) reportConfig() report.Config {
 	config := report.Config{
 		Digest: b.Policy.FullDigest, DryRun: b.Policy.DryRun, Secrets: b.Agent.Secrets,
-		Store: record.NewStore(b.options.Nomad, b.Agent.StatePath), Hook: webhook.New(b.Agent.WebhookURL, b.options.Transport),
+		Store: record.NewStore(b.target.options.Nomad, b.Agent.StatePath), Hook: webhook.New(b.Agent.WebhookURL, b.target.options.Transport),
 	}
 	if b.Policy.Demand.On {
-		config.CheckAPM = b.options.CheckAPM
+		config.CheckAPM = b.target.options.CheckAPM
 	}
 	return config
 }

@@ -1,24 +1,22 @@
-// Package loop has a pool's entry points. Each observes the pool, plans, has removals admitted, and runs the plan.
-// Those four parts are the packages observe, plan, admit and lifecycle.
 package loop
 
 import (
 	"context"
 	"encoding/json"
 	"net/http"
-	"sync/atomic"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/transport"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/admit"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/sizing"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/config"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/observe"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/report"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/report/metrics"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
 // Options is the world outside the config.
@@ -43,10 +41,14 @@ type Target struct {
 	session cloud.Session
 	layer   *transport.Layer
 	client  *drain.Client
-	// index is that of the latest survey of any pool.
-	index atomic.Pointer[plan.NodeIndex]
-	gate  *admit.Gate
-	sizer *sizing.Sizer
+	*lasting
+}
+
+// lasting is what a Target passes on to that of the next config.
+type lasting struct {
+	store       state.Store
+	cache       observe.WorkCache
+	unplaceable report.Journal
 }
 
 // Connect makes the clients, and uses no network. The Target is nil if any problem is an error.
@@ -76,14 +78,25 @@ func Connect(agent *config.Agent, options Options) (*Target, setting.Problems) {
 	}
 	return &Target{
 		agent: agent, options: options, session: session, layer: layer, client: client,
-		gate: new(admit.Gate), sizer: sizing.New(options.Log, options.Metrics, options.Peers),
+		lasting: new(lasting),
 	}, problems
 }
 
 // Succeed takes over from the target of the config before, and closes it. What is known of nodes is kept.
 func (t *Target) Succeed(old *Target) {
-	t.gate, t.sizer = old.gate, old.sizer
+	t.lasting = old.lasting
 	old.Close()
+}
+
+// Forget drops what is remembered of a pool whose Loop has been closed.
+func (t *Target) Forget(pool string) { t.store.Forget(pool) }
+
+// Published tells the agent's other targets of this one's pools that are sized by demand. It never waits for a decision,
+// so two targets that ask each other in the middle of their own cannot deadlock.
+func (t *Target) Published() json.RawMessage {
+	// Notices are plain data, which always has a JSON form.
+	data, _ := json.Marshal(t.store.Notices(time.Now()))
+	return data
 }
 
 // Login proves the cloud's credentials, and writes nothing.
@@ -100,8 +113,7 @@ func (t *Target) Close() {
 
 // Binding is one policy on one Target. It does not change: new config makes a new Binding.
 type Binding struct {
-	plan.Settings
-	options  Options
+	state.Settings
 	provider cloud.Provider
 	target   *Target
 }
@@ -109,7 +121,7 @@ type Binding struct {
 // Bind joins a policy to the target, and uses no network.
 func (t *Target) Bind(policy *config.Policy) *Binding {
 	return &Binding{
-		Settings: plan.Settings{Agent: t.agent, Policy: policy}, options: t.options,
+		Settings: state.Settings{Agent: t.agent, Policy: policy},
 		provider: t.session.Provider(policy.Pool, policy.ServerSpec), target: t,
 	}
 }

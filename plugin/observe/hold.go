@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/record"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
 // readHold brings memory up to date with the pool's record. A failed read fails no look: removals that have begun,
@@ -19,13 +19,13 @@ func (o *Observer) readHold(ctx context.Context) (report func()) {
 	if err == nil || errors.Is(err, record.ErrOff) {
 		o.recordFails.Store(false)
 		o.Report.Read(stored)
-		if hold := HoldOf(stored.Hold); o.memory.LearnHold(hold, began) {
+		if hold := HoldOf(stored.Hold); o.Memory.LearnHold(hold, began) {
 			o.log.Info(hold.String())
 		}
 		return func() {}
 	}
 	// A token without the right may stay so for long, and must not keep the pool from growing.
-	hold := o.memory.MissHold(!errors.Is(err, drain.ErrDenied))
+	hold := o.Memory.MissHold(!errors.Is(err, drain.ErrDenied))
 	return func() {
 		if o.ctx.Err() != nil {
 			return
@@ -33,7 +33,7 @@ func (o *Observer) readHold(ctx context.Context) (report func()) {
 		o.Report.Unread(err)
 		switch {
 		case o.recordFails.Swap(true):
-		case hold.Kind == plan.HoldUnknown:
+		case hold.Kind == state.HoldUnknown:
 			o.log.Warn("cannot read the pool's record, so nothing starts until it shows that the pool is not paused", "error", err)
 		default:
 			o.log.Warn("cannot read the pool's record, so nothing is removed, and a new pause, resume or empty has no effect", "error", err)
@@ -42,13 +42,13 @@ func (o *Observer) readHold(ctx context.Context) (report func()) {
 }
 
 // HoldOf returns a stored hold as plans take it.
-func HoldOf(stored *record.Hold) plan.Hold {
+func HoldOf(stored *record.Hold) state.Hold {
 	if stored == nil {
-		return plan.Hold{}
+		return state.Hold{}
 	}
-	hold := plan.Hold{Kind: plan.Paused, By: stored.By, At: stored.At, Why: stored.Why, Force: stored.Force}
+	hold := state.Hold{Kind: state.Paused, By: stored.By, At: stored.At, Why: stored.Why, Force: stored.Force}
 	if stored.Kind == record.Emptied {
-		hold.Kind = plan.HeldEmpty
+		hold.Kind = state.HeldEmpty
 	}
 	return hold
 }

@@ -6,11 +6,11 @@ import (
 	"os"
 	"sync"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
 // ownHost is the machine that this process runs on. What cannot be read stays empty, and matches no server.
-var ownHost = sync.OnceValue(func() (host plan.Host) {
+var ownHost = sync.OnceValue(func() (host state.Host) {
 	host.Name, _ = os.Hostname()
 	addresses, _ := net.InterfaceAddrs()
 	for _, address := range addresses {

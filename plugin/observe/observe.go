@@ -1,9 +1,10 @@
-// Package observe reads the cloud and Nomad for one pool, and writes to neither. It takes snapshots, shares
-// listings among those who wait for a server to change, and keeps the answer to Status.
+// Package observe reads the cloud and Nomad for one pool, and writes to neither. It takes readings, adds to them what a
+// plan asks for, and shares listings among those who wait for a server to change.
 package observe
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -16,20 +17,24 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/memory"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/report"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
 // Sources is what an Observer reads from.
 type Sources struct {
-	plan.Settings
+	state.Settings
 	Cloud  cloud.Provider
 	Nomad  drain.Nomad
 	Getenv func(string) string
 	Report *report.Reporter
-	// Index is that of the latest survey of any pool of the target.
-	Index *atomic.Pointer[plan.NodeIndex]
+	// Peers returns the Notices of the agent's other targets. It may be nil.
+	Peers func(context.Context) []json.RawMessage
+	// Store and Cache are the target's, and Memory is the pool's part of that Store.
+	Store  *state.Store
+	Memory *state.Memory
+	Cache  *WorkCache
 }
 
 // Observer looks at one pool under one config.
@@ -38,16 +43,15 @@ type Observer struct {
 	// ctx ends the reads that outlive their callers.
 	ctx        context.Context
 	log        hclog.Logger
-	memory     *memory.Store
 	background *async.Group
 	watcher    watcher
 	// recipe is the latest that resolved.
 	recipe atomic.Pointer[Recipe]
 	// These are shared by the removals that need them at the same moment.
-	strictLook *async.Shared[Seen]
+	strictLook *async.Shared[*state.Pool]
 	seesWork   *async.Shared[struct{}]
-	// cluster is the latest Identity that could be read.
-	cluster atomic.Pointer[drain.Identity]
+	// identity is the latest Identity that could be read.
+	identity atomic.Pointer[drain.Identity]
 	// askUntil is findUnlisted's, by server ID. Only one Status look runs at a time.
 	askUntil map[string]time.Time
 	// recordFails is true once a failed read of the pool's record has been logged.
@@ -55,14 +59,14 @@ type Observer struct {
 }
 
 // New returns an Observer whose reads end with ctx.
-func New(ctx context.Context, sources Sources, known *memory.Store, background *async.Group) *Observer {
-	o := &Observer{Sources: sources, ctx: ctx, log: background.Log, memory: known, background: background}
-	o.strictLook = shared(o, func(ctx context.Context) (Seen, error) {
-		snapshot, err := o.snapshot(ctx, time.Time{}, 1)
+func New(ctx context.Context, sources Sources, background *async.Group) *Observer {
+	o := &Observer{Sources: sources, ctx: ctx, log: background.Log, background: background}
+	o.strictLook = shared(o, func(ctx context.Context) (*state.Pool, error) {
+		reading, err := o.read(ctx, time.Time{}, 1)
 		if err != nil {
-			return Seen{}, err
+			return nil, err
 		}
-		return Seen{snapshot, o.Survey(snapshot)}, nil
+		return o.Merge(reading), nil
 	})
 	o.seesWork = shared(o, func(ctx context.Context) (struct{}, error) { return struct{}{}, o.Nomad.CanSeeWork(ctx) })
 	o.watcher.quick, o.watcher.deleting = shared(o, o.listQuickly), map[string]cloud.Ref{}
@@ -79,18 +83,18 @@ func shared[T any](o *Observer, read func(context.Context) (T, error)) *async.Sh
 	})
 }
 
-// Look takes a snapshot from listings that begin after this call.
-func (o *Observer) Look(ctx context.Context) (plan.Snapshot, error) {
-	return o.snapshotWithHold(ctx, time.Time{})
+// Look takes a reading from listings that begin after this call.
+func (o *Observer) Look(ctx context.Context) (state.Reading, error) {
+	return o.readWithHold(ctx, time.Time{})
 }
 
-// snapshotWithHold is for whoever may start something. It reads the listings, the pool's record and Nomad's Identity at once.
-func (o *Observer) snapshotWithHold(ctx context.Context, since time.Time) (s plan.Snapshot, err error) {
+// readWithHold is for whoever may start something. It reads the listings, the pool's record and Nomad's Identity at once.
+func (o *Observer) readWithHold(ctx context.Context, since time.Time) (s state.Reading, err error) {
 	ctx, cancel := context.WithTimeout(ctx, o.Agent.StatusTimeout)
 	defer cancel()
 	reportHold := func() {}
 	err = async.All(func() (err error) {
-		s, err = o.snapshot(ctx, since, 2)
+		s, err = o.read(ctx, since, 2)
 		return err
 	}, func() error {
 		reportHold = o.readHold(ctx)
@@ -98,38 +102,32 @@ func (o *Observer) snapshotWithHold(ctx context.Context, since time.Time) (s pla
 	}, func() error {
 		// Without it fewer servers are shown to be ours, which removes none.
 		if identity, err := o.Nomad.Identity(ctx); err == nil {
-			o.cluster.Store(&identity)
+			o.identity.Store(&identity)
 		}
 		return nil
 	})
 	if err == nil {
 		reportHold()
 	}
-	s.Memory.Hold, s.Cluster = o.memory.Hold(), o.Cluster()
+	s.Identity = o.Identity()
 	return s, err
 }
 
-// Cluster returns Nomad's Identity, as the latest look has found it.
-func (o *Observer) Cluster() drain.Identity {
-	if identity := o.cluster.Load(); identity != nil {
+// Identity returns Nomad's Identity, as the latest look has found it.
+func (o *Observer) Identity() drain.Identity {
+	if identity := o.identity.Load(); identity != nil {
 		return *identity
 	}
 	return drain.Identity{}
 }
 
-// Seen is a snapshot with its survey.
-type Seen struct {
-	Snapshot plan.Snapshot
-	Pool     *plan.Pool
-}
-
 // LookStrictly reads Nomad last, so that a node cannot join unseen during a slow listing of the cloud.
-func (o *Observer) LookStrictly(ctx context.Context) (Seen, error) {
+func (o *Observer) LookStrictly(ctx context.Context) (*state.Pool, error) {
 	return o.strictLook.Get(ctx, time.Now())
 }
 
-// snapshot uses listings that began after since, or new ones if that is zero. It makes so many at once.
-func (o *Observer) snapshot(ctx context.Context, since time.Time, atOnce int) (s plan.Snapshot, err error) {
+// read uses listings that began after since, or new ones if that is zero. It makes so many at once.
+func (o *Observer) read(ctx context.Context, since time.Time, atOnce int) (s state.Reading, err error) {
 	ctx, cancel := context.WithTimeout(ctx, o.Agent.StatusTimeout)
 	defer cancel()
 	notBefore := func() time.Time {
@@ -138,7 +136,7 @@ func (o *Observer) snapshot(ctx context.Context, since time.Time, atOnce int) (s
 		}
 		return since
 	}
-	s.Taken, s.Memory, s.Cluster = notBefore(), o.memory.ForPlan(), o.Cluster()
+	s.Began, s.Identity, s.OwnHost = o.Memory.Moment(), o.Identity(), ownHost()
 	reads := []func() error{func() (err error) {
 		s.Instances, _, err = o.list(ctx, notBefore())
 		return err
@@ -148,43 +146,41 @@ func (o *Observer) snapshot(ctx context.Context, since time.Time, atOnce int) (s
 	}}
 	err = async.Each(reads, atOnce, func(_ int, read func() error) error { return read() })
 	if cached := o.recipe.Load(); cached != nil {
-		s.Recipe = &plan.Recipe{Blueprint: cached.Blueprint, Template: cached.Template}
+		s.Recipe = &state.Recipe{Blueprint: cached.Blueprint, Template: cached.Template}
 	}
-	return o.WithMemory(s), err
+	return s, err
 }
 
-// WithMemory brings a snapshot's memory up to date. A removal that has ended since may show in one listing and
-// not in the other, so it is still taken to be under way.
-func (o *Observer) WithMemory(s plan.Snapshot) plan.Snapshot {
-	now := o.memory.ForPlan()
-	if len(s.Memory.Underway) > 0 {
-		underway := maps.Clone(s.Memory.Underway)
-		maps.Copy(underway, now.Underway)
-		now.Underway = underway
-	}
-	s.Memory = now
-	return s
+// Merge joins a reading with the pool's memory, as of now.
+func (o *Observer) Merge(reading state.Reading) *state.Pool {
+	return o.Memory.Merge(reading, o.Settings, time.Now())
 }
 
-// Survey makes sense of a snapshot, and remembers what it shows.
-func (o *Observer) Survey(snapshot plan.Snapshot) *plan.Pool {
-	snapshot.Index, snapshot.OwnHost = o.Index.Load(), ownHost()
-	pool := plan.Survey(snapshot, o.Settings, time.Now())
-	o.Index.Store(pool.Index)
-	o.memory.Learn(pool)
-	return pool
+// LookSince is for Status. It may share listings that began after since, and also asks for servers that they leave out.
+func (o *Observer) LookSince(since time.Time) (*state.Pool, error) {
+	reading, err := o.readWithHold(o.ctx, since)
+	if err != nil {
+		return nil, err
+	}
+	pool := o.Merge(reading)
+	unlisted, err := o.findUnlisted(o.ctx, pool)
+	if len(unlisted) > 0 {
+		reading.Instances = append(reading.Instances, unlisted...)
+		pool = o.Merge(reading)
+	}
+	return pool, err
 }
 
 // list returns the pool's servers. One that was known and is not listed counts as gone only once the cloud says so.
 func (o *Observer) list(ctx context.Context, since time.Time) (instances []cloud.Instance, took time.Duration, err error) {
-	missing, began := o.memory.Expected(), time.Now()
+	missing, began := o.Memory.Expected(), time.Now()
 	if instances, err = o.Cloud.List(ctx, since); err != nil {
 		return nil, 0, fmt.Errorf("cannot list the pool: %w", err)
 	}
 	took = time.Since(began)
 	for i := range instances {
 		if _, expected := missing[instances[i].ID]; !expected {
-			o.memory.Expect(instances[i].Ref)
+			o.Memory.Expect(instances[i].Ref)
 		}
 		delete(missing, instances[i].ID)
 	}
@@ -212,10 +208,10 @@ func (o *Observer) confirm(ctx context.Context, refs []cloud.Ref) (present []clo
 	}
 	for i, instance := range found {
 		if instance != nil && instance.Pool == o.Policy.Pool.Name {
-			o.memory.Expect(instance.Ref)
+			o.Memory.Expect(instance.Ref)
 			present = append(present, *instance)
 		} else {
-			o.memory.ConfirmGone(refs[i].ID)
+			o.Memory.ConfirmGone(refs[i].ID)
 		}
 	}
 	return present, nil
@@ -223,15 +219,15 @@ func (o *Observer) confirm(ctx context.Context, refs []cloud.Ref) (present []clo
 
 // findUnlisted asks the cloud, once each, for the servers that unmatched nodes name as theirs. One that cannot be read
 // may be the pool's, so it fails the look, but only for a while, since it may as well be someone else's.
-func (o *Observer) findUnlisted(ctx context.Context, pool *plan.Pool) (found []cloud.Instance, err error) {
+func (o *Observer) findUnlisted(ctx context.Context, pool *state.Pool) (found []cloud.Instance, err error) {
 	asked := map[string]time.Time{}
-	for _, id := range pool.Unlisted() {
+	for _, id := range decide.Unlisted(pool) {
 		until, known := o.askUntil[id]
 		if !known {
-			until = time.Now().Add(plan.HiddenServerWait)
+			until = time.Now().Add(decide.HiddenServerWait)
 		}
 		asked[id] = until
-		if err != nil || time.Now().After(until) || pool.Member(id) != nil {
+		if err != nil || time.Now().After(until) || pool.Server(id) != nil {
 			continue
 		}
 		present, readErr := o.confirm(ctx, []cloud.Ref{{ID: id}})

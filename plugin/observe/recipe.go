@@ -12,7 +12,7 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/userdata"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
 // quotaPatience keeps a read that a launch can do without from holding it up.
@@ -20,13 +20,13 @@ const quotaPatience = 20 * time.Second
 
 // Recipe is a plan.Recipe with the template that its hash stands for.
 type Recipe struct {
-	plan.Recipe
+	state.Recipe
 	pool     cloud.PoolSpec
 	template *userdata.Template
 }
 
 // ForPlan returns the part that plans use. It is nil for a nil Recipe.
-func (r *Recipe) ForPlan() *plan.Recipe {
+func (r *Recipe) ForPlan() *state.Recipe {
 	if r == nil {
 		return nil
 	}
@@ -73,7 +73,7 @@ func (o *Observer) Resolve(ctx context.Context) (*Recipe, error) {
 	defer cancel()
 	template, templateErr := userdata.Load(o.Policy.UserData, o.Getenv, o.Agent.Credentials(o.Getenv))
 	blueprint, err := o.Cloud.Resolve(ctx)
-	recipe := &Recipe{Recipe: plan.Recipe{Blueprint: blueprint}, pool: o.Policy.Pool, template: template}
+	recipe := &Recipe{Recipe: state.Recipe{Blueprint: blueprint}, pool: o.Policy.Pool, template: template}
 	if templateErr == nil {
 		recipe.Template, templateErr = template.Hash(), recipe.tryEachZone(o.Policy.UserData.SampleToken())
 	}

@@ -71,7 +71,7 @@ func (o *Observer) awaitWrites(ctx context.Context) {
 	for began := time.Now(); time.Since(began) < stragglerTime; {
 		var writing int
 		o.watcher.locked(func() { writing = o.watcher.writing })
-		if removals, _, _ := o.memory.Activity(); writing == 0 || removals > o.Agent.APIConcurrency || async.Sleep(ctx, 2*reactionTime) != nil {
+		if removals, _, _ := o.Memory.Activity(); writing == 0 || removals > o.Agent.APIConcurrency || async.Sleep(ctx, 2*reactionTime) != nil {
 			return
 		}
 	}
@@ -150,7 +150,7 @@ func (o *Observer) AwaitDeletion(ctx context.Context, ref cloud.Ref, failed func
 // Reread is Server for one that is being removed. When many are, they share a listing that began after the call,
 // since Nova takes as long over one server as over a list of ten. Only a running server is taken from it.
 func (o *Observer) Reread(ctx context.Context, ref cloud.Ref) (*cloud.Instance, error) {
-	removals, servers, _ := o.memory.Activity()
+	removals, servers, _ := o.Memory.Activity()
 	var slow bool
 	o.watcher.locked(func() { slow = time.Now().Before(o.watcher.slowUntil) })
 	if removals > max(servers/10, 1) && !slow {
@@ -221,7 +221,7 @@ func (w *watcher) takeNext() (listing *Listing, deleting []cloud.Ref) {
 func (o *Observer) pollInterval() time.Duration {
 	var quiet time.Duration
 	o.watcher.locked(func() { quiet = time.Since(o.watcher.lastChange) })
-	if removals, _, _ := o.memory.Activity(); removals > o.Agent.APIConcurrency {
+	if removals, _, _ := o.Memory.Activity(); removals > o.Agent.APIConcurrency {
 		// Their next requests will fill the cap, so a late start could not be made up.
 		return min(quiet/30, slowestPoll)
 	}
@@ -241,7 +241,7 @@ func (o *Observer) fill(listing *Listing, deleting []cloud.Ref) (time.Duration, 
 			listing.deleted = deleted
 			for _, ref := range deleting {
 				if deleted[ref.ID] {
-					o.memory.ConfirmGone(ref.ID)
+					o.Memory.ConfirmGone(ref.ID)
 				}
 			}
 			return time.Since(listing.Began), nil

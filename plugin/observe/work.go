@@ -3,12 +3,14 @@ package observe
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
 const workReaders = 16
@@ -19,9 +21,32 @@ func (o *Observer) CanSeeWork(ctx context.Context, since time.Time) error {
 	return err
 }
 
-// Work reads what runs in the cluster, and what the pool's silent nodes ran.
-func (o *Observer) Work(ctx context.Context, pool *plan.Pool) (*plan.Work, error) {
-	work := &plan.Work{Jobs: map[drain.JobKey]*drain.Job{}}
+// AddWork gives a reading of the pool a fresh listing of the work. It keeps the jobs that the reading has, as old ones.
+// This is read only before a removal, so that a token that may not read it can still scale out.
+func (o *Observer) AddWork(ctx context.Context, pool *state.Pool, reading *state.Reading) (err error) {
+	if reading.OwnNode, err = o.Nomad.OwnNode(ctx); err != nil {
+		return err
+	}
+	work, err := o.Work(ctx, pool)
+	if err != nil {
+		return err
+	}
+	if reading.Work != nil {
+		work.Jobs, work.OldJobs = maps.Clone(reading.Work.Jobs), map[drain.JobKey]bool{}
+		for key := range work.Jobs {
+			work.OldJobs[key] = true
+		}
+	}
+	reading.Work = work
+	return nil
+}
+
+// Work reads what runs in the cluster, and what the pool's silent nodes ran. It is empty if none of that bears on the pool.
+func (o *Observer) Work(ctx context.Context, pool *state.Pool) (*state.Work, error) {
+	work := &state.Work{Jobs: map[drain.JobKey]*drain.Job{}}
+	if !decide.NeedsWork(pool) {
+		return work, nil
+	}
 	err := async.All(func() error {
 		return o.CanSeeWork(ctx, time.Now())
 	}, func() (err error) {
@@ -30,7 +55,7 @@ func (o *Observer) Work(ctx context.Context, pool *plan.Pool) (*plan.Work, error
 		}
 		return err
 	}, func() (err error) {
-		if pool.NeedsWriters() {
+		if decide.NeedsWriters(pool) {
 			work.Writers, err = o.Writers(ctx, time.Now())
 		}
 		return err
@@ -44,7 +69,7 @@ func (o *Observer) Work(ctx context.Context, pool *plan.Pool) (*plan.Work, error
 // Deployments reads those that have not proven their version, if any service is among the allocations.
 func (o *Observer) Deployments(ctx context.Context, byNode map[string][]drain.Allocation) (map[drain.Deployment]string, error) {
 	for _, allocations := range byNode {
-		if slices.ContainsFunc(allocations, plan.ToMove) {
+		if slices.ContainsFunc(allocations, state.ToMove) {
 			return o.Nomad.UnprovenDeployments(ctx)
 		}
 	}
@@ -52,21 +77,21 @@ func (o *Observer) Deployments(ctx context.Context, byNode map[string][]drain.Al
 }
 
 // Writers reads the services that write to static host volumes, as they were after since. A token that may not is no error.
-func (o *Observer) Writers(ctx context.Context, since time.Time) (plan.Writers, error) {
+func (o *Observer) Writers(ctx context.Context, since time.Time) (state.Writers, error) {
 	all, err := o.Nomad.Writers(ctx, since)
 	if errors.Is(err, drain.ErrDenied) {
-		return plan.Writers{Unseen: err.Error()}, nil
+		return state.Writers{Unseen: err.Error()}, nil
 	}
-	return plan.Writers{All: all}, err
+	return state.Writers{All: all}, err
 }
 
 // WorkOn reads what rating one live node needs, but for the Writers: the jobs and all the replicas of its services.
 // It takes them from planned, which may be nil, if that knows each of those services.
-func (o *Observer) WorkOn(ctx context.Context, node *drain.Node, allocations []drain.Allocation, planned *plan.Work) (*plan.Work, error) {
+func (o *Observer) WorkOn(ctx context.Context, node *drain.Node, allocations []drain.Allocation, planned *state.Work) (*state.Work, error) {
 	var keys []drain.JobKey
 	covered := planned != nil
 	for _, a := range allocations {
-		if !plan.ToMove(a) {
+		if !state.ToMove(a) {
 			continue
 		}
 		covered = covered && slices.ContainsFunc(planned.Allocations[node.ID], func(b drain.Allocation) bool { return b.ID == a.ID })
@@ -77,7 +102,7 @@ func (o *Observer) WorkOn(ctx context.Context, node *drain.Node, allocations []d
 	if covered {
 		return planned, nil
 	}
-	work := &plan.Work{Allocations: map[string][]drain.Allocation{}, Jobs: map[drain.JobKey]*drain.Job{}}
+	work := &state.Work{Allocations: map[string][]drain.Allocation{}, Jobs: map[drain.JobKey]*drain.Job{}}
 	replicas := make([]map[string][]drain.Allocation, len(keys))
 	err := async.Each(keys, workReaders, func(i int, key drain.JobKey) (err error) {
 		replicas[i], err = o.Nomad.JobAllocations(ctx, key)
@@ -99,20 +124,20 @@ func (o *Observer) WorkOn(ctx context.Context, node *drain.Node, allocations []d
 }
 
 // WorkLostWith reads what rating one node that is down needs.
-func (o *Observer) WorkLostWith(ctx context.Context, node *drain.Node) (*plan.Work, error) {
+func (o *Observer) WorkLostWith(ctx context.Context, node *drain.Node) (*state.Work, error) {
 	last, err := o.Nomad.LastAllocations(ctx, node.ID)
-	work := &plan.Work{Last: map[string][]drain.Allocation{node.ID: last}}
-	if err == nil && plan.MayHoldData(node, o.Policy) {
+	work := &state.Work{Last: map[string][]drain.Allocation{node.ID: last}}
+	if err == nil && decide.MayHoldData(node, o.Policy) {
 		work.Writers, err = o.Writers(ctx, time.Now())
 	}
 	return work, err
 }
 
 // SilentWork reads what the pool's silent nodes ran, by node ID.
-func (o *Observer) SilentWork(ctx context.Context, pool *plan.Pool) (map[string][]drain.Allocation, error) {
-	silent := pool.Silent()
+func (o *Observer) SilentWork(ctx context.Context, pool *state.Pool) (map[string][]drain.Allocation, error) {
+	silent := decide.Silent(pool)
 	last := make([][]drain.Allocation, len(silent))
-	err := async.Each(silent, workReaders, func(i int, m *plan.Member) (err error) {
+	err := async.Each(silent, workReaders, func(i int, m *state.Server) (err error) {
 		last[i], err = o.Nomad.LastAllocations(ctx, m.Node.ID)
 		return err
 	})
@@ -124,7 +149,7 @@ func (o *Observer) SilentWork(ctx context.Context, pool *plan.Pool) (map[string]
 }
 
 // AddJobs reads these jobs into work. One that fails while Nomad answers about others is added as Unreadable.
-func (o *Observer) AddJobs(ctx context.Context, work *plan.Work, keys []drain.JobKey) error {
+func (o *Observer) AddJobs(ctx context.Context, work *state.Work, keys []drain.JobKey) error {
 	jobs := make([]*drain.Job, len(keys))
 	err := async.Each(keys, workReaders, func(i int, key drain.JobKey) error {
 		err := async.Call(func() (err error) {
@@ -143,6 +168,7 @@ func (o *Observer) AddJobs(ctx context.Context, work *plan.Work, keys []drain.Jo
 	}
 	for i, key := range keys {
 		work.Jobs[key] = jobs[i]
+		delete(work.OldJobs, key)
 	}
 	return nil
 }

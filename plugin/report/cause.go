@@ -6,7 +6,7 @@ import (
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
 // Activity is something that can be held up.
@@ -43,7 +43,7 @@ const (
 )
 
 func causeOf(err error) cause {
-	room, noRoom := errors.AsType[*plan.NoRoom](err)
+	room, noRoom := errors.AsType[*state.NoRoom](err)
 	switch {
 	case noRoom && room.Quota || errors.Is(err, cloud.ErrQuota):
 		return causeQuota

@@ -6,9 +6,10 @@ import (
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/record/event"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/report/metrics"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
 const (
@@ -39,20 +40,20 @@ type health struct {
 type look struct {
 	count, floor, serving, requested int
 	launching, leaving               bool
-	hold                             plan.Hold
+	hold                             state.Hold
 }
 
-func lookOf(pool *plan.Pool) look {
-	seen := look{count: pool.Count, floor: pool.Floor(0), hold: pool.Hold()}
-	for _, m := range pool.Members {
-		if m.Phase == plan.Serving {
+func lookOf(pool *state.Pool) look {
+	seen := look{count: pool.Count, floor: pool.Floor(0), hold: pool.Hold}
+	for _, m := range pool.Servers {
+		if m.Phase == state.Serving {
 			seen.serving++
 		}
-		if pool.Asked(m) != "" {
+		if m.Asked != "" {
 			seen.requested++
 		}
-		seen.launching = seen.launching || m.State == cloud.Building || m.Phase == plan.Failed
-		seen.leaving = seen.leaving || m.Phase == plan.Retiring
+		seen.launching = seen.launching || m.State == cloud.Building || m.Phase == state.Failed
+		seen.leaving = seen.leaving || m.Phase == state.Retiring
 	}
 	return seen
 }
@@ -143,7 +144,7 @@ func (r *Reporter) Answered(ready bool) {
 }
 
 // Looked takes in a look of Status, or its failure.
-func (r *Reporter) Looked(pool *plan.Pool, err error) {
+func (r *Reporter) Looked(pool *state.Pool, err error) {
 	if err != nil {
 		r.change(func() {
 			r.blind = true
@@ -152,7 +153,7 @@ func (r *Reporter) Looked(pool *plan.Pool, err error) {
 		return
 	}
 	seen := lookOf(pool)
-	halt, known := pool.Halt()
+	halt, known := decide.HaltOf(pool)
 	r.change(func() {
 		r.latest, r.blind, r.lastLook = &seen, false, time.Now()
 		for _, what := range seen.unhindered(*r.wanted()) {
@@ -173,7 +174,7 @@ func (h *health) wanted() *int {
 		return nil
 	case h.latest == nil:
 		return new(h.wish.count)
-	case h.latest.hold.Kind == plan.HeldEmpty:
+	case h.latest.hold.Kind == state.HeldEmpty:
 		return new(0)
 	case h.wish != nil:
 		return new(max(h.wish.count, h.latest.floor))
@@ -197,7 +198,7 @@ func (r *Reporter) forMetrics() metrics.Health {
 	if s := r.latest; s != nil && !r.blind {
 		h.Figures = &metrics.Figures{
 			Wanted: *r.wanted(), Counted: s.count, Serving: s.serving, Requested: s.requested,
-			Paused: s.hold.On() && s.hold.Kind != plan.HoldUnknown, RollHalted: r.stuck[Roll] != nil,
+			Paused: s.hold.On() && s.hold.Kind != state.HoldUnknown, RollHalted: r.stuck[Roll] != nil,
 		}
 	}
 	return h

@@ -15,9 +15,9 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/nomadsim"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/sim"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/config"
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/record"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/report/metrics"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
 // withNomad gives the test a way to start processes. plugin/cases has the rest, through the plugin.
@@ -81,8 +81,8 @@ func TestErrorWhoseWordsKeepChangingIsWrittenOnce(t *testing.T) {
 func TestGaugesKeepNothingOldThroughAnOutage(t *testing.T) {
 	withNomad(t, func(t *testing.T, _ *nomadsim.Sim, start func() *Reporter) {
 		r := start()
-		pool := plan.Survey(plan.Snapshot{}, plan.Settings{Agent: &config.Agent{}, Policy: &config.Policy{}}, time.Now())
-		pool.Members = []*plan.Member{{Instance: &cloud.Instance{Marks: cloud.Marks{Request: "replace"}}}}
+		pool := new(state.Store).Pool("pool").Merge(state.Reading{}, state.Settings{Agent: &config.Agent{}, Policy: &config.Policy{}}, time.Now())
+		pool.Servers = []*state.Server{{Instance: &cloud.Instance{Marks: cloud.Marks{Request: "replace"}}, Asked: state.ReplaceAsked}}
 		lookFor := func(d time.Duration, err error) (stuck string) {
 			for began := time.Now(); time.Since(began) < d; time.Sleep(10 * time.Second) {
 				r.Looked(pool, err)
@@ -93,7 +93,7 @@ func TestGaugesKeepNothingOldThroughAnOutage(t *testing.T) {
 			}
 			return stuck
 		}
-		r.Replacing(plan.Plan{NoRoom: &plan.NoRoom{Quota: true}}, nil)
+		r.Replacing(state.Plan{NoRoom: &state.NoRoom{Quota: true}}, nil)
 		for _, step := range []struct {
 			err  error
 			want string
@@ -119,7 +119,7 @@ func TestAnswerEndsOnlyAWishThatTheWorkLedTo(t *testing.T) {
 	} {
 		withNomad(t, func(t *testing.T, _ *nomadsim.Sim, start func() *Reporter) {
 			r := start()
-			pool := plan.Survey(plan.Snapshot{}, plan.Settings{Agent: &config.Agent{}, Policy: &config.Policy{}}, time.Now())
+			pool := new(state.Store).Pool("pool").Merge(state.Reading{}, state.Settings{Agent: &config.Agent{}, Policy: &config.Policy{}}, time.Now())
 			pool.Count = c.count
 			r.Told(c.told, 1)
 			r.Asked(c.asked, "")()

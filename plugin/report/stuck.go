@@ -6,9 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/plan"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/record"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/record/event"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
 // troubles is what holds the pool up.
@@ -48,14 +49,14 @@ func (r *Reporter) Launched(what Activity, created event.Event) {
 }
 
 // Planned takes in the plan of a scale-out, which may stop launches before they are sent.
-func (r *Reporter) Planned(chosen plan.Plan) {
+func (r *Reporter) Planned(chosen state.Plan) {
 	if chosen.NoRoom != nil {
 		r.countQuota(chosen)
 		r.change(func() { r.launchCause = causeOf(chosen.NoRoom) })
 	}
 }
 
-func (r *Reporter) countQuota(chosen plan.Plan) {
+func (r *Reporter) countQuota(chosen state.Plan) {
 	if chosen.NoRoom != nil && chosen.NoRoom.Quota {
 		r.metrics.Launch(r.pool, string(causeQuota))
 	}
@@ -79,12 +80,12 @@ func (r *Reporter) Scaled(what Activity, failure string, backoffEnds time.Time) 
 }
 
 // Hindered takes in the servers that the activity would remove, and that their work keeps.
-func (r *Reporter) Hindered(what Activity, servers []plan.Spared) {
-	r.change(func() { r.hinder(what, causeWork, plan.Summarise(servers), time.Time{}) })
+func (r *Reporter) Hindered(what Activity, servers []state.Spared) {
+	r.change(func() { r.hinder(what, causeWork, decide.Summarise(servers), time.Time{}) })
 }
 
 // Replacing takes in the latest plan of replacements, and what kept it from being made or carried out.
-func (r *Reporter) Replacing(chosen plan.Plan, err error) {
+func (r *Reporter) Replacing(chosen state.Plan, err error) {
 	r.countQuota(chosen)
 	r.change(func() {
 		// A try that is under way has yet to show that the cause has passed.
@@ -95,7 +96,7 @@ func (r *Reporter) Replacing(chosen plan.Plan, err error) {
 		case err != nil:
 			r.hinder(Replace, causeOf(err), "cannot replace or retire servers: "+err.Error(), time.Time{})
 		case len(chosen.Hindered) > 0:
-			r.hinder(Replace, causeWork, plan.Summarise(chosen.Hindered), time.Time{})
+			r.hinder(Replace, causeWork, decide.Summarise(chosen.Hindered), time.Time{})
 		case !trying:
 			r.clear(Replace)
 		}

@@ -1,0 +1,162 @@
+package decide
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/lists"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide/fit"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
+)
+
+func newPlanner(p *state.Pool) *planner {
+	d := &planner{Pool: p, drainSlots: math.MaxInt, retired: map[*state.Server]bool{}}
+	if p.Memory.DeleteFails {
+		d.drainSlots = 1 - len(lists.Filter(p.Servers, func(m *state.Server) bool { return m.RetiringFor != "" && m.Node != nil && m.State != cloud.Deleting }))
+	}
+	if p.Policy.MaxConcurrentDrains.Value == 0 {
+		return d
+	}
+	draining := len(lists.Filter(p.Servers, func(m *state.Server) bool {
+		return m.RetiringFor != "" && m.HasLiveNode() && !m.PoweredOff() && !m.Underway.Committed
+	}))
+	d.drainSlots = min(d.drainSlots, p.Policy.MaxConcurrentDrains.Of(p.Count+draining)-draining)
+	return d
+}
+
+// admit is the check that every removal passes. It says what the server's work would suffer that the reason does not
+// accept. If nothing, it takes the node out of the room that later removals count on.
+func (d *planner) admit(m *state.Server, reason state.Reason) string {
+	if why := d.harm(m, reason); why != "" || d.Work == nil || !m.HasLiveNode() {
+		return why
+	}
+	motive := d.motive(m, reason)
+	if motive == state.ForMoney {
+		if why := d.leaving().Gathers(m.Node); why != "" {
+			d.refused = append(d.refused, m)
+			return why
+		}
+	}
+	// A server is unneeded only if its work has room, whatever the policy would put up with.
+	if !d.Policy.RequireFit && !d.saving {
+		return ""
+	}
+	switch err := d.roomLeft().Remove(m.Node.ID); {
+	case err == nil:
+	case motive == state.ByForce:
+		d.room = nil // the next one is made with this node leaving
+	default:
+		d.refused = append(d.refused, m)
+		return refusalFor(motive, err.Error())
+	}
+	return ""
+}
+
+func (d *planner) motive(m *state.Server, reason state.Reason) state.Motive {
+	return motiveOf(m, reason, d.saving)
+}
+
+func (d *planner) roomLeft() *fit.Proof {
+	switch {
+	case d.room != nil:
+	case d.saving:
+		d.room = roomAfterClaims(d.Pool, nodesForFit(d.Pool, d.leaving().leaving), d.others)
+	default:
+		d.room = fit.New(nodesForFit(d.Pool, d.leaving().leaving), d.Work.Allocations, d.Work.Jobs)
+	}
+	return d.room
+}
+
+// admitNow is admit for a removal that cannot be queued. It records what hinders it.
+func (d *planner) admitNow(m *state.Server, reason state.Reason) string {
+	if why := d.waitsFor(m, reason); why != "" && Harm(d.Pool, m, reason) == "" {
+		d.waiting = append(d.waiting, state.Spared{Server: m, Why: why})
+		return why
+	}
+	why := d.admit(m, reason)
+	if why != "" && d.motive(m, reason) != state.ForMoney {
+		d.hinder(m, why)
+	}
+	return why
+}
+
+// harm is Harm, and remembers a refusal that a job may overturn.
+func (d *planner) harm(m *state.Server, reason state.Reason) string {
+	impact := ImpactOf(d.Pool, m, reason)
+	why := Refusal(d.motive(m, reason), impact)
+	if why != "" && impact.Rating != Unfinished {
+		d.refused = append(d.refused, m)
+	}
+	return why
+}
+
+func (d *planner) leaving() *Departures {
+	if d.departures == nil {
+		d.departures = NewDepartures(d.Pool)
+	}
+	return d.departures
+}
+
+// waitsFor says which replicas have to be healthy before the server's drain may begin, or "".
+func (d *planner) waitsFor(m *state.Server, reason state.Reason) string {
+	if d.Work == nil || !m.HasLiveNode() || d.motive(m, reason) == state.ByForce {
+		return ""
+	}
+	return cmp.Or(ImpactOf(d.Pool, m, reason).Settling, d.leaving().lastReplicas(m.Node))
+}
+
+// NodesForFit shows as draining the nodes that Nomad still offers, but whose servers are going or dead.
+func NodesForFit(p *state.Pool) []*drain.Node { return nodesForFit(p, p.Leaving) }
+
+func nodesForFit(p *state.Pool, alsoLeaving map[string]bool) []*drain.Node {
+	doomed := map[*drain.Node]bool{}
+	for _, m := range p.Servers {
+		if m.Node != nil && m.Doomed() {
+			doomed[m.Node] = true
+		}
+	}
+	nodes := slices.Clone(p.Nodes)
+	for i, node := range nodes {
+		if (doomed[node] || alsoLeaving[node.ID]) && node.Alive() {
+			leaving := *node
+			leaving.Eligible, leaving.LastDrain = false, &drain.Drain{Status: drain.DrainRunning}
+			nodes[i] = &leaving
+		}
+	}
+	return nodes
+}
+
+// allow counts a removal that admit has let through.
+func (d *planner) allow(m *state.Server, reason state.Reason, why string) state.Removal {
+	removal := removalOf(d.Pool, m, reason, why)
+	removal.Motive = d.motive(m, reason)
+	if !m.HasLiveNode() {
+		return removal
+	}
+	removal.WaitsFor = d.waitsFor(m, reason)
+	removal.Queued = removal.WaitsFor != "" || d.drainSlots <= 0
+	if removal.WaitsFor == "" {
+		d.drainSlots--
+	}
+	if d.Work != nil {
+		d.leaving().Add(m.Node)
+	}
+	return removal
+}
+
+func removalOf(p *state.Pool, m *state.Server, reason state.Reason, why string) state.Removal {
+	removal := state.Removal{Server: m, Reason: reason, Why: why, Motive: motiveOf(m, reason, false), Work: p.Work}
+	if !isRollout(reason) && reason != state.ReplaceAsked {
+		return removal
+	}
+	if i := slices.IndexFunc(p.Servers, func(s *state.Server) bool { return s.Marks.Replaces == m.ID && s.Phase.Counted() }); i >= 0 {
+		removal.Replacement = new(*p.Servers[i].Instance)
+	}
+	return removal
+}
+
+// Resumed returns the removal of a server that is Retiring.
+func Resumed(p *state.Pool, m *state.Server) state.Removal { return removalOf(p, m, m.RetiringFor, "") }

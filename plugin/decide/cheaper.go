@@ -1,0 +1,129 @@
+package decide
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide/fit"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide/pack"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide/schedule"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
+)
+
+// findCheaper starts or continues the timers of the servers that a cheaper one could replace. A swap only ever goes
+// to a lower price, and leaves the work and the headroom their room, so nothing that follows from it can undo it.
+func findCheaper(p *state.Pool, purchase pack.Purchase, timers map[string]state.Timers) {
+	if p.Policy.Demand.SwapMinSaving == 0 {
+		return
+	}
+	forecasts, departures := pack.Forecasts(p), NewDepartures(p)
+	for _, m := range p.Servers {
+		if m.Phase != state.Serving || m.Predecessor != nil || m.Successor != nil || purchase.Needed[m.ID] {
+			continue
+		}
+		objection, _ := Objection(p, m, state.Cheaper)
+		if cmp.Or(objection, Harm(p, m, state.Cheaper), departures.Gathers(m.Node)) != "" {
+			continue
+		}
+		work, choices := workToMove(p, m, purchase.Headroom[m.ID]), forecasts.In(m.HomeZone())
+		i := slices.IndexFunc(choices, func(f pack.Forecast) bool { return saves(p, m, f.Size) && work.sureToFit(f) })
+		if i >= 0 {
+			running := timers[m.ID]
+			running.CheaperSize, running.CheaperSince = choices[i].Size, runningSince(p, m, m.Memory.CheaperSince)
+			timers[m.ID] = running
+		}
+	}
+}
+
+// markDueSwaps lets a release go first, since that saves more. The swap's time runs on meanwhile, or a server that is
+// unneeded now and then would get neither. It yields only at the second answer. Otherwise: the server is needed for one
+// query, its swap falls due, and the next query withdraws that before the replacement has read it.
+func markDueSwaps(p *state.Pool, timers map[string]state.Timers, due []*state.Server) {
+	for id, t := range timers {
+		if t.CheaperSize == "" {
+			continue
+		}
+		m := p.Server(id)
+		released := !t.UnneededSince.IsZero() && mayShrink(p) && (t.UnneededSince.Before(p.Now) || slices.Contains(due, m))
+		t.SwapDue = !released && p.Now.Sub(t.CheaperSince) >= p.Policy.Demand.ScaleInAfter && !paidFor(p, m, swapLead)
+		timers[id] = t
+	}
+}
+
+// dueSwap returns the cheaper size that the server is due to be swapped for, or "".
+func dueSwap(p *state.Pool, m *state.Server) string {
+	if !m.Memory.SwapDue || p.Now.Sub(p.Memory.LastSized) >= state.AbsentTime {
+		return ""
+	}
+	return m.Memory.CheaperSize
+}
+
+// nodeWork is the work of one node, with its share of the headroom.
+type nodeWork struct {
+	node        *drain.Node
+	allocations []drain.Allocation
+	jobs        map[drain.JobKey]*drain.Job
+	size        drain.Resources
+	usesDevice  bool
+	// unforeseen is true if some of it can be judged only on a node that exists.
+	unforeseen bool
+}
+
+func workToMove(p *state.Pool, m *state.Server, headroom int) nodeWork {
+	need := headroomOf(p.Policy)
+	w := nodeWork{node: m.Node, jobs: map[drain.JobKey]*drain.Job{need.Job: need.Spec}}
+	kept := drain.Allocation{Name: need.Name(), Job: need.Job, Resources: p.Policy.Demand.HeadroomSize}
+	w.allocations = slices.Repeat([]drain.Allocation{kept}, headroom)
+	for _, a := range p.Allocations(m) {
+		if !a.Pinned && !a.Stopping {
+			w.allocations, w.jobs[a.Job] = append(w.allocations, a), p.Work.Jobs[a.Job]
+			w.usesDevice = w.usesDevice || len(a.Devices) > 0
+			w.unforeseen = w.unforeseen || schedule.RoughNeedsOf(&a, w.jobs[a.Job]).Unjudged != ""
+		}
+	}
+	for _, a := range w.allocations {
+		w.size.CPU += a.Resources.CPU
+		w.size.MemoryMB += a.Resources.MemoryMB
+	}
+	return w
+}
+
+// sureToFit asks for the proof that admit will ask for, with the new node as the only other.
+func (w nodeWork) sureToFit(next pack.Forecast) bool {
+	if w.unforeseen || next.ForDevices && !w.usesDevice || w.size.CPU > next.Room[schedule.CPU] || w.size.MemoryMB > next.Room[schedule.Memory] {
+		return false
+	}
+	node := *next.Node
+	node.ID = "successor"
+	allocations := map[string][]drain.Allocation{w.node.ID: w.allocations, node.ID: next.Overhead}
+	return fit.New([]*drain.Node{w.node, &node}, allocations, w.jobs).Remove(w.node.ID) == nil
+}
+
+// saves reports whether a server of this size in its place would save swap_min_saving or more.
+func saves(p *state.Pool, m *state.Server, size string) bool {
+	const rounding = 1e-9
+	before, _ := p.OfferOf(m)
+	after, priced := p.Policy.Prices.Of(size)
+	return before.Priced && priced && maySwap(p) && before.Price-after+rounding >= p.Policy.Demand.SwapMinSaving
+}
+
+func maySwap(p *state.Pool) bool { return p.Policy.Demand.On && p.Policy.Demand.SwapMinSaving > 0 }
+
+// swapText says why the server is swapped for a cheaper one, or "". Once it has a successor, their sizes alone tell, so
+// that a restart goes on with the swap.
+func swapText(p *state.Pool, m *state.Server) string {
+	size := dueSwap(p, m)
+	if m.Successor != nil {
+		offer, _ := p.OfferOf(m.Successor)
+		size = offer.SizeName
+	}
+	if size == "" || !saves(p, m, size) {
+		return ""
+	}
+	if p.Work != nil && isIdle(p, m) {
+		return fmt.Sprintf("it is idle, so the cheaper size %s will do", size)
+	}
+	return fmt.Sprintf("its services fit the cheaper size %s", size)
+}

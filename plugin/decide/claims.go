@@ -1,0 +1,68 @@
+package decide
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide/fit"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
+)
+
+// roomAfterClaims returns the room among these nodes that a saving may count on. The pool's headroom comes first. Then come
+// the claims that are sure to fit: the other pools' headroom, and the work of the servers that leave before the pool's own.
+func roomAfterClaims(p *state.Pool, nodes []*drain.Node, others []*state.Pool) *fit.Proof {
+	allocations, jobs := maps.Clone(p.Work.Allocations), maps.Clone(p.Work.Jobs)
+	closed, claims := yieldedTo(p, others)
+	for i, node := range nodes {
+		if closed[node.ID] {
+			nodes[i] = new(*node)
+			nodes[i].Eligible = false
+		}
+	}
+	// To fit, a headroom is the work of a node that leaves.
+	keepFree := func(headroom state.Need, lastDrain *drain.Drain) (nodeID string) {
+		node := &drain.Node{ID: "headroom of " + headroom.Job.ID, LastDrain: lastDrain}
+		nodes, jobs[headroom.Job] = append(nodes, node), headroom.Spec
+		allocations[node.ID] = slices.Repeat([]drain.Allocation{{Name: headroom.Name(), Job: headroom.Job}}, headroom.Count)
+		return node.ID
+	}
+	if own := headroomOf(p.Policy); own.Count > 0 {
+		keepFree(own, &drain.Drain{Status: drain.DrainRunning})
+	}
+	for _, other := range others {
+		for _, need := range other.Needs {
+			if need.Kind == state.Headroom && need.Count > 0 && !other.DryRun {
+				claims = slices.Insert(claims, 0, keepFree(need, nil))
+			}
+		}
+	}
+	for _, m := range p.Servers {
+		if leavesItsPair(p, m) || isRetired(p, m) {
+			claims = append(claims, m.Node.ID)
+		}
+	}
+	room := fit.New(nodes, allocations, jobs)
+	for _, id := range claims {
+		_ = room.Remove(id)
+	}
+	return room
+}
+
+// yieldedTo returns the other pools' nodes that offer the pool no room, and those of them that leave before its own.
+// A pool of lower priority is given back first. Of two equals, the first by name goes ahead. Otherwise: each counts on the
+// other's node, and both drain, since two targets share no lock.
+func yieldedTo(p *state.Pool, others []*state.Pool) (closed map[string]bool, leaving []string) {
+	closed = map[string]bool{}
+	for _, other := range others {
+		lower := other.Priority < p.Priority
+		ahead := lower || other.Priority == p.Priority && other.Name < p.Name
+		for _, server := range other.Servers {
+			closed[server.NodeID()] = lower
+			if ahead && server.Unneeded || server.Retired {
+				closed[server.NodeID()], leaving = true, append(leaving, server.NodeID())
+			}
+		}
+	}
+	return closed, leaving
+}

@@ -1,0 +1,113 @@
+package decide
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
+)
+
+// Cost is what some servers cost, size by size, in the order of the sizes' names.
+type Cost []SizeCost
+
+// SizeCost is the servers of one size.
+type SizeCost struct {
+	Size    string
+	Servers int
+	// Price is one server's in an hour. It means nothing unless Priced is true.
+	Price  float64
+	Priced bool
+}
+
+// Hourly returns what the servers with a price cost, and how many have none.
+func (c Cost) Hourly() (priced float64, unpriced int) {
+	for _, size := range c {
+		if size.Priced {
+			priced += size.Price * float64(size.Servers)
+		} else {
+			unpriced += size.Servers
+		}
+	}
+	return priced, unpriced
+}
+
+// CostOf is that of the pool as it is.
+func CostOf(p *state.Pool) Cost {
+	servers := map[string]int{}
+	for _, m := range p.Servers {
+		if m.Billed() {
+			servers[p.SizeName(m)]++
+		}
+	}
+	return priceSizes(p, servers)
+}
+
+// CostAfter is that of the pool once the plans, and the removals and replacements under way, have ended.
+// The plans may come from other surveys of the pool.
+func CostAfter(p *state.Pool, plans ...state.Plan) Cost {
+	retired, kept, unpaired := map[string]bool{}, map[string]bool{}, map[string]bool{}
+	var launches []state.Launch
+	for _, change := range plans {
+		for _, removal := range change.Remove {
+			retired[removal.ID] = true
+		}
+		for _, m := range change.TakeBack {
+			kept[m.ID] = true
+		}
+		for _, m := range change.Unpair {
+			unpaired[m.ID] = true
+		}
+		launches = append(launches, change.Launch...)
+	}
+	servers, replaced := map[string]int{}, map[string]bool{}
+	for _, launch := range launches {
+		if old := launch.Replaces; old != nil {
+			// A server that a scale-in takes gets no successor.
+			if retired[old.ID] {
+				continue
+			}
+			replaced[old.ID] = true
+		}
+		servers[launch.Offer.SizeName]++
+	}
+	for _, m := range p.Servers {
+		givesWay := m.Successor != nil && !retired[m.Successor.ID] && !unpaired[m.Successor.ID]
+		leaves := retired[m.ID] || replaced[m.ID] || givesWay || m.Phase == state.Retiring && !kept[m.ID]
+		if m.Billed() && !leaves {
+			servers[p.SizeName(m)]++
+		}
+	}
+	return priceSizes(p, servers)
+}
+
+func priceSizes(p *state.Pool, servers map[string]int) (cost Cost) {
+	for _, size := range slices.Sorted(maps.Keys(servers)) {
+		price, priced := p.Policy.Prices.Of(size)
+		cost = append(cost, SizeCost{Size: size, Servers: servers[size], Price: price, Priced: priced})
+	}
+	return cost
+}
+
+// AllocatedShare is how much of a node its allocations hold, from 0 to 1: of CPU, memory and devices, the fullest.
+func AllocatedShare(node *drain.Node, allocations []drain.Allocation) float64 {
+	count := func(devices []drain.Device) (n int64) {
+		for _, device := range devices {
+			n += int64(device.Count)
+		}
+		return n
+	}
+	var cpu, memory, devices int64
+	for _, a := range allocations {
+		cpu += a.Resources.CPU
+		memory += a.Resources.MemoryMB
+		devices += count(a.Devices)
+	}
+	share := func(held, capacity int64) float64 {
+		if capacity <= 0 {
+			return 0
+		}
+		return min(float64(held)/float64(capacity), 1)
+	}
+	return max(share(cpu, node.Capacity.CPU), share(memory, node.Capacity.MemoryMB), share(devices, count(node.Devices)))
+}

@@ -1,0 +1,92 @@
+package decide
+
+import (
+	"context"
+	"errors"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
+)
+
+// Blame is what a failed launch counts against.
+type Blame int
+
+// A zone that is blamed is used last. An offer that is blamed is not used until it has cooled down.
+const (
+	BlameNothing Blame = iota
+	BlameZone
+	BlameOffer
+)
+
+// JudgeFault returns a failed launch's outcome, as the metrics name it, and what it counts against.
+func JudgeFault(fault error) (outcome string, blame Blame) {
+	switch {
+	case errors.Is(fault, cloud.ErrQuota):
+		return "quota", BlameNothing
+	case errors.Is(fault, cloud.ErrNoCapacity):
+		return "no_capacity", BlameOffer
+	case errors.Is(fault, cloud.ErrTransient) || errors.Is(fault, context.DeadlineExceeded):
+		return "failed", BlameZone
+	}
+	return "failed", BlameOffer
+}
+
+// VerdictOnLaunch counts a successor's failed launch against the rollout. A lack of room says nothing against the image.
+func VerdictOnLaunch(ref cloud.Ref, marks cloud.Marks, fault error) *state.Verdict {
+	if marks.Replaces == "" || errors.Is(fault, cloud.ErrNoCapacity) || errors.Is(fault, cloud.ErrQuota) {
+		return nil
+	}
+	return &state.Verdict{ServerID: ref.ID, Revision: marks.Revision, Failed: true}
+}
+
+// NeedsAttach reports whether the instance is new, and ready for what it still lacks.
+func NeedsAttach(instance *cloud.Instance) bool {
+	return instance.Marks.Unattached && (instance.State == cloud.Running || instance.AwaitsAttach)
+}
+
+// Unjoined returns those of the servers that have no ready node, and names those of them that have no prospect of one.
+func Unjoined(p *state.Pool, serverIDs []string) (unjoined, hopeless []string) {
+	for _, id := range serverIDs {
+		switch m := p.Server(id); {
+		case m == nil:
+			hopeless = append(hopeless, id+" (it is gone)")
+		case m.Node != nil && m.Node.Status == drain.Ready:
+			continue
+		case m.Phase != state.Booting:
+			hopeless = append(hopeless, m.Name+" ("+m.Detail+")")
+		}
+		unjoined = append(unjoined, id)
+	}
+	return unjoined, hopeless
+}
+
+// HasServed reports whether the server is marked as joined, or has been given work. Its launch has then not failed.
+func HasServed(p *state.Pool, m *state.Server) bool {
+	return m.Marks.Node != "" || !state.Idle(p.Allocations(m))
+}
+
+// discardFailedLaunch removes a new server that is of no use. It passes the same checks as any other removal.
+func discardFailedLaunch(d *planner) {
+	m := d.Server(d.goal.FailedLaunch.ServerID)
+	if m == nil || m.Node != nil && d.needsWork() {
+		return
+	}
+	objection, _ := Objection(d.Pool, m, state.LaunchFailed)
+	switch {
+	case m.Phase == state.Retiring:
+		objection = ""
+	case objection != "":
+	case HasServed(d.Pool, m):
+		objection = "it has begun to serve"
+	case m.HasLiveNode() && d.drainSlots <= 0:
+		objection = "there is no room under max_concurrent_drains"
+	default:
+		objection = d.admit(m, state.LaunchFailed)
+	}
+	if objection != "" {
+		d.plan.Spared = append(d.plan.Spared, state.Spared{Server: m, Why: objection})
+		return
+	}
+	d.plan.Remove = append(d.plan.Remove, removalOf(d.Pool, m, state.LaunchFailed, d.goal.FailedLaunch.Why))
+}

@@ -1,0 +1,109 @@
+package decide
+
+import (
+	"cmp"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
+)
+
+// worstAccepted is the table of docs/safety.md. To accept Unfinished is to drain the node, and wait for its batch work.
+var worstAccepted = [...]Rating{
+	state.ForMoney:  SafeMove,
+	state.ForPolicy: Unfinished,
+	state.ForPerson: Unfinished,
+	state.ByForce:   Data,
+}
+
+// Refusal says why a removal with this impact may not go on, and what would let it. It is empty if it may.
+func Refusal(m state.Motive, impact Impact) string {
+	if impact.Rating <= worstAccepted[m] || impact.Consented {
+		return ""
+	}
+	return refusalFor(m, impact.Why+"; "+impact.Fix)
+}
+
+func refusalFor(m state.Motive, text string) string {
+	switch m {
+	case state.ForPerson:
+		return text + "; -force accepts the loss"
+	case state.ForPolicy:
+		return text + "; retire -force accepts the loss"
+	}
+	return text
+}
+
+// MotiveOf returns the motive that a drain's claim records. One of a release that recorded none is the policy's or a person's.
+func MotiveOf(claim drain.Claim) state.Motive {
+	switch {
+	case claim.Forced:
+		return state.ByForce
+	case claim.Saving:
+		return state.ForMoney
+	case state.Reason(claim.Reason).IsRequest():
+		return state.ForPerson
+	}
+	return state.ForPolicy
+}
+
+// motiveOf returns that of removing the server for this reason. A scale-in that picks a server which a person has asked
+// to go is theirs. Any other is the policy's, unless it is only a saving.
+func motiveOf(m *state.Server, reason state.Reason, saving bool) state.Motive {
+	asked := reason.IsRequest() || reason == state.ScaleIn && m.Asked != ""
+	switch {
+	case asked && m.Forced:
+		return state.ByForce
+	case asked:
+		return state.ForPerson
+	case reason == state.Cheaper || reason == state.ScaleIn && saving:
+		return state.ForMoney
+	}
+	return state.ForPolicy
+}
+
+// ImpactOf rates the server. Without Work, only what its node and its marks show is known.
+func ImpactOf(p *state.Pool, m *state.Server, reason state.Reason) (impact Impact) {
+	work := cmp.Or(p.Work, noWork)
+	rater := Rater{Work: work, Writers: work.Writers, Policy: p.Policy, Reason: reason}
+	switch {
+	case m.HasLiveNode():
+		return rater.Rate(m.Node, p.Allocations(m))
+	case m.Node != nil:
+		impact = rater.Rate(m.Node, work.Last[m.Node.ID])
+	}
+	// Without the mark, which a server in error does not take, only a process that rated its node knows what that held.
+	// A running one is kept by WhyUnsafe, if it is marked with its node.
+	dead := m.State == cloud.Errored || m.PoweredOff()
+	joined := m.Marks.Node != "" && dead || m.Marks.Node == "" && m.Memory.Joined
+	unrated := joined && m.Node == nil && m.Marks.Down.IsZero() && !m.Memory.RatedDown
+	switch {
+	case impact.Rating == Data:
+	case m.Marks.DownData || m.Memory.DownData:
+		return Impact{Rating: Data, Why: "its node held a host volume or a sticky disk when it went down", Fix: "bring the node back"}
+	case unrated && m.RetiringFor == "":
+		return Impact{Rating: Data, Why: "Nomad has forgotten its node, which may have held data", Fix: "delete it by hand"}
+	}
+	return impact
+}
+
+// rateDown returns a Plan's RatedDown.
+func rateDown(p *state.Pool) map[string]bool {
+	if p.Work == nil || len(p.Work.Last) == 0 {
+		return nil
+	}
+	rated := map[string]bool{}
+	for _, m := range p.Servers {
+		if _, read := p.Work.Last[m.NodeID()]; read && !m.HasLiveNode() {
+			rated[m.ID] = ImpactOf(p, m, state.Repair).Rating == Data
+		}
+	}
+	return rated
+}
+
+var noWork = new(state.Work)
+
+// Harm says what removing the server for this reason would cost its work, if the table does not accept that, or "".
+func Harm(p *state.Pool, m *state.Server, reason state.Reason) string {
+	return Refusal(motiveOf(m, reason, false), ImpactOf(p, m, reason))
+}

@@ -1,0 +1,147 @@
+package decide
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/config"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide/fit"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide/schedule"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
+)
+
+// needsOf returns all the work that wants room. Each source of such work is one function here.
+func needsOf(p *state.Pool, pools []*state.Pool) []state.Need {
+	needs := append(blocked(p), movers(p, pools)...)
+	for _, pool := range pools {
+		needs = append(needs, pool.Needs...)
+	}
+	return needs
+}
+
+// blocked returns the work that Nomad has found no room for, with what is suspected of it.
+func blocked(p *state.Pool) []state.Need {
+	needs := slices.Clone(p.Demand.Waiting)
+	for i, need := range needs {
+		if need.Spec = p.Work.Jobs[need.Job]; need.Spec != nil {
+			need.Version = need.Spec.Version
+		}
+		needs[i] = p.Memory.Suspicions[need.GroupKey].Apply(need, p.Now)
+	}
+	return needs
+}
+
+// movers returns the services on nodes that are leaving. Nomad shows only the next of them as waiting.
+func movers(p *state.Pool, pools []*state.Pool) []state.Need {
+	retiring := map[string]bool{}
+	for _, pool := range pools {
+		for _, server := range pool.Servers {
+			if server.Phase == state.Retiring {
+				retiring[server.NodeID()] = true
+			}
+		}
+	}
+	var leaving []drain.Allocation
+	for _, node := range p.Nodes {
+		if node.Draining() || retiring[node.ID] {
+			leaving = append(leaving, p.Work.Allocations[node.ID]...)
+		}
+	}
+	return servicesIn(p, leaving, state.Moving)
+}
+
+// servicesIn counts, by group, the allocations that a drain moves.
+func servicesIn(p *state.Pool, allocations []drain.Allocation, kind state.NeedKind) (needs []state.Need) {
+	position := map[state.GroupKey]int{}
+	for _, a := range allocations {
+		if a.Pinned || a.Batch || a.Stopping {
+			continue
+		}
+		key := state.GroupOf(&a)
+		if _, seen := position[key]; !seen {
+			position[key], needs = len(needs), append(needs, state.Need{GroupKey: key, Kind: kind, Spec: p.Work.Jobs[a.Job]})
+		}
+		needs[position[key]].Count++
+	}
+	return needs
+}
+
+// headroomOf returns a pool's headroom as work that waits, with a job that only the pool's nodes can run.
+func headroomOf(policy *config.Policy) state.Need {
+	filter := policy.Filter
+	job := &drain.Job{NodePool: "all", Groups: map[string]drain.Group{"": {Resources: policy.Demand.HeadroomSize}}}
+	if filter.NodePool != "" {
+		job.NodePool = filter.NodePool
+	}
+	if filter.Datacenter != "" {
+		job.Datacenters = []string{filter.Datacenter}
+	}
+	if filter.Class != "" {
+		job.Constraints = []drain.Constraint{{Attribute: "${node.class}", Operator: "=", Value: filter.NodeClass()}}
+	}
+	// No real job has an empty namespace.
+	key := state.GroupKey{Job: drain.JobKey{ID: policy.Pool.Name}}
+	return state.Need{GroupKey: key, Kind: state.Headroom, Count: policy.Demand.Headroom, Spec: job, Only: policy.Pool.Name}
+}
+
+// stranded returns the work of the servers that are to go and cannot, for want of room: other work has filled a successor,
+// or a person has retired one with none. A pool that is sized by demand has no room to spare, so without a purchase they
+// would stay for good.
+func stranded(p *state.Pool) (needs []state.Need) {
+	// No amount of room admits what cannot be judged, and a new server may not suit what buying cannot judge.
+	unjudged := func(a drain.Allocation) bool {
+		job := p.Work.Jobs[a.Job]
+		return !a.Pinned && (schedule.RoughNeedsOf(&a, job).Unjudged != "" || schedule.NeedsOf(&a, job).Unjudged != "")
+	}
+	var room *fit.Proof
+	for _, old := range p.Servers {
+		if old.Phase != state.Serving {
+			continue
+		}
+		retired, allocations := isRetired(p, old), p.Allocations(old)
+		// An empty successor that makes no room is dropped instead.
+		replaced := leavesItsPair(p, old) && !isIdle(p, cmp.Or(old.Successor, old))
+		if !retired && !replaced || slices.ContainsFunc(allocations, unjudged) {
+			continue
+		}
+		if room == nil {
+			room = fit.New(NodesForFit(p), p.Work.Allocations, p.Work.Jobs)
+		}
+		if room.Remove(old.Node.ID) == nil {
+			continue
+		}
+		for _, need := range servicesIn(p, allocations, state.Replacing) {
+			if !retired {
+				need.Only = p.Name
+			}
+			needs = append(needs, need)
+		}
+	}
+	return needs
+}
+
+// leavesItsPair is true for the one of two serving servers that has to go for their replacement to end. That is the
+// predecessor, unless the successor has drifted too.
+func leavesItsPair(p *state.Pool, m *state.Server) bool {
+	old, successor := m, m.Successor
+	if m.Predecessor != nil {
+		old, successor = m.Predecessor, m
+	}
+	switch {
+	case successor == nil || old.Phase != state.Serving || successor.Phase != state.Serving:
+		return false
+	case p.Policy.ReplaceOnDrift && len(old.Drift) > 0 && len(successor.Drift) > 0:
+		return m == successor
+	}
+	return m == old
+}
+
+// isRetired is true for a serving server that a person has asked to go, and that may.
+func isRetired(p *state.Pool, m *state.Server) bool {
+	if m.Phase != state.Serving || m.Asked != state.RetireAsked && m.Asked != state.EmptyAsked {
+		return false
+	}
+	objection, _ := Objection(p, m, m.Asked)
+	return objection == "" && Harm(p, m, m.Asked) == ""
+}

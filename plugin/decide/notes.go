@@ -1,0 +1,158 @@
+package decide
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/lists"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
+)
+
+// NotesOn returns what is amiss in the pool.
+func NotesOn(p *state.Pool) (notes []state.Note) {
+	for _, node := range p.UnmatchedNodes {
+		// One that has shut down is ready only until Nomad misses its heartbeats.
+		if !state.SelfDrained(node) {
+			notes = append(notes, warning(node.Name, "the node matches no server of the pool, and is left alone"))
+		}
+	}
+	for _, m := range p.Servers {
+		if lingers(p, m) {
+			notes = append(notes, warning(m.Name, "its deletion has stalled, and it may still be billed; if that lasts, ask the cloud's operator"))
+		}
+		if m.Phase == state.Failed && WhyUnsafe(p, m) != "" {
+			notes = append(notes, warning(m.Name, "it is in error; it will not be removed, because "+WhyUnsafe(p, m)))
+		}
+		if m.Phase == state.Foreign {
+			notes = append(notes, warning(m.Name, "it is not counted, and is left alone: "+m.Detail))
+		}
+		if m.Phase == state.SetAside {
+			why, _ := Objection(p, m, state.Repair)
+			notes = append(notes, warning(m.Name, "it is not counted, and is still billed: "+cmp.Or(why, m.Detail)))
+		}
+		if !m.Phase.Counted() {
+			continue
+		}
+		if m.HasLiveNode() && !p.Policy.Filter.Matches(m.Node) {
+			notes = append(notes, warning(m.Name, misfitText(m)+"; fix the user data or the policy"))
+		}
+		if m.Phase == state.Unhealthy {
+			text := "unhealthy: " + m.Detail
+			if doubt := WhyUnsafe(p, m); doubt != "" {
+				text += "; it will not be removed, because " + doubt
+			}
+			notes = append(notes, warning(m.Name, text))
+		}
+		if len(m.Drift) > 0 {
+			notes = append(notes, state.Note{Subject: m.Name, Text: driftText(m)})
+		}
+	}
+	return notes
+}
+
+func warning(subject, text string) state.Note {
+	return state.Note{Subject: subject, Text: text, Warning: true}
+}
+
+func misfitText(m *state.Server) string {
+	return fmt.Sprintf("it joined with class %q, datacenter %q and node pool %q, which the policy does not name",
+		m.Node.Class, m.Node.Datacenter, m.Node.NodePool)
+}
+
+func driftText(m *state.Server) string {
+	return "it differs from the policy in " + strings.Join(m.Drift, ", ")
+}
+
+// NotesOf makes a note of each text.
+func NotesOf(prefix string, texts []string) []state.Note {
+	notes := make([]state.Note, len(texts))
+	for i, text := range texts {
+		notes[i].Text = prefix + text
+	}
+	return notes
+}
+
+// Obstacles returns what holds the plan's replacing up.
+func Obstacles(p state.Plan) (notes []state.Note) {
+	for _, hold := range p.Holds {
+		notes = append(notes, state.Note{Text: hold, Warning: true})
+	}
+	for _, spared := range p.Spared {
+		notes = append(notes, state.Note{Subject: spared.Name, Text: "it is not replaced, because " + spared.Why})
+	}
+	return notes
+}
+
+// DryRunNotes puts the plan in the words of a dry run.
+func DryRunNotes(p state.Plan) (notes []state.Note) {
+	say := func(subject, format string, args ...any) {
+		notes = append(notes, state.Note{Subject: subject, Text: "dry run: " + fmt.Sprintf(format, args...)})
+	}
+	for _, m := range p.TakeBack {
+		say(m.Name, "would cancel its drain")
+	}
+	counts := map[string]int{}
+	var kinds []string
+	for _, launch := range p.Launch {
+		kind := Describe(launch.Offer)
+		if launch.Replaces != nil {
+			say(launch.Replaces.Name, "would replace it with %s: %s", kind, launch.Why)
+		} else if counts[kind]++; counts[kind] == 1 {
+			kinds = append(kinds, kind)
+		}
+	}
+	for _, kind := range kinds {
+		say("", "would create %d × %s", counts[kind], kind)
+	}
+	for _, removal := range p.Remove {
+		say(removal.Name, "would remove it: %s", removal.Why)
+	}
+	for _, spared := range p.Spared {
+		say(spared.Name, "would spare it: %s", spared.Why)
+	}
+	return notes
+}
+
+// DryRunTopUp says what min_size would have done.
+func DryRunTopUp(p *state.Pool) []state.Note {
+	if !NeedsTopUp(p) {
+		return nil
+	}
+	return []state.Note{{Text: fmt.Sprintf("dry run: would top the pool up from %d to min_size (%d)", p.Count, p.Policy.MinSize)}}
+}
+
+// ClockNotes warns of a clock that is further ahead of ours, or behind, than matching allows for.
+func ClockNotes(whose string, ahead time.Duration) []state.Note {
+	if ahead.Abs() <= state.ClockSkew {
+		return nil
+	}
+	side := "ahead of"
+	if ahead < 0 {
+		side = "behind"
+	}
+	text := fmt.Sprintf("%s clock is about %s %s ours, so servers may be misjudged as old or unjoined; set the clocks right", whose, ahead.Abs().Round(time.Minute), side)
+	return []state.Note{{Text: text, Warning: true}}
+}
+
+// Summarise groups servers by their reason, and stays short however many there are.
+func Summarise(spared []state.Spared) string {
+	const mostReasons, mostNames = 5, 3
+	names := map[string][]string{}
+	var reasons []string
+	for _, s := range spared {
+		if names[s.Why] == nil {
+			reasons = append(reasons, s.Why)
+		}
+		names[s.Why] = append(names[s.Why], s.Name)
+	}
+	var parts []string
+	for _, why := range reasons[:min(len(reasons), mostReasons)] {
+		parts = append(parts, fmt.Sprintf("%s: %s", lists.Abridge(names[why], mostNames), why))
+	}
+	if more := len(reasons) - mostReasons; more > 0 {
+		parts = append(parts, fmt.Sprintf("and %d more reasons", more))
+	}
+	return strings.Join(parts, "; ")
+}

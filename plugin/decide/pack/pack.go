@@ -1,0 +1,189 @@
+package pack
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide/schedule"
+)
+
+// slot is a server that has yet to join.
+type slot struct {
+	*option
+	// zones is where it is, or may be launched.
+	zones zoneSet
+	// booting is true if it has been launched, and probe if it is bought to decide an open question.
+	booting, probe bool
+	serverID       string
+	// beyond is true if its pool's limits have no room for it.
+	beyond bool
+}
+
+// piece is what is left of an item. It is small, since packing reads every piece for every server.
+type piece struct {
+	cpu, memory int64
+	left        int
+	// worth is that of one allocation. It is 0 if the purchase at hand is not for it.
+	worth float64
+	*item
+}
+
+// load is a slot with the work that it gets.
+type load struct {
+	slot
+	takes []take
+}
+
+type take struct {
+	*item
+	// piece is its place among the pieces that it was taken from.
+	piece, count int
+}
+
+// fill puts as much work on the slot as it holds, the hardest first, and leaves the pieces as they are.
+func fill(s slot, pieces []piece) load {
+	l, room := load{slot: s}, s.first.emptyRoom()
+	for i := range pieces {
+		p := &pieces[i]
+		if p.left == 0 || p.cpu > room.Free[schedule.CPU] || p.memory > room.Free[schedule.Memory] {
+			continue
+		}
+		// Work that one server is to decide for gets room only on what is bought in any case.
+		if p.probed && !s.booting && !s.probe || p.zones[s.index]&l.zones == 0 || l.bars(p.item) {
+			continue
+		}
+		if taken := takeFrom(&room, p.item, p.left); taken > 0 {
+			l.zones &= p.zones[s.index]
+			l.takes = append(l.takes, take{p.item, i, taken})
+		}
+	}
+	if s.reserved && !s.booting && !s.probe && !l.usesDevice() {
+		return load{slot: s}
+	}
+	return l
+}
+
+func (l *load) usesDevice() bool {
+	return slices.ContainsFunc(l.takes, func(t take) bool { return len(t.devices) > 0 })
+}
+
+// holdsAll is true if it has taken all of the pieces that it was filled from.
+func (l *load) holdsAll(pieces []piece) bool {
+	left := 0
+	for i := range pieces {
+		left += pieces[i].left
+	}
+	for _, t := range l.takes {
+		left -= t.count
+	}
+	return left == 0
+}
+
+// bars is true if distinct_hosts keeps the item off the server.
+func (l *load) bars(it *item) bool {
+	distinct := it.needs.Distinct
+	return distinct.On && slices.ContainsFunc(l.takes, func(t take) bool {
+		return t.Job == it.Job && (distinct.Group == "" || distinct.Group == t.Group)
+	})
+}
+
+// remove takes the work of so many such loads from the pieces that it was filled from. It drops those that are used up.
+func (l *load) remove(pieces []piece, times int) []piece {
+	usedUp := false
+	for _, t := range l.takes {
+		pieces[t.piece].left -= times * t.count
+		usedUp = usedUp || pieces[t.piece].left == 0
+	}
+	if usedUp {
+		return slices.DeleteFunc(pieces, func(p piece) bool { return p.left == 0 })
+	}
+	return pieces
+}
+
+// packing is work spread over slots.
+type packing struct {
+	loads []load
+	left  []piece
+	// missing is the worth of what is left. cost is that of the servers to buy, and rank weighs that by the list's order.
+	missing, cost, rank float64
+}
+
+// pack fills the slots in an order that follows from their pools and sizes alone. So the next decision, which sees them
+// only as booting servers, finds room for the same work again, and buys no more. Slots to buy that stay empty are dropped.
+func pack(slots []slot, pieces []piece) packing {
+	smallestFirst := inOrder(slots, +1)
+	best := packInTurn(smallestFirst, pieces)
+	if best.missing > 0 && slices.ContainsFunc(slots, func(s slot) bool { return s.option != slots[0].option }) {
+		if other := packInTurn(inOrder(slots, -1), pieces); other.missing < best.missing {
+			best = other
+		}
+	}
+	if best.missing > 0 && len(slots) > 1 {
+		if exact, found := packExactly(smallestFirst, pieces); found {
+			return exact
+		}
+	}
+	return best
+}
+
+func inOrder(slots []slot, sign int) []slot {
+	return slices.SortedStableFunc(slices.Values(slots), func(a, b slot) int {
+		return cmp.Or(
+			compareBools(a.beyond, b.beyond), // or they would take the work from the servers that can be had
+			cmp.Compare(a.tier, b.tier), compareBools(b.Devices > 0, a.Devices > 0), sign*cmp.Compare(a.bulk, b.bulk), cmp.Compare(a.index, b.index),
+		)
+	})
+}
+
+func packInTurn(slots []slot, pieces []piece) packing {
+	p := packing{left: slices.Clone(pieces)}
+	for _, s := range slots {
+		l := fill(s, p.left)
+		p.left = l.remove(p.left, 1)
+		p.add(l)
+	}
+	p.missing = worthOf(p.left)
+	return p
+}
+
+func (p *packing) add(l load) {
+	if len(l.takes) == 0 && !l.booting && !l.probe {
+		return
+	}
+	p.loads = append(p.loads, l)
+	if !l.booting {
+		p.cost += l.cost
+		p.rank += (l.cost + tolerance) * float64(l.index)
+	}
+}
+
+func worthOf(pieces []piece) (worth float64) {
+	for i := range pieces {
+		worth += pieces[i].worth * float64(pieces[i].left)
+	}
+	return worth
+}
+
+func (p *packing) slots() []slot {
+	slots := make([]slot, len(p.loads))
+	for i, l := range p.loads {
+		slots[i] = l.slot
+	}
+	return slots
+}
+
+// tolerance is the share by which two sums of prices may differ, and still tie.
+const tolerance = 1e-9
+
+func compareSums(a, b float64) int {
+	if max(a-b, b-a) <= tolerance*max(a, b) {
+		return 0
+	}
+	return cmp.Compare(a, b)
+}
+
+// beats is true if it holds more work, or as much for less, or comes first in the policy's list, or has fewer servers.
+func (p *packing) beats(other *packing) bool {
+	return cmp.Or(compareSums(p.missing, other.missing), compareSums(p.cost, other.cost), compareSums(p.rank, other.rank),
+		cmp.Compare(len(p.loads), len(other.loads))) < 0
+}

@@ -1,0 +1,148 @@
+package decide
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
+)
+
+// Placer hands out offers: the first size that can be had, in the emptiest zone, within quota.
+// It keeps count as it goes, and is not safe for concurrent use.
+type Placer struct {
+	cooldowns map[state.OfferKey]state.Cooldown
+	offers    []cloud.Offer
+	inZone    map[string]int
+	limits    state.Limits
+	cooling   map[state.OfferKey]string
+	failed    map[state.OfferKey]string
+	// trials holds how many more servers each bad zone may be given while a good one can be had: 0 or 1.
+	trials map[string]int
+}
+
+// NewPlacer starts from the pool as it is. It must have a Recipe.
+func NewPlacer(p *state.Pool) *Placer {
+	placer := &Placer{
+		offers: p.Recipe.Offers, inZone: countByZone(p), limits: p.Limits.Clone(),
+		cooldowns: p.Memory.Cooldowns, cooling: map[state.OfferKey]string{}, failed: map[state.OfferKey]string{}, trials: map[string]int{},
+	}
+	for zone, cooldown := range p.Memory.BadZones {
+		placer.trials[zone] = 0
+		onTrial := func(m *state.Server) bool { return m.Zone == zone && m.Phase == state.Booting }
+		if !cooldown.Until.After(p.Now) && !slices.ContainsFunc(p.Servers, onTrial) {
+			placer.trials[zone] = 1
+		}
+	}
+	for key, cooldown := range p.Memory.Cooldowns {
+		if cooldown.Until.After(p.Now) {
+			placer.cooling[key] = "cools down until " + state.Clock(cooldown.Until) + " after a failed launch: " + cooldown.Why
+		}
+	}
+	return placer
+}
+
+// Next takes the best offer that meets an order, or says why there is none.
+func (pl *Placer) Next(order state.Order) (cloud.Offer, *state.NoRoom) {
+	var best *cloud.Offer
+	for i := range pl.offers {
+		offer := &pl.offers[i]
+		if !order.Takes(offer) || offer.Closed != "" || pl.cooling[state.KeyOf(*offer)] != "" || pl.HasFailed(*offer) || pl.limits.Exhausted(offer.Cost) != nil {
+			continue
+		}
+		if best == nil || pl.compare(order, offer, best) < 0 {
+			best = offer
+		}
+	}
+	if best == nil {
+		return cloud.Offer{}, pl.explain(order)
+	}
+	pl.Take(*best)
+	return *best, nil
+}
+
+func (pl *Placer) compare(order state.Order, a, b *cloud.Offer) int {
+	avoided := func(offer *cloud.Offer) int {
+		if left, bad := pl.trials[offer.Zone]; bad && left <= 0 {
+			return 1
+		}
+		return 0
+	}
+	return cmp.Or(cmp.Compare(avoided(a), avoided(b)), cmp.Compare(order.Rank(a), order.Rank(b)), cmp.Compare(pl.inZone[a.Zone], pl.inZone[b.Zone]))
+}
+
+// Take counts a server of this offer.
+func (pl *Placer) Take(offer cloud.Offer) {
+	pl.count(offer, +1)
+	if pl.trials[offer.Zone] > 0 {
+		pl.trials[offer.Zone]--
+	}
+}
+
+// Avoid has the zone used only when no other can be.
+func (pl *Placer) Avoid(zone string) { pl.trials[zone] = 0 }
+
+// GiveBack undoes Take, for a server that was never made or is gone again.
+func (pl *Placer) GiveBack(offer cloud.Offer) { pl.count(offer, -1) }
+
+// Fail takes the offer off the table.
+func (pl *Placer) Fail(offer cloud.Offer, why string) {
+	pl.failed[state.KeyOf(offer)] = "failed: " + why
+}
+
+// HasFailed reports whether Fail was called for the offer.
+func (pl *Placer) HasFailed(offer cloud.Offer) bool { return pl.failed[state.KeyOf(offer)] != "" }
+
+func (pl *Placer) count(offer cloud.Offer, sign int) {
+	pl.inZone[offer.Zone] += sign
+	pl.limits.Take(offer.Cost, sign)
+}
+
+func (pl *Placer) explain(order state.Order) *state.NoRoom {
+	var causes []string
+	room := &state.NoRoom{}
+	faulty := false
+	for i := range pl.offers {
+		offer := &pl.offers[i]
+		if !order.Takes(offer) {
+			continue
+		}
+		key, what := state.KeyOf(*offer), Describe(*offer)
+		var cause string
+		switch quota := pl.limits.Exhausted(offer.Cost); {
+		case offer.Closed != "":
+			cause = what + " is closed: " + offer.Closed
+		case pl.failed[key] != "":
+			cause, faulty = what+" "+pl.failed[key], true
+		case quota != nil:
+			cause = fmt.Sprintf("the quota of %s has run out (%d of %d used or planned)", quota.Name, quota.Used, quota.Limit)
+			room.Quota, faulty = true, true
+		default:
+			cause, room.CoolingDown = what+" "+pl.cooling[key], true
+			room.Broken = room.Broken || !pl.cooldowns[key].Full
+		}
+		if !slices.Contains(causes, cause) {
+			causes = append(causes, cause)
+		}
+	}
+	room.Why = cmp.Or(strings.Join(causes, "; "), "the cloud offers no zone")
+	room.CoolingDown = room.CoolingDown && !faulty
+	return room
+}
+
+// Describe names an offer for people.
+func Describe(offer cloud.Offer) string {
+	return offer.SizeName + " in " + cmp.Or(offer.Zone, "any zone")
+}
+
+func countByZone(p *state.Pool) map[string]int {
+	counts := map[string]int{}
+	for _, m := range p.Servers {
+		if m.Phase.Counted() && m.Successor == nil {
+			counts[m.Zone]++
+		}
+	}
+	return counts
+}

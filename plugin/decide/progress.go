@@ -1,0 +1,86 @@
+package decide
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
+)
+
+// RequestStage says how far a request has come.
+type RequestStage string
+
+// The stages.
+const (
+	// RequestDue waits only for the plugin's next look.
+	RequestDue      RequestStage = "due"
+	RequestUnderway RequestStage = "underway"
+	RequestWaiting  RequestStage = "waiting"
+)
+
+// ProgressOf says what happens now to a server that has been Asked to go, or why nothing does.
+// next is the plan of its upkeep, made with the Recipe and the Work.
+func ProgressOf(p *state.Pool, m *state.Server, next state.Plan) (RequestStage, string) {
+	launch := slices.IndexFunc(next.Launch, func(l state.Launch) bool { return l.Replaces == m })
+	spared := slices.IndexFunc(next.Spared, func(s state.Spared) bool { return s.Server == m })
+	retires := func(m *state.Server) bool {
+		return slices.ContainsFunc(next.Remove, func(r state.Removal) bool { return r.Server == m })
+	}
+	switch {
+	case m.Phase == state.Retiring:
+		return RequestUnderway, removalText(p, m)
+	case p.Policy.DryRun:
+		return RequestWaiting, "the policy is a dry run; but an agent that started before dry-run was set goes ahead"
+	case !p.Hold.MayRemove():
+		return RequestWaiting, p.Hold.String()
+	case m.Phase == state.Ignored:
+		return RequestWaiting, m.Detail
+	case m.Phase == state.Failed:
+		return RequestWaiting, cmp.Or(ServerObjection(m.Instance), WhyUnsafe(p, m), "it is removed as a failed launch")
+	case retires(m) && m.HasLiveNode():
+		return RequestDue, "its node is to be drained, and the server deleted"
+	case retires(m):
+		return RequestDue, "it has no live node, and is to be deleted"
+	case launch >= 0:
+		return RequestDue, "a successor is to be launched first: " + Describe(next.Launch[launch].Offer)
+	case spared >= 0:
+		return RequestWaiting, next.Spared[spared].Why
+	case next.HeldBy[m.ID] != "":
+		return RequestWaiting, next.HeldBy[m.ID]
+	case m.Successor != nil:
+		return successorProgress(p, m, retires(m.Successor))
+	case m.Predecessor != nil:
+		return RequestWaiting, "it has yet to take the place of " + m.Predecessor.Name
+	case p.Recipe == nil:
+		return RequestWaiting, "no successor can be planned, since the policy's names or its template do not resolve"
+	}
+	return RequestWaiting, "it waits for its turn under replace_budget"
+}
+
+func successorProgress(p *state.Pool, m *state.Server, dropped bool) (RequestStage, string) {
+	objection, _ := Objection(p, m, m.Asked)
+	shortcoming := shortcomingOf(p, m, m.Successor)
+	switch {
+	case objection != "":
+		return RequestWaiting, objection
+	case dropped:
+		return RequestWaiting, fmt.Sprintf("successor %s is of no use, and is to be removed: %s", m.Successor.Name, cmp.Or(shortcoming, "it made no room"))
+	}
+	return RequestUnderway, fmt.Sprintf("successor %s is on its way: %s", m.Successor.Name, shortcoming)
+}
+
+func removalText(p *state.Pool, m *state.Server) string {
+	switch left := len(Awaited(p.Allocations(m), p.Policy)); {
+	case m.State == cloud.Deleting:
+		return "it is being deleted"
+	case m.PoweredOff() || !m.HasLiveNode():
+		return "it is out of service, and about to be deleted"
+	case m.Node.Draining() && m.Node.LastDrain.Cordoned:
+		return "its node takes no new work, and waits for its batch work to end"
+	case left > 0:
+		return fmt.Sprintf("its node is draining; allocations left: %d", left)
+	}
+	return "its node is draining"
+}

@@ -1,0 +1,225 @@
+package decide
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/config"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
+)
+
+// urgency says how soon a server should go, whatever it runs.
+type urgency int8
+
+const (
+	// named is a server that a person has asked to go. Otherwise another would go for the count, and then it too.
+	named urgency = iota
+	sick
+	unjoined
+	// emptied is a node that someone else has taken out of service, and that runs nothing.
+	emptied
+	working
+)
+
+// harm says how much a removal would trouble its work.
+type harm int8
+
+const (
+	harmless harm = iota
+	// harmful is an Interruption, or a wait for batch work.
+	harmful
+	// unsettled has to wait for replicas before its drain can begin.
+	unsettled
+)
+
+func harmOf(impact Impact) harm {
+	switch {
+	case impact.Settling != "":
+		return unsettled
+	case impact.Rating > SafeMove:
+		return harmful
+	}
+	return harmless
+}
+
+// candidate is one unit of the count: a server, with its successor if it has one. The keys to sort by stand here, since
+// a large pool's servers do not fit the processor's cache.
+type candidate struct {
+	servers []*state.Server
+	zone    string
+	// serves and boots say whether it works, or soon will. empty is true if it runs only system jobs.
+	serves, boots, empty bool
+	// standIn is true for the successor alone, of a sick server that has to stay. The count is the same without it.
+	standIn bool
+	// beforeOthers is true if nodes whose work would suffer more come after it.
+	beforeOthers bool
+
+	urgency urgency
+	harm    harm
+	// lastTried is when its sparing ends, while the cloud refuses deletes.
+	lastTried int64
+	// These are set only for a saving.
+	unneededSince time.Time
+	price         float64
+	moved         int64
+
+	load        int64 // percent of CPU and memory
+	createIndex uint64
+	position    int // in Servers
+	drifted     int // 0 or 1
+}
+
+func candidateOf(p *state.Pool, m *state.Server, position int) candidate {
+	c := candidate{servers: []*state.Server{m}, position: position, drifted: min(len(m.Drift), 1), empty: true, urgency: sick}
+	if m.Node != nil {
+		c.createIndex = m.Node.CreateIndex
+	}
+	if m.Successor != nil {
+		c.servers = append(c.servers, m.Successor)
+	}
+	// The servers take turns. Otherwise: the backoff allows two tries an hour, the first two are spared for an hour, and
+	// no later try reaches a server that can be deleted.
+	if p.Memory.DeleteFails && !m.SparedUntil.IsZero() {
+		c.lastTried = m.SparedUntil.UnixNano()
+	}
+	for _, m := range c.servers {
+		c.weigh(m, p.Allocations(m))
+		c.harm = max(c.harm, harmOf(ImpactOf(p, m, state.ScaleIn)))
+		// Nomad may still call a node ready whose server is being started or rebooted.
+		changing := m.Phase == state.Serving && m.State != cloud.Running
+		c.serves = c.serves || m.Phase == state.Serving && !changing
+		c.boots = c.boots || m.Phase == state.Booting || changing
+		switch {
+		case m.Phase == state.Unhealthy:
+		case m.Phase == state.Booting && m.Marks.Node == "":
+			c.urgency = max(c.urgency, unjoined)
+		case m.Phase == state.Held && c.empty:
+			c.urgency = max(c.urgency, emptied)
+		default:
+			c.urgency = working
+		}
+		if p.Policy.Pool.SpreadZones {
+			c.zone = m.Zone
+		}
+	}
+	if m.Asked != "" {
+		c.urgency = named
+	}
+	return c
+}
+
+// weigh adds a server's allocations to what the candidate says of its work.
+func (c *candidate) weigh(m *state.Server, allocations []drain.Allocation) {
+	var used drain.Resources
+	for i := range allocations {
+		a := &allocations[i]
+		c.empty = c.empty && a.System
+		if !a.Stopping {
+			used.CPU += a.Resources.CPU
+			used.MemoryMB += a.Resources.MemoryMB
+		}
+	}
+	if used == (drain.Resources{}) {
+		return
+	}
+	percent := func(part, whole int64) int64 { return (part*100 + max(whole, 1) - 1) / max(whole, 1) }
+	c.load += (percent(used.CPU, m.Node.Capacity.CPU) + percent(used.MemoryMB, m.Node.Capacity.MemoryMB) + 1) / 2
+}
+
+// forSaving adds what matters where the aim is to save the most money for the least moving.
+func (c candidate) forSaving(p *state.Pool) candidate {
+	m := c.servers[0]
+	offer, _ := p.OfferOf(m)
+	c.price, c.unneededSince = offer.Price, runningSince(p, m, m.Memory.UnneededSince)
+	for _, a := range p.Allocations(m) {
+		if !a.System {
+			c.moved += 1 + a.Resources.MemoryMB
+		}
+	}
+	// A wait for replicas passes. Otherwise another node would take its turn meanwhile, and its timer would start again.
+	c.harm = harmless
+	return c
+}
+
+// compareRanks orders candidates before zones and the strategy do. Among those with work, the ones that were unneeded before
+// stay so: otherwise two could take turns, and neither would ever be due.
+func compareRanks(a, b *candidate) int {
+	if order := cmp.Or(cmp.Compare(a.urgency, b.urgency), cmp.Compare(a.lastTried, b.lastTried), cmp.Compare(a.harm, b.harm)); order != 0 {
+		return order
+	}
+	return cmp.Or(
+		cmp.Compare(min(a.moved, 1), min(b.moved, 1)),
+		a.unneededSince.Compare(b.unneededSince),
+		cmp.Compare(b.price, a.price),
+		cmp.Compare(a.moved, b.moved),
+	)
+}
+
+// ranking is the order in which servers go, for any count and any reason to lower it.
+type ranking struct {
+	strategy config.Strategy
+	// inZone counts the servers that stay. Whoever takes a candidate lowers it.
+	inZone map[string]int
+}
+
+func newRanking(p *state.Pool) ranking { return ranking{p.Policy.Strategy, countByZone(p)} }
+
+// each yields the candidates by rank. Within a rank it takes from the fullest zone, and within that by the strategy.
+func (r ranking) each(candidates []candidate) iter.Seq[*candidate] {
+	sorted := make([]*candidate, len(candidates))
+	for i := range candidates {
+		sorted[i] = &candidates[i]
+	}
+	slices.SortFunc(sorted, func(a, b *candidate) int {
+		if order := compareRanks(a, b); order != 0 {
+			return order
+		}
+		return r.compare(a, b)
+	})
+	return func(yield func(*candidate) bool) {
+		for rest := sorted; len(rest) > 0; {
+			first, queues := rest[0], map[string][]*candidate{}
+			for ; len(rest) > 0 && compareRanks(first, rest[0]) == 0; rest = rest[1:] {
+				queues[rest[0].zone] = append(queues[rest[0].zone], rest[0])
+			}
+			beforeOthers := first.harm == harmless && len(rest) > 0 && rest[0].urgency == first.urgency && rest[0].harm > harmless
+			for len(queues) > 0 {
+				c := r.takeFromFullest(queues)
+				if c.beforeOthers = beforeOthers; !yield(c) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (r ranking) takeFromFullest(queues map[string][]*candidate) (best *candidate) {
+	for zone, queue := range queues {
+		if best == nil || cmp.Or(cmp.Compare(r.inZone[best.zone], r.inZone[zone]), r.compare(queue[0], best)) < 0 {
+			best = queue[0]
+		}
+	}
+	if queues[best.zone] = queues[best.zone][1:]; len(queues[best.zone]) == 0 {
+		delete(queues, best.zone)
+	}
+	return best
+}
+
+func (r ranking) compare(a, b *candidate) int {
+	newerFirst := cmp.Or(cmp.Compare(b.createIndex, a.createIndex), cmp.Compare(b.position, a.position))
+	driftedFirst := cmp.Compare(b.drifted, a.drifted)
+	switch r.strategy {
+	case config.Newest:
+		return newerFirst
+	case config.Oldest:
+		return -newerFirst
+	case config.LeastBusy:
+		return cmp.Or(cmp.Compare(a.load, b.load), driftedFirst, newerFirst)
+	default:
+		return cmp.Or(driftedFirst, newerFirst)
+	}
+}

@@ -1,0 +1,149 @@
+package decide
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/lists"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
+)
+
+// enoughWork is true if a scale-in is waiting, and as many servers work, or soon will, as it wants.
+func enoughWork(d *planner) bool {
+	if d.Memory.ShrinkingTo == nil {
+		return false
+	}
+	working := lists.Filter(d.Servers, func(m *state.Server) bool { return m.Phase == state.Serving || m.Phase == state.Booting })
+	return len(working)+len(d.plan.Launch) >= *d.Memory.ShrinkingTo
+}
+
+// beginReplacements launches successors for sick and outdated servers, within the budget. Without a Recipe it begins none.
+func beginReplacements(d *planner) {
+	if d.Recipe == nil || !d.Hold.MayLaunch() {
+		return
+	}
+	replaced, strikes := beingReplaced(d.Pool), currentStrikes(d.Pool)
+	budget := d.Policy.ReplaceBudget.Of(d.Count)
+	if halts(strikes) {
+		budget = min(budget, 1)
+	}
+	budget -= len(replaced) - d.settled
+	// A wait for batch work may take days, and must not hold up a repair.
+	forRepairs := len(lists.Filter(d.Servers, func(m *state.Server) bool { return replaced[m.ID] && waitsLong(m) }))
+	var placer *Placer
+	for _, m := range inLine(d.Pool, d.retired) {
+		if replaced[m.ID] || replaced[m.Marks.Replaces] {
+			continue
+		}
+		reason, why := dueFor(d.Pool, m)
+		if reason == "" || !mayBegin(d, m, reason, strikes) {
+			continue
+		}
+		if budget <= 0 && (m.Phase != state.Unhealthy || budget+forRepairs <= 0) {
+			makeWay(d, m, reason, why)
+			continue
+		}
+		if placer == nil {
+			placer = NewPlacer(d.Pool)
+		}
+		if placeSuccessor(d, placer, m, reason, why) {
+			budget--
+		}
+	}
+}
+
+// makeWay ends a deadlock: demand takes a server that never joined for room to come, which a stranded pair waits for,
+// while the server waits for that pair's share of the budget.
+func makeWay(d *planner, m *state.Server, reason state.Reason, why string) {
+	if objection, _ := Objection(d.Pool, m, reason); objection == "" && d.stranded && d.Policy.Demand.On && reason == state.NeverJoined && !m.HasLiveNode() {
+		d.retire(m, reason, why+", and replace_budget has no room for a successor", failureOf(d, m, d.Revision()))
+	}
+}
+
+func mayBegin(d *planner, m *state.Server, reason state.Reason, strikes cloud.Strikes) bool {
+	objection, _ := Objection(d.Pool, m, reason)
+	if why := cmp.Or(objection, d.harm(m, reason)); why != "" && !repairsAnyway(d.Pool, reason) {
+		d.plan.Spared = append(d.plan.Spared, state.Spared{Server: m, Why: why})
+		if keptByWork(d.Pool, m, reason, why) && d.motive(m, reason) != state.ForMoney {
+			d.hinder(m, why)
+		}
+		return false
+	}
+	hold := heldByStrikes(d.Pool, strikes, reason)
+	switch {
+	case m.Phase == state.Unhealthy && enoughWork(d) && canBeSetAside(d.Pool, m):
+		d.plan.SetAside = append(d.plan.SetAside, m)
+		return false
+	case hold != "":
+	case m.Phase == state.Unhealthy && enoughWork(d):
+		return false // the scale-in would only remove its successor again
+	case d.Memory.ScaleWaiting && m.Phase != state.Unhealthy:
+		hold = "replacing waits for a scale-out that fell short"
+	case m.Phase != state.Unhealthy && deletesAreRefused(d.Pool):
+		hold = "replacing for drift and age waits, because the cloud refuses to delete servers"
+	case isRollout(reason) && !d.Policy.ReplaceWindow.Open(d.Now):
+		hold = "replacing for drift and age waits for replace_window"
+	default:
+		return true
+	}
+	d.hold(m, hold)
+	return false
+}
+
+// deletesAreRefused holds until a delete succeeds, or none has been tried for an hour. Meanwhile each successor would
+// only add a server.
+func deletesAreRefused(p *state.Pool) bool {
+	return p.Memory.DeleteFails && slices.ContainsFunc(p.Servers, func(m *state.Server) bool {
+		return m.Phase == state.Retiring || m.SparedUntil.After(p.Now)
+	})
+}
+
+// onTrial is true if the last launch of the offer or in its zone failed, and one more is already being tried.
+func onTrial(d *planner, offer cloud.Offer) bool {
+	key := state.KeyOf(offer)
+	if _, bad := d.Memory.BadZones[offer.Zone]; bad && len(d.plan.Launch) > 0 {
+		return true
+	}
+	_, failed := d.Memory.Cooldowns[key]
+	return failed && (slices.ContainsFunc(d.plan.Launch, func(p state.Launch) bool { return state.KeyOf(p.Offer) == key }) ||
+		slices.ContainsFunc(d.Servers, func(m *state.Server) bool { return m.State == cloud.Building && m.Marks.Zone == key.Zone }))
+}
+
+func placeSuccessor(d *planner, placer *Placer, old *state.Server, reason state.Reason, why string) bool {
+	placer.inZone[old.Zone]--
+	offer, noRoom := placer.Next(orderFor(d.Pool, old, reason))
+	if noRoom == nil && onTrial(d, offer) {
+		return false
+	}
+	if noRoom == nil {
+		d.plan.Launch = append(d.plan.Launch, state.Launch{Offer: offer, Replaces: old, Why: why})
+		return true
+	}
+	placer.inZone[old.Zone]++
+	// A server that serves nothing may go first, or the quota that it holds would keep it for ever.
+	if objection, _ := Objection(d.Pool, old, reason); objection == "" && noRoom.Quota && old.Phase == state.Unhealthy && !old.HasLiveNode() {
+		var verdict *state.Verdict
+		if reason == state.NeverJoined {
+			// The agent will launch the next, so the failures that lead to a back-off are counted here.
+			verdict = failureOf(d, old, d.Revision())
+		}
+		d.retire(old, reason, why+", and the quota has no room for a successor", verdict)
+		return true
+	}
+	d.plan.NoRoom = noRoom
+	d.hold(old, "no successor can be launched: "+noRoom.Why)
+	return false
+}
+
+// beingReplaced returns the servers whose replacement has begun and is not over.
+func beingReplaced(p *state.Pool) map[string]bool {
+	replaced := map[string]bool{}
+	for _, m := range p.Servers {
+		if old := p.Server(m.Marks.Replaces); old != nil && old.Phase != state.Ignored && old.Phase != state.SetAside && old.Phase != state.Foreign && old.State != cloud.Deleting &&
+			m.Phase != state.Ignored && m.Phase != state.SetAside && m.State != cloud.Deleting {
+			replaced[old.ID] = true
+		}
+	}
+	return replaced
+}

@@ -1,0 +1,51 @@
+package decide_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/config"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
+)
+
+func TestOfTwoPoolsThatCountOnEachOtherOnlyOneReleases(t *testing.T) {
+	for name, released := range map[string]int{"a-first": 0, "z-last": 1} {
+		m := newMarket(2, config.Demand{On: true})
+		m.policy.MayInterrupt, m.Instances = true, m.Instances[:1]
+		size := drain.Resources{CPU: 100, MemoryMB: 1000}
+		for _, node := range m.Nodes {
+			job := drain.JobKey{Namespace: "default", ID: "on-" + node.Name}
+			m.Work.Jobs[job] = &drain.Job{Groups: map[string]drain.Group{"main": {Resources: size}}}
+			m.Work.Allocations[node.ID] = []drain.Allocation{{Job: job, Group: "main", Resources: size}}
+		}
+		theirs := &state.Server{Instance: new(cloud.Instance), Node: m.Nodes[1], Phase: state.Serving, Unneeded: true}
+		m.Demand.Others = []*state.Pool{{Name: name, Servers: []*state.Server{theirs}}}
+		if got := len(m.query(now).Timers); got != released {
+			t.Errorf("beside %s, %d servers are unneeded, want %d", name, got, released)
+		}
+	}
+}
+
+func TestNodeThatLostADeviceDoesNotSpoilItsShape(t *testing.T) {
+	m := newMarket(1, config.Demand{}, gpu)
+	m.query(now)
+	m.Nodes = newMarket(1, config.Demand{}).Nodes
+	if shapes := m.query(now).Outlook.Shapes; len(shapes[0].Node.Devices) != 1 {
+		t.Errorf("the shape is %+v", shapes[0].Node)
+	}
+}
+
+func TestWhatAShapeLacksIsTriedAgainInTime(t *testing.T) {
+	const shapeLife = 12 * time.Hour
+	for age, servers := range map[time.Duration]int{shapeLife: 0, shapeLife + time.Second: 1} {
+		m := newMarket(1, config.Demand{})
+		m.query(now)
+		m.Instances, m.Nodes = nil, nil
+		m.wait(5, drain.Group{Drivers: []string{"docker"}, Constraints: []drain.Constraint{{Attribute: "${meta.cuda}", Operator: "=", Value: "yes"}}})
+		if got := len(m.query(now.Add(age)).Orders); got != servers {
+			t.Errorf("after %s, %d servers are bought, want %d", age, got, servers)
+		}
+	}
+}

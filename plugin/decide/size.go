@@ -1,0 +1,100 @@
+package decide
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/lists"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide/pack"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
+)
+
+const (
+	// refusalTime is how long a purchase may be unmet before unneeded servers make way for it.
+	refusalTime = time.Minute
+	// startTime is how long the pools of an agent that has just started may take to hear of each other.
+	startTime     = 30 * time.Second
+	usualPriority = 50
+)
+
+// workNeed is what the work needs of a pool: a count, and the servers to add or those to release, the best first.
+type workNeed struct {
+	count  int
+	orders []state.Order
+	due    []*state.Server
+}
+
+// sizeByWork also gives the plan its Sizing. It returns false if something has to be read first.
+func sizeByWork(d *planner) (need workNeed, known bool) {
+	mayLaunch := !d.goal.Advice && d.goal.Count.Max > d.Count && !d.Memory.Scaling[state.Out].Active(d.Now)
+	d.plan.Unread.Demand, d.plan.Unread.Offers = d.Demand == nil, mayLaunch && !d.Resolved
+	if d.plan.Unread.Any() {
+		return need, false
+	}
+	p := forBuying(d.Pool, d.goal)
+	pools := append([]*state.Pool{p}, p.Demand.Others...)
+	purchase := pack.Buy(p.Nodes, p.Work, needsOf(p, pools), pools, p.Now)
+	sizing := &state.Sizing{Outcomes: purchase.Outcomes, Suspicions: suspicionsAfter(p, purchase), Timers: map[string]state.Timers{}, TooSoon: tooSoon(p)}
+	unneeded := findUnneeded(p, purchase, sizing.Timers)
+	findCheaper(p, purchase, sizing.Timers)
+
+	// Once a purchase has been unmet for long enough, as at the policy's max or a quota, unneeded servers make way for it.
+	need.orders = purchase.Orders[p.Name]
+	unmet := p.Memory.Answers.Unmet
+	makesWay := len(need.orders) > 0 && !unmet.IsZero() && p.Now.Sub(unmet) > refusalTime && mayShrink(p)
+	need.due = lists.Filter(unneeded, func(m *state.Server) bool { return releaseIsDue(p, m, sizing.Timers[m.ID], makesWay) })
+	markDueSwaps(p, sizing.Timers, need.due)
+	if need.count = p.Count + len(need.orders); len(need.orders) == 0 || makesWay && len(need.due) > 0 {
+		need.count = p.Count - len(need.due)
+	}
+	need.count = p.Floor(need.count)
+
+	sizing.Needed, sizing.Orders = need.count, need.orders
+	addOutlook(sizing, p, d.goal)
+	d.plan.Sizing = sizing
+	return need, true
+}
+
+func mayShrink(p *state.Pool) bool { return p.Count > p.Floor(0) }
+
+// forBuying returns the pool with all that package pack needs of it.
+func forBuying(pool *state.Pool, goal state.Goal) *state.Pool {
+	p := *pool
+	p.Shapes = shapesOf(pool)
+	p.Needs = append(stranded(pool), headroomOf(p.Policy))
+	if p.Limits.Quotas == nil {
+		p.Limits.Quotas = p.Memory.Answers.Quotas(p.Count, p.Now)
+	}
+	// A scale-in is no word on how far the pool could grow.
+	if goal.Advice || goal.Count.Max > p.Count {
+		p.Limits.Servers = max(goal.Count.Max-p.Count, 0)
+	}
+	return &p
+}
+
+// tooSoon is true for a pool below the usual priority that has only just started, and knows of none above it. Otherwise:
+// the agent starts, asks this pool first, and it buys what the pool before it would have.
+func tooSoon(p *state.Pool) bool {
+	age := p.Now.Sub(cmp.Or(p.Memory.FirstSized, p.Now))
+	goesBefore := func(other *state.Pool) bool { return other.Priority > p.Priority }
+	return p.Priority < usualPriority && age < startTime && !slices.ContainsFunc(p.Demand.Others, goesBefore)
+}
+
+func suspicionsAfter(p *state.Pool, purchase pack.Purchase) map[state.GroupKey]state.Suspicion {
+	suspicions := map[state.GroupKey]state.Suspicion{}
+	for _, o := range purchase.Outcomes {
+		if o.Kind == state.Blocked {
+			suspicions[o.GroupKey] = p.Memory.Suspicions[o.GroupKey].After(o, p.Now)
+		}
+	}
+	return suspicions
+}
+
+// Answer returns the count that the agent is told.
+func Answer(plan state.Plan) int {
+	if plan.Sizing.TooSoon {
+		return min(plan.Sizing.Needed, plan.From)
+	}
+	return plan.Sizing.Needed
+}

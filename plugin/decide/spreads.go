@@ -1,0 +1,68 @@
+package decide
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide/schedule"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
+)
+
+// spreadValue is one value, such as a datacenter, that a group is spread over.
+type spreadValue struct {
+	group            state.GroupKey
+	attribute, value string
+}
+
+// Spreads counts the nodes that run each group at each value of its spread blocks.
+type Spreads struct {
+	work  *state.Work
+	nodes map[spreadValue]int
+}
+
+// NewSpreads counts among the nodes that take work.
+func NewSpreads(nodes []*drain.Node, work *state.Work) *Spreads {
+	s := &Spreads{work: work, nodes: map[spreadValue]int{}}
+	for _, node := range nodes {
+		if node.TakesWork() {
+			for _, value := range s.valuesOf(node) {
+				s.nodes[value]++
+			}
+		}
+	}
+	return s
+}
+
+// LastOfItsValue names a group that no other node runs at this node's value, or returns "".
+func (s *Spreads) LastOfItsValue(node *drain.Node) string {
+	for _, v := range s.valuesOf(node) {
+		if s.nodes[v] <= 1 {
+			return fmt.Sprintf("%s is spread over %s, and no other node runs it at %q; it can go once one does, or without that spread", v.group, v.attribute, v.value)
+		}
+	}
+	return ""
+}
+
+// Remove counts the node as gone.
+func (s *Spreads) Remove(node *drain.Node) {
+	for _, value := range s.valuesOf(node) {
+		s.nodes[value]--
+	}
+}
+
+func (s *Spreads) valuesOf(node *drain.Node) (values []spreadValue) {
+	for _, a := range s.work.Allocations[node.ID] {
+		job := s.work.Jobs[a.Job]
+		if job == nil || a.Stopping || a.Pinned {
+			continue
+		}
+		for _, attribute := range job.Groups[a.Group].Spreads {
+			text, _ := schedule.Variable(node, attribute)
+			if value := (spreadValue{state.GroupOf(&a), attribute, text}); !slices.Contains(values, value) {
+				values = append(values, value)
+			}
+		}
+	}
+	return values
+}

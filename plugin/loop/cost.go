@@ -1,0 +1,79 @@
+package loop
+
+import (
+	"context"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/lifecycle"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/report/metrics"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
+)
+
+const (
+	// sharesEvery is long beside a Status, as the read lists every allocation of the cluster.
+	sharesEvery = time.Minute
+	sharesLife  = 5 * time.Minute
+)
+
+var sharesJob = lifecycle.Job{What: "read the allocations, for the share of the cost that they hold"}
+
+// shares is how much of each server was allocated at one moment, by its ID.
+type shares struct {
+	read     time.Time
+	byServer map[string]float64
+}
+
+// reportCost sets the pool's gauges of cost. They wait for its names to be resolved, as a size may be only an ID until then.
+func (r *run) reportCost(pool *state.Pool) {
+	if r.Agent.MetricsAddress == "" || !r.Policy.Priced() {
+		r.Metrics.Cost(pool.Name, nil)
+		return
+	}
+	r.env.StartJob(sharesJob, "", func() (time.Duration, error) { return sharesEvery, r.readShares(pool) })
+	if len(pool.Offers) > 0 {
+		r.Metrics.Cost(pool.Name, r.costBySize(pool, r.shares.Load()))
+	}
+}
+
+func (r *run) readShares(pool *state.Pool) error {
+	ctx, cancel := context.WithTimeout(r.ctx, r.Agent.StatusTimeout)
+	defer cancel()
+	read := &shares{read: time.Now(), byServer: map[string]float64{}}
+	work, err := r.observer.Work(ctx, pool)
+	if err != nil {
+		r.shares.Store(nil)
+		return err
+	}
+	pool = pool.WithWork(work)
+	for _, m := range pool.Servers {
+		if m.Node != nil {
+			read.byServer[m.ID] = decide.AllocatedShare(m.Node, pool.Allocations(m))
+		}
+	}
+	r.shares.Store(read)
+	return nil
+}
+
+func (r *run) costBySize(pool *state.Pool, allocated *shares) map[string]metrics.SizeCost {
+	known := allocated != nil && time.Since(allocated.read) <= sharesLife
+	sizes := map[string]metrics.SizeCost{}
+	// A listed size shows even with no server, so that an empty pool costs 0 and does not go missing.
+	for _, offer := range pool.Offers {
+		sizes[offer.SizeName] = metrics.SizeCost{Priced: offer.Priced, AllocatedKnown: known}
+	}
+	// used is in whole servers' worth.
+	used := map[string]float64{}
+	for _, m := range pool.Servers {
+		if known && m.Billed() {
+			used[pool.SizeName(m)] += allocated.byServer[m.ID]
+		}
+	}
+	for _, size := range decide.CostOf(pool) {
+		hourly, unpriced := decide.Cost{size}.Hourly()
+		sizes[size.Size] = metrics.SizeCost{
+			Priced: size.Priced, Hourly: hourly, Unpriced: unpriced, Allocated: size.Price * used[size.Size], AllocatedKnown: known,
+		}
+	}
+	return sizes
+}

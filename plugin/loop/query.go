@@ -1,0 +1,107 @@
+package loop
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/lists"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/record"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/report/metrics"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
+)
+
+// advice is the goal of a pool that may have up to so many servers.
+func advice(most int) question {
+	return question{goal: fixed(state.Goal{Count: &state.Span{Max: most}, ByWork: true, Advice: true})}
+}
+
+// Query returns the count that the work needs, for the pool as the latest Status read it. It asks the cloud nothing.
+func (l *Loop) Query(b *Binding, timeout time.Duration) (int, error) {
+	r := l.use(b)
+	reading := l.status.reading()
+	if reading == nil {
+		return 0, errors.New("the pool is being scaled, or cannot be seen")
+	}
+	ctx, cancel := context.WithTimeout(r.ctx, timeout)
+	defer cancel()
+	e, err := r.evaluate(ctx, *reading, advice(state.NoLimit))
+	if l.report.Sized(err); err != nil {
+		return 0, err
+	}
+	answer := decide.Answer(e.plan)
+	l.report.Told(answer, e.plan.From)
+	return answer, nil
+}
+
+func (r *run) readDemand(ctx context.Context, e evaluation, reading *state.Reading) error {
+	err := r.observer.AddDemand(ctx, e.pool, reading, e.goal.Advice)
+	if err == nil {
+		r.loadShapes(ctx)
+		return nil
+	}
+	if r.memory.BreakTimers(); !e.goal.Advice {
+		return fmt.Errorf("cannot read the work: %w", err)
+	}
+	return err
+}
+
+// loadShapes adds those of the pool's record, once that can be read. Without them a start from zero only guesses more.
+func (r *run) loadShapes(ctx context.Context) {
+	if r.shapesLoaded.Load() {
+		return
+	}
+	if raw, err := r.report.Shapes(ctx); err == nil && !r.shapesLoaded.Swap(true) {
+		r.memory.AddShapes(record.DecodeShapes(raw))
+	}
+}
+
+// reportSizing tells the record, the metrics and the log what a committed plan has found.
+func (r *run) reportSizing(e evaluation) {
+	sizing := e.plan.Sizing
+	if raw := record.ShapesThatFit(sizing.Outlook.Shapes); raw != nil && r.shapesLoaded.Load() {
+		r.report.SaveShapes(raw)
+	}
+	r.reportWaiting(e)
+	// Until the policy's names have resolved, all work would seem too large for the pool.
+	if len(e.pool.Offers) > 0 && !sizing.TooSoon {
+		r.target.unplaceable.Update(r.target.options.Log, decide.UnplaceableNotes(sizing.Outcomes)...)
+	}
+	if !e.goal.Advice {
+		r.reportPurchase(e)
+	} else if len(sizing.Orders) == 0 {
+		r.announced.Store("")
+	}
+}
+
+func (r *run) reportWaiting(e evaluation) {
+	waits, unplaceable := map[string]metrics.Wait{e.pool.Name: {}}, 0
+	for _, notice := range r.target.store.Notices(e.pool.Now) {
+		waits[notice.Pool.Name] = metrics.Wait{}
+	}
+	for _, o := range e.plan.Sizing.Outcomes {
+		if o.Kind != state.Blocked {
+			continue
+		}
+		unplaceable += o.Unplaceable
+		if w, ours := waits[o.Pool]; ours {
+			waits[o.Pool] = metrics.Wait{Allocations: w.Allocations + o.Count - o.Unplaceable, Longest: max(w.Longest, e.pool.Now.Sub(o.Since))}
+		}
+	}
+	r.Metrics.Waiting(waits, unplaceable)
+}
+
+func (r *run) reportPurchase(e evaluation) {
+	orders, jobs := e.plan.Sizing.Orders, decide.BoughtFor(e.plan.Sizing.Outcomes, e.pool.Name)
+	if len(orders) == 0 || len(jobs) == 0 {
+		return
+	}
+	sizes, work := decide.DescribeOrders(orders), lists.Abridge(jobs, 10)
+	// One that a quota holds up is asked for again at every tick.
+	if purchase := fmt.Sprint(e.plan.From, sizes, work); r.announced.Swap(purchase) != purchase && !e.goal.Again {
+		r.log.Info("buying servers for the work that waits", "servers", e.plan.To-e.plan.From, "for", work, "sizes", sizes)
+	}
+	r.report.Buying(sizes + " for " + work)
+}

@@ -1,0 +1,82 @@
+package observe
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
+)
+
+// AddDemand gives a reading of the pool the work, what waits, and the other pools. If mayShare is true, it may use what
+// another pool has just read.
+func (o *Observer) AddDemand(ctx context.Context, pool *state.Pool, reading *state.Reading, mayShare bool) error {
+	since := time.Now()
+	if mayShare {
+		since = since.Add(-sharingTime)
+	}
+	unlock, err := o.Cache.lock.Lock(ctx, "")
+	if err != nil {
+		return err
+	}
+	// The others are heard before the work is read. Otherwise: work is seen waiting, is placed on another pool's new
+	// node, that pool no longer has a server on its way, and we buy.
+	demand := &state.Demand{}
+	work, err := func() (*state.Work, error) {
+		defer unlock()
+		demand.Others = o.Store.Others(o.Settings, o.hearPeers(ctx), time.Now())
+		return o.Cache.work(ctx, o, o.watchedNodes(pool), since, demand)
+	}()
+	if err != nil {
+		return err
+	}
+	if reading.OwnNode, err = o.Nomad.OwnNode(ctx); err != nil {
+		return err
+	}
+	if work.Last, err = o.SilentWork(ctx, pool); err != nil {
+		return err
+	}
+	if decide.NeedsWriters(pool) {
+		work.Writers, err = o.Writers(ctx, time.Now().Add(-jobLife))
+	}
+	reading.Work, reading.Demand = work, demand
+	return err
+}
+
+func (o *Observer) hearPeers(ctx context.Context) (notices []state.Notice) {
+	if o.Peers == nil {
+		return nil
+	}
+	for _, data := range o.Peers(ctx) {
+		var published []state.Notice
+		// A target whose answer makes no sense is as good as absent.
+		if json.Unmarshal(data, &published) == nil {
+			notices = append(notices, published...)
+		}
+	}
+	return notices
+}
+
+// watchedNodes returns those whose jobs are needed: the nodes of the target's pools that are sized by demand, and any that drain.
+func (o *Observer) watchedNodes(own *state.Pool) (ids []string) {
+	pools := []*state.Pool{own}
+	for _, notice := range o.Store.Notices(time.Now()) {
+		if notice.Pool.Name != own.Name {
+			pools = append(pools, notice.Pool)
+		}
+	}
+	for _, pool := range pools {
+		for _, m := range pool.Servers {
+			if m.Node != nil {
+				ids = append(ids, m.Node.ID)
+			}
+		}
+	}
+	for _, node := range own.Nodes {
+		if node.Draining() {
+			ids = append(ids, node.ID)
+		}
+	}
+	return ids
+}

@@ -1,0 +1,94 @@
+package state
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+)
+
+// recall gives a pool that is being merged, and its servers, what is remembered of them.
+func (m *Memory) recall(p *Pool) {
+	m.locked(func() {
+		p.Index, p.Leaving = m.store.index, m.store.leavingSince(p.Began, p.Now)
+		p.Shapes, p.Hold = m.shapes, *cmp.Or(p.SupposedHold, &m.hold)
+		for _, s := range p.Servers {
+			s.Memory = m.server(s.ID)
+		}
+		for id, progress := range m.removals {
+			// One that has ended since the reading began may show in one listing and not in the other.
+			if s := p.byID[id]; s != nil && progress.outlasts(p.Began) {
+				s.Underway = progress.underway()
+			}
+		}
+	})
+	if p.Hold.On() {
+		p.WhyHeld = p.Hold.String()
+	}
+}
+
+// learn takes in what a merge has shown, and brings the pool's own view of the memory up to date.
+func (m *Memory) learn(p *Pool) {
+	m.locked(func() {
+		m.store.index = p.Index
+		m.revision = cmp.Or(p.Revision(), m.revision)
+		p.Memory.Strikes = m.pool.Strikes
+		if strikes := StrikesOf(p); strikes.At.After(m.pool.Strikes.At) {
+			m.pool.Strikes = strikes
+		}
+		m.sawServer = m.sawServer || slices.ContainsFunc(p.Servers, func(s *Server) bool { return s.Phase != Foreign })
+		m.pool.EmptySince = sinceIf(!m.sawServer, m.pool.EmptySince, p.Now)
+		for _, s := range p.Servers {
+			m.pool.Matched = m.pool.Matched || s.Node != nil
+			s.Memory = m.update(s.ID, func(known *ServerMemory) { m.learnServer(p, s, known) })
+		}
+		m.dropGone(p.Now)
+		p.Memory = m.pool
+		p.Memory.Backoffs, p.Memory.Suspicions = m.Failures.Backoffs(p.Now), m.store.suspicions
+	})
+}
+
+func (m *Memory) learnServer(p *Pool, s *Server, known *ServerMemory) {
+	known.Joined = (known.Joined || s.Node != nil) && (!p.MarkedOurs(s) || s.Marks.Node == "")
+	if s.HasLiveNode() {
+		known.RatedDown, known.DownData = false, false
+	}
+	if s.StoppedByPerson() {
+		known.SeenStopped = p.Now
+	} else if s.Phase == Serving {
+		known.SeenStopped = time.Time{}
+	}
+	known.AilingSince = sinceIf(s.Ailing(), known.AilingSince, p.Now)
+	known.DeletingSince = sinceIf(s.State == cloud.Deleting, known.DeletingSince, p.Now)
+	if s.SparedUntil.After(p.Now) && s.SparedUntil.After(known.SparedUntil) {
+		known.SparedUntil = s.SparedUntil
+	}
+	joined := s.Phase == Serving && !known.Launched.IsZero()
+	if !known.zoneJudged && (joined || s.NeverJoined) {
+		known.zoneJudged = true
+		m.Failures.judgeZone(s.Zone, joined, p.Now)
+	}
+}
+
+func (m *Memory) dropGone(now time.Time) {
+	maps.DeleteFunc(m.removals, func(_ string, progress *Progress) bool { return progress.longOver(now) })
+	for id, s := range m.servers {
+		switch {
+		case s.Expected || m.removal(id) != nil:
+		case s.goneSince.IsZero():
+			m.update(id, func(s *ServerMemory) { s.goneSince = now })
+		case now.Sub(s.goneSince) > goneTime:
+			delete(m.servers, id)
+		}
+	}
+}
+
+// sinceIf returns since when something has held without a break, or zero if it does not hold.
+func sinceIf(holds bool, before, now time.Time) time.Time {
+	if !holds {
+		return time.Time{}
+	}
+	return cmp.Or(before, now)
+}

@@ -1,0 +1,184 @@
+package state
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/lists"
+)
+
+// ClockSkew is how far the cloud's clock and Nomad's may disagree.
+const ClockSkew = 2 * time.Minute
+
+// clues is the nodes that have something in common with one server.
+type clues struct {
+	*Server
+	label                string
+	byRecord, byID, byIP []*drain.Node
+	namesakes            *namesakes
+}
+
+// namesakes is the servers and nodes that share a name. A fixed name puts a whole pool in one.
+type namesakes struct {
+	servers, unmatched int
+	nodes              []*drain.Node
+	sifted             bool // only loose nodes are left
+}
+
+type matcher struct {
+	Settings
+	now     time.Time
+	servers []clues
+	taken   map[*drain.Node]bool
+}
+
+// match gives each server its node, and returns the policy's live nodes that are left over.
+// The strongest evidence goes first, and a live node comes before any that is down.
+func match(members []*Server, index *NodeIndex, settings Settings, now time.Time) (unmatched []*drain.Node) {
+	m := matcher{Settings: settings, now: now, taken: make(map[*drain.Node]bool, len(members))}
+	m.gather(members, index)
+	for _, alive := range []bool{true, false} {
+		for _, evidence := range []func(*clues) []*drain.Node{m.sameID, m.recorded, m.sameNameAndIP, m.sameName, m.sameIP} {
+			m.pairOff(alive, evidence)
+		}
+	}
+	for i := range m.servers {
+		if group := m.servers[i].namesakes; !group.sifted {
+			group.nodes, group.sifted = lists.Filter(group.nodes, m.loose), true
+		}
+		m.servers[i].Lookalike = m.lookalike(&m.servers[i])
+	}
+	return lists.Filter(index.foundBy(m.Policy.Filter), func(node *drain.Node) bool { return m.loose(node) && claimedServer(node) == "" })
+}
+
+func (m *matcher) gather(members []*Server, index *NodeIndex) {
+	m.servers = make([]clues, len(members))
+	byName := make(map[string]*namesakes, len(members))
+	for i, member := range members {
+		label := HostLabel(member.Name)
+		group := byName[label]
+		if group == nil {
+			group = &namesakes{nodes: index.byLabel[label]}
+			byName[label] = group
+		}
+		group.servers++
+		group.unmatched++
+		m.servers[i] = clues{
+			Server: member, label: label, namesakes: group,
+			byRecord: index.onRecord(member), byID: index.byID[strings.ToLower(member.ID)], byIP: index.atAddresses(member.Addresses),
+		}
+	}
+}
+
+// pairOff matches where the evidence points at one node for the server, and one server for the node.
+func (m *matcher) pairOff(alive bool, evidence func(*clues) []*drain.Node) {
+	suitors := map[*drain.Node]int{}
+	type choice struct {
+		server *clues
+		node   *drain.Node
+	}
+	var choices []choice
+	for i := range m.servers {
+		server := &m.servers[i]
+		if server.Node != nil {
+			continue
+		}
+		free := lists.Filter(evidence(server), func(node *drain.Node) bool {
+			wasDownBefore := !node.Alive() && node.StatusSince.Before(server.Created)
+			return node.Alive() == alive && !m.taken[node] && !wasDownBefore
+		})
+		for _, node := range free {
+			suitors[node]++
+		}
+		// A client that lost its data directory leaves its earlier selves behind, down.
+		if len(free) == 1 || len(free) > 1 && !alive {
+			latest := slices.MaxFunc(free, func(a, b *drain.Node) int { return cmp.Compare(a.CreateIndex, b.CreateIndex) })
+			choices = append(choices, choice{server, latest})
+		}
+	}
+	for _, c := range choices {
+		if suitors[c.node] == 1 {
+			c.server.Node, m.taken[c.node] = c.node, true
+			c.server.namesakes.unmatched--
+		}
+	}
+}
+
+// loose is true for a live node that no server has.
+func (m *matcher) loose(node *drain.Node) bool { return node.Alive() && !m.taken[node] }
+
+func (m *matcher) configured() bool { return m.Agent.IDAttribute != "" || m.Agent.NameAttribute != "" }
+
+func (m *matcher) idOf(node *drain.Node) string { return Attribute(node, m.Agent.IDAttribute) }
+
+func (m *matcher) sameID(server *clues) []*drain.Node {
+	return lists.Filter(server.byID, func(node *drain.Node) bool {
+		return !m.configured() || strings.EqualFold(m.idOf(node), server.ID)
+	})
+}
+
+func (m *matcher) recorded(server *clues) []*drain.Node { return server.byRecord }
+
+func (m *matcher) sameNameAndIP(server *clues) []*drain.Node {
+	return lists.Filter(server.byIP, func(node *drain.Node) bool {
+		return !m.taken[node] && m.hasName(node, server) && m.mayGuess(server, node)
+	})
+}
+
+func (m *matcher) sameName(server *clues) []*drain.Node {
+	if server.namesakes.unmatched > 1 {
+		return nil
+	}
+	return lists.Filter(server.namesakes.nodes, func(node *drain.Node) bool {
+		// A node may advertise an address that the cloud never sees, but then nothing else may be in doubt.
+		agrees := len(server.Addresses) == 0 || len(node.Addresses) == 0 || slices.Contains(server.byIP, node)
+		beyondDoubt := m.Policy.Pool.FixedName == "" && server.namesakes.servers == 1 && m.Policy.Filter.Matches(node)
+		return !m.taken[node] && (agrees || beyondDoubt) && m.hasName(node, server) && m.mayGuess(server, node)
+	})
+}
+
+// sameIP needs the filter too, since private addresses repeat from one network to the next.
+func (m *matcher) sameIP(server *clues) []*drain.Node {
+	return lists.Filter(server.byIP, func(node *drain.Node) bool {
+		return !m.configured() && m.Policy.Filter.Matches(node) && m.mayGuess(server, node)
+	})
+}
+
+func (m *matcher) hasName(node *drain.Node, server *clues) bool {
+	if m.configured() {
+		return m.idOf(node) == "" && slices.Contains(AppendLabels(nil, Attribute(node, m.Agent.NameAttribute)), server.label)
+	}
+	usual := UsualNames(node)
+	return slices.Contains(AppendLabels(nil, usual[:]...), server.label)
+}
+
+// mayGuess is false for the node of an earlier server whose name or address this one has inherited.
+func (m *matcher) mayGuess(server *clues, node *drain.Node) bool {
+	if other := claimedServer(node); other != "" && other != server.ID || Predates(node, server.Server) {
+		return false
+	}
+	// A node that is only a little older may be down to the clocks. If it were a dead server's, it would not live on.
+	older := !node.FirstSeen.IsZero() && node.FirstSeen.Before(server.Created.Truncate(time.Second))
+	return !older || node.Alive() && m.now.Sub(server.Created) > ClockSkew
+}
+
+func Predates(node *drain.Node, m *Server) bool {
+	return !node.FirstSeen.IsZero() && node.FirstSeen.Add(ClockSkew).Before(m.Created)
+}
+
+// lookalike returns a live node that draining the server's own would not empty, and that may run on it.
+func (m *matcher) lookalike(server *clues) *drain.Node {
+	suspects := [][]*drain.Node{server.byID, server.byRecord, server.byIP, server.namesakes.nodes}
+	if server.HasLiveNode() {
+		suspects = [][]*drain.Node{m.sameID(server), m.sameNameAndIP(server)}
+	}
+	for _, nodes := range suspects {
+		if i := slices.IndexFunc(nodes, m.loose); i >= 0 {
+			return nodes[i]
+		}
+	}
+	return nil
+}

@@ -1,0 +1,119 @@
+package state
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+	"time"
+)
+
+// Merge joins a reading with what is remembered: it matches servers to nodes, and gives each its phase. It also
+// remembers what the reading shows.
+func (m *Memory) Merge(reading Reading, settings Settings, now time.Time) *Pool {
+	policy := settings.Policy
+	p := &Pool{
+		Name: policy.Pool.Name, Priority: policy.Demand.Priority, DryRun: policy.DryRun, Declared: declaredBy(policy),
+		Local: &Local{Settings: settings, Reading: reading, Now: now},
+	}
+	addServers(p)
+	m.recall(p)
+	p.Index = indexOf(reading.Nodes, settings.Agent, p.Index)
+	p.UnmatchedNodes = match(p.Servers, p.Index, settings, now)
+	p.NewestUnmatched = newest(p.UnmatchedNodes)
+	for _, s := range p.Servers {
+		describe(p, s)
+	}
+	// Up to here the order is the listing's, which reads a large pool's memory from end to end.
+	sortOldestFirst(p.Servers)
+	for _, s := range p.Servers {
+		if s.Phase.Counted() && !pair(p, s) {
+			p.Count++
+		}
+	}
+	for _, s := range p.Servers {
+		s.Coming = isComing(s)
+	}
+	p.Reach = measureReach(p)
+	m.learn(p)
+	addOffers(p)
+	return p
+}
+
+func addServers(p *Pool) {
+	servers := make([]Server, len(p.Instances))
+	p.Servers, p.byID = slices.Grow(p.Servers, len(servers)), make(map[string]*Server, len(servers))
+	for i := range servers {
+		s := &servers[i]
+		s.Instance = &p.Instances[i]
+		// Pages that shift under a listing can show a server twice.
+		if s.Pool == p.Name && p.byID[s.ID] == nil {
+			p.Servers, p.byID[s.ID] = append(p.Servers, s), s
+		}
+	}
+}
+
+// describe works out what follows from the server and its node. Each line may use those above it.
+func describe(p *Pool, s *Server) {
+	if s.Phase, s.Detail = phaseOf(p, s); s.Phase == Unhealthy && s.Marks.SetAside {
+		s.Phase = SetAside
+	}
+	s.Drift = driftOf(p, s)
+	s.NeverJoined = neverJoined(p, s)
+	s.SparedUntil = sparedUntil(p, s)
+	s.Forced = forced(p, s)
+	s.Asked = asked(p, s)
+}
+
+func pair(p *Pool, s *Server) bool {
+	old := p.byID[s.Marks.Replaces]
+	if old == nil || old == s || !old.Phase.Counted() || old.Successor != nil || old.Predecessor != nil || s.Successor != nil {
+		return false
+	}
+	s.Predecessor, old.Successor = old, s
+	return true
+}
+
+// isComing counts a server that never joins too: it is replaced, with backoff, and buying more beside it would fill
+// the pool with its like. A successor's room is its predecessor's.
+func isComing(s *Server) bool {
+	unjoined := s.Phase == Booting || s.NeverJoined
+	return unjoined && s.Successor == nil && (s.Predecessor == nil || s.Predecessor.Phase != Serving)
+}
+
+func addOffers(p *Pool) {
+	p.Limits = Limits{Servers: NoLimit}
+	if p.Recipe == nil {
+		return
+	}
+	p.Limits.Quotas = p.Recipe.Quotas
+	for _, offered := range p.Recipe.Offers {
+		offer := Offer{Offer: offered}
+		offer.Price, offer.Priced = p.Policy.Prices.Of(offer.SizeName)
+		coolsDown := p.Memory.Cooldowns[KeyOf(offered)].Until.After(p.Now)
+		offer.Open = offer.Closed == "" && !coolsDown && !p.Memory.Scaling[Out].Active(p.Now)
+		p.Offers = append(p.Offers, offer)
+	}
+}
+
+// sortOldestFirst sorts copies of the keys, since a large pool's servers do not fit the processor's cache.
+func sortOldestFirst(servers []*Server) {
+	type key struct {
+		created time.Time
+		idStart [8]byte
+		server  *Server
+	}
+	keys := make([]key, len(servers))
+	for i, s := range servers {
+		keys[i] = key{created: s.Created, server: s}
+		copy(keys[i].idStart[:], s.ID)
+	}
+	slices.SortFunc(keys, func(a, b key) int {
+		if order := cmp.Or(a.created.Compare(b.created), bytes.Compare(a.idStart[:], b.idStart[:])); order != 0 {
+			return order
+		}
+		return cmp.Compare(a.server.ID, b.server.ID)
+	})
+	for i := range keys {
+		servers[i] = keys[i].server
+	}
+}

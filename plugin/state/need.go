@@ -1,0 +1,71 @@
+package state
+
+import (
+	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+)
+
+// Grace is longer than Nomad takes to place work on a node that has room, even work that needs its dynamic metadata.
+const Grace = 30 * time.Second
+
+// NeedKind says why allocations need room.
+type NeedKind string
+
+// The kinds.
+const (
+	Blocked   NeedKind = "blocked"
+	Moving    NeedKind = "draining"
+	Replacing NeedKind = "replacing"
+	Headroom  NeedKind = "headroom"
+)
+
+// Need is allocations of one group that need room.
+type Need struct {
+	GroupKey
+	Kind  NeedKind
+	Count int
+	Since time.Time
+	// Spec is its job, and Only the one pool that may buy for it, if there is such.
+	Spec *drain.Job
+	Only string
+	// Version is that of its job.
+	Version uint64
+	// Doubted is true if Nomad has left it waiting beside room that we see, so it has a need that we do not.
+	Doubted bool
+	// Refused says why nothing is bought for it just now, or is empty.
+	Refused string
+}
+
+// Name is for people.
+func (w Need) Name() string {
+	if w.Kind == Headroom {
+		return "the headroom"
+	}
+	name := w.Job.ID
+	if w.Job.Namespace != "default" {
+		name = w.Job.Namespace + "/" + name
+	}
+	if w.Group == "" {
+		return name // its job is unreadable
+	}
+	return name + "." + w.Group
+}
+
+// Outcome is what becomes of some waiting work.
+type Outcome struct {
+	Need
+	// Pool buys for it, or has the room that it waits for. It is empty if none does.
+	Pool string
+	// OnNodes and OnBooting count its allocations that have room without a purchase. NewServers is how many of the
+	// servers to buy it has room on, alone or beside other work.
+	OnNodes, OnBooting, NewServers int
+	// BeyondLimits is how many of those servers its pool has no room for: at its max, at a quota, or while it backs off.
+	BeyondLimits int
+	// Unplaceable counts those that nothing is bought for, and Why says why. Why may also say why only one server is.
+	Unplaceable int
+	Why         string
+	// Overlooked is true if it has room on a node that Nomad has had time to offer it, and Untaken if that node is
+	// an empty one of a pool.
+	Overlooked, Untaken bool
+}

@@ -1,0 +1,85 @@
+package state
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+)
+
+// unknownSize stands for a size that the cloud does not report.
+const unknownSize = "unknown"
+
+// SizeName returns the name by which the server's size has its price. Without a Recipe, it may be only an ID.
+func (p *Pool) SizeName(m *Server) string {
+	var name string
+	if p.Recipe != nil {
+		name = p.Recipe.SizeNames[m.Traits.Size]
+	}
+	return cmp.Or(name, m.Traits.Size, unknownSize)
+}
+
+// NoRoom says why nothing more can be launched.
+type NoRoom struct {
+	Why string
+	// Quota is true if a quota is among the causes, and Resting if all are only waiting out an earlier failure.
+	Quota, CoolingDown bool
+	// Broken is true if an offer rests after a failure that was no lack of capacity.
+	Broken bool
+}
+
+func (n *NoRoom) Error() string { return n.Why }
+
+// Order says what one new server must be, for the work that it is bought for. The zero Order takes any offer.
+type Order struct {
+	// Sizes holds the names of those that will do, the best first. Zones is empty if any will.
+	Sizes, Zones []string
+}
+
+func (o Order) Takes(offer *cloud.Offer) bool {
+	return (len(o.Sizes) == 0 || slices.Contains(o.Sizes, offer.SizeName)) && (len(o.Zones) == 0 || slices.Contains(o.Zones, offer.Zone))
+}
+
+// Rank is an offer's place among those that the order takes.
+func (o Order) Rank(offer *cloud.Offer) int {
+	if len(o.Sizes) == 0 {
+		return offer.Rank
+	}
+	return slices.Index(o.Sizes, offer.SizeName)
+}
+
+// OfferOf returns an offer of the server's size, with its zone, if the policy lists that size.
+func (p *Pool) OfferOf(m *Server) (offer Offer, listed bool) {
+	offers := p.Offers
+	i := slices.IndexFunc(offers, func(offer Offer) bool { return m.Traits.Size != "" && offer.Traits.Size == m.Traits.Size })
+	if i < 0 {
+		return offer, false
+	}
+	offer = offers[i]
+	offer.Zone = m.Zone
+	return offer, true
+}
+
+// OfferKey names a zone and a size.
+type OfferKey struct{ Zone, Size string }
+
+// KeyOf returns the key of an offer.
+func KeyOf(offer cloud.Offer) OfferKey { return OfferKey{offer.Zone, offer.Traits.Size} }
+
+// Offer is one way to launch a server, as things stand.
+type Offer struct {
+	cloud.Offer
+	// Price means nothing unless Priced is true.
+	Price  float64
+	Priced bool
+	// Open is true if it may be tried now, quotas aside.
+	Open bool
+}
+
+// SizeOf takes a server of a size that is not listed for one of the first that is.
+func (p *Pool) SizeOf(m *Server) string {
+	if offer, listed := p.OfferOf(m); listed || len(p.Offers) == 0 {
+		return offer.SizeName
+	}
+	return slices.MinFunc(p.Offers, func(a, b Offer) int { return cmp.Compare(a.Rank, b.Rank) }).SizeName
+}

@@ -1,0 +1,29 @@
+package state
+
+import "time"
+
+// Sizing is what the work needs of a pool, and what is to be remembered of finding that out.
+type Sizing struct {
+	// Needed is the count with the servers to buy, or else without those that can go.
+	Needed int
+	// TooSoon is true if the pool should not buy yet, since one that goes before it may have yet to be heard of.
+	TooSoon bool
+	// Orders describes the servers to buy, as far as the plan's count allows.
+	Orders   []Order
+	Outcomes []Outcome
+	// Timers holds those that run, by the server's ID.
+	Timers     map[string]Timers
+	Suspicions map[GroupKey]Suspicion
+	Answers    Answers
+	// Outlook is the pool as other pools should take it, once the plan is carried out.
+	Outlook *Pool
+}
+
+// Timers says how long the work could have done with less than one server. A break starts each again.
+type Timers struct {
+	UnneededSince time.Time
+	// CheaperSize is one that its services have been sure to fit since CheaperSince. SwapDue is true once that is long enough.
+	CheaperSize  string
+	CheaperSince time.Time
+	SwapDue      bool
+}

@@ -1,0 +1,142 @@
+package state
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+)
+
+// Work is what runs in the cluster. Its Allocations must not change once a plan has seen it.
+type Work struct {
+	Allocations map[string][]drain.Allocation // by node ID
+	// Last holds what the nodes in Pool.Silent ran when they went down, by node ID.
+	Last map[string][]drain.Allocation
+	// Jobs holds those read so far, with nil for one that is gone. Plan.Unread asks for more.
+	Jobs map[drain.JobKey]*drain.Job
+	// Deployments holds the status of those that have not proven their version.
+	Deployments map[drain.Deployment]string
+	// Writers is read only if a node MayHoldData.
+	Writers Writers
+
+	// Cached is true if it comes from a cache. OldJobs holds the Jobs that do, in one that does not. No removal may rest on either.
+	Cached  bool
+	OldJobs map[drain.JobKey]bool
+
+	tally  sync.Once
+	groups map[GroupKey]*Replicas
+}
+
+// Writers is the services that write to static host volumes.
+type Writers struct {
+	All []drain.Writer
+	// Unseen says why they could not be read, or is empty.
+	Unseen string
+}
+
+// GroupKey names a task group.
+type GroupKey struct {
+	Job   drain.JobKey
+	Group string
+}
+
+func GroupOf(a *drain.Allocation) GroupKey { return GroupKey{a.Job, a.Group} }
+
+// Replicas counts the allocations of one service's group. Only stopping counts those that are on their way out.
+type Replicas struct {
+	Healthy, Unproven, Unhealthy, Stopping int
+	OldestVersion                          uint64
+	NodeIDs                                []string
+}
+
+func (r *Replicas) Running() int { return r.Healthy + r.Unproven + r.Unhealthy }
+
+func (r *Replicas) add(a *drain.Allocation, nodeID string) {
+	if a.Stopping {
+		r.Stopping++
+		return
+	}
+	if r.Running() == 0 || a.Version < r.OldestVersion {
+		r.OldestVersion = a.Version
+	}
+	if len(r.NodeIDs) == 0 || r.NodeIDs[len(r.NodeIDs)-1] != nodeID {
+		r.NodeIDs = append(r.NodeIDs, nodeID)
+	}
+	switch a.Health {
+	case drain.Healthy:
+		r.Healthy++
+	case drain.Unproven:
+		r.Unproven++
+	default:
+		r.Unhealthy++
+	}
+}
+
+func (w *Work) count() {
+	w.groups = map[GroupKey]*Replicas{}
+	for nodeID, allocations := range w.Allocations {
+		for i := range allocations {
+			a := &allocations[i]
+			if !a.Service() {
+				continue
+			}
+			group := w.groups[GroupOf(a)]
+			if group == nil {
+				group = new(Replicas)
+				w.groups[GroupOf(a)] = group
+			}
+			group.add(a, nodeID)
+		}
+	}
+}
+
+// ReplicasOf counts a group in the whole cluster.
+func (w *Work) ReplicasOf(key GroupKey) Replicas {
+	w.tally.Do(w.count)
+	if group := w.groups[key]; group != nil {
+		return *group
+	}
+	return Replicas{}
+}
+
+// Share is the part of a group that one node has yet to give up.
+type Share struct {
+	Example          *drain.Allocation
+	Running, Healthy int
+}
+
+func SharesOf(allocations []drain.Allocation) (shares []Share) {
+	for i := range allocations {
+		a := &allocations[i]
+		if !ToMove(*a) {
+			continue
+		}
+		at := slices.IndexFunc(shares, func(s Share) bool { return GroupOf(s.Example) == GroupOf(a) })
+		if at < 0 {
+			at, shares = len(shares), append(shares, Share{Example: a})
+		}
+		shares[at].Running++
+		if a.Health == drain.Healthy {
+			shares[at].Healthy++
+		}
+	}
+	return shares
+}
+
+// ToMove reports whether the allocation is a service's that a drain would still have to move.
+func ToMove(a drain.Allocation) bool { return a.Service() && !a.Stopping }
+
+// JobName is for people.
+func JobName(key drain.JobKey) string {
+	if key.Namespace == "default" || key.Namespace == "" {
+		return key.ID
+	}
+	return key.Namespace + "/" + key.ID
+}
+
+func (k GroupKey) String() string { return "group " + k.Group + " of job " + JobName(k.Job) }
+
+// Idle reports whether nothing but system jobs is among the allocations.
+func Idle(allocations []drain.Allocation) bool {
+	return !slices.ContainsFunc(allocations, func(a drain.Allocation) bool { return !a.System })
+}
