@@ -4,25 +4,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/exoscale"
-	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/openstack"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/cloudtest"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/exosim"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/nomadsim"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/novasim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/rig"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/sim"
 )
 
 const (
-	poolName = "workers"
+	poolName = rig.PoolName
 	// requestCap is the default of api_concurrency, and of the HTTP layer that the floor uses.
 	requestCap = 16
 	// deadlineKey is where the agent says how long it waits for Status. The client enforces it.
@@ -33,18 +29,14 @@ const (
 )
 
 // keys is a target block.
-type keys = map[string]string
+type keys = rig.Keys
 
-func with(base, more keys) keys {
-	merged := maps.Clone(base)
-	maps.Copy(merged, more)
-	return merged
-}
+var with = rig.With
 
-// cloudKind is a driver with its simulator.
+// cloudKind is a kind of cloud, with what its listings cost.
 type cloudKind struct {
-	driver    cloud.Driver
-	simulator func(cloudtest.SimOptions) cloudtest.Simulator
+	rig.Kind
+	driver cloud.Driver
 	// listing is the number of requests in one listing of a pool.
 	listing func(servers int) int
 	// sharesListings is true if one listing shows every pool.
@@ -53,12 +45,12 @@ type cloudKind struct {
 
 var (
 	nova = cloudKind{
-		driver: openstack.Driver(), simulator: func(o cloudtest.SimOptions) cloudtest.Simulator { return novasim.New(o) },
+		Kind: rig.Nova, driver: rig.Nova.Driver(),
 		// A full page always has a link to the next.
 		listing: func(servers int) int { return servers/1000 + 1 },
 	}
 	exo = cloudKind{
-		driver: exoscale.Driver(), simulator: func(o cloudtest.SimOptions) cloudtest.Simulator { return exosim.New(o) },
+		Kind: rig.Exoscale, driver: rig.Exoscale.Driver(),
 		listing: func(int) int { return 3 }, sharesListings: true,
 	}
 	bothClouds = []cloudKind{nova, exo}
@@ -71,23 +63,23 @@ var usualPace = pace{50 * time.Millisecond, 5 * time.Second}
 
 // world is a simulated cloud whose machines join a simulated Nomad as soon as they run.
 type world struct {
-	kind    cloudKind
-	network sim.Loopback
-	cloud   cloudtest.Simulator
-	nomad   *nomadsim.Sim
-	plugin  *process
-
-	mu       sync.Mutex
-	nodes    map[string]string // by machine ID
-	cutShort int
+	*rig.Rig
+	kind   cloudKind
+	cloud  cloudtest.Simulator
+	nomad  *nomadsim.Sim
+	plugin *process
+	// cutShort counts the allocations that still ran when their machine stopped.
+	cutShort atomic.Int64
 }
 
 func newWorld(kind cloudKind, p pace) *world {
-	w := &world{kind: kind, nodes: map[string]string{}}
-	w.nomad = nomadsim.New(&w.network)
-	w.cloud = kind.simulator(cloudtest.SimOptions{
-		Network: &w.network, BootTime: p.change, StopTime: p.change, DeleteTime: p.change, PowerOn: w.powerOn, PowerOff: w.powerOff,
+	w := &world{kind: kind}
+	w.Rig = rig.New(kind.Kind, rig.Options{
+		Network: &sim.Loopback{}, BootTime: p.change, StopTime: p.change, DeleteTime: p.change,
+		Guest:      func(m cloudtest.Machine, g *rig.Guest) { g.Class, g.After = m.Pool, 0 },
+		PoweredOff: func(_ cloudtest.Machine, node nomadsim.Node) { w.cutShort.Add(int64(len(node.Running))) },
 	})
+	w.cloud, w.nomad = w.Cloud, w.Nomad
 	w.cloud.Wire().SetLatency(p.request)
 	for _, quota := range w.cloud.Quotas() {
 		w.cloud.SetQuota(quota, -1)
@@ -95,28 +87,12 @@ func newWorld(kind cloudKind, p pace) *world {
 	return w
 }
 
-func (w *world) powerOn(m cloudtest.Machine) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.nodes[m.ID] = w.nomad.AddNode(nomadsim.NodeSpec{Hostname: m.Hostname, Class: m.Pool, Address: m.Address.String()})
-}
-
-func (w *world) powerOff(m cloudtest.Machine) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.cutShort += len(w.nomad.PowerOff(w.nodes[m.ID]))
-}
-
 // seed adds servers that have joined and are marked so, going round the zones, and returns their nodes' IDs.
 func (w *world) seed(pool string, servers int) (nodes []string) {
-	zones := w.cloud.Zones()
-	for i := range servers {
-		m := w.cloud.AddMachine(cloudtest.Machine{Name: fmt.Sprintf("%s-%013d", pool, i), Pool: pool, Zone: zones[i%len(zones)]})
-		w.mu.Lock()
-		nodes = append(nodes, w.nodes[m.ID])
-		w.mu.Unlock()
-		for key, value := range (cloud.Marks{Launch: m.ID, Zone: m.Zone, Node: nodes[i], Cluster: w.nomad.ServerID()}).Labels() {
-			w.cloud.SetLabel(m.ID, key, value)
+	for _, s := range w.Seed(pool, servers, func(i int) string { return fmt.Sprintf("%s-%013d", pool, i) }) {
+		nodes = append(nodes, s.NodeID)
+		for key, value := range (cloud.Marks{Launch: s.ID, Zone: s.Zone, Node: s.NodeID, Cluster: w.nomad.ServerID()}).Labels() {
+			w.cloud.SetLabel(s.ID, key, value)
 		}
 	}
 	return nodes
@@ -126,14 +102,12 @@ func (w *world) policy(pool string) keys { return poolPolicy(w.cloud.Policy(), p
 
 // poolPolicy gives each pool a node class of the same name.
 func poolPolicy(shape keys, pool string) keys {
-	return with(shape, keys{
-		"pool_name": pool, "name_prefix": "worker-", "node_class": pool, "evenly_split_azs": "true", deadlineKey: usualDeadline.String(),
-	})
+	return with(rig.PoolPolicy(shape, pool, pool), keys{deadlineKey: usualDeadline.String()})
 }
 
 // start launches the plugin, with any further keys in its config.
 func (w *world) start(ctx context.Context, b *bench, config keys) (err error) {
-	w.plugin, err = b.launch(ctx, w.kind, with(with(w.cloud.AgentConfig(), keys{"nomad_address": w.nomad.Address()}), config))
+	w.plugin, err = b.launch(ctx, w.kind, with(w.Config(), config))
 	return err
 }
 
@@ -156,10 +130,7 @@ func (w *world) awaitQuiet(ctx context.Context) {
 	}
 }
 
-func (w *world) forgetRequests() {
-	w.cloud.Wire().Reset()
-	w.nomad.Wire().Reset()
-}
+func (w *world) forgetRequests() { w.ForgetRequests() }
 
 func (w *world) cloudRequests(ops ...sim.Op) int { return len(w.cloud.Wire().Requests(ops...)) }
 
@@ -168,13 +139,11 @@ func (w *world) nomadRequests(ops ...sim.Op) int { return len(w.nomad.Wire().Req
 // verify fails unless the work was really done, and done within the rules.
 func (w *world) verify(servers int) error {
 	machines := w.cloud.Machines()
-	w.mu.Lock()
-	defer w.mu.Unlock()
 	switch {
 	case len(machines) != servers || slices.ContainsFunc(machines, func(m cloudtest.Machine) bool { return m.State != cloud.Running }):
 		return fmt.Errorf("the cloud has %d machines, and should have %d, all running", len(machines), servers)
-	case w.cutShort > 0:
-		return fmt.Errorf("%d allocations were cut short", w.cutShort)
+	case w.cutShort.Load() > 0:
+		return fmt.Errorf("%d allocations were cut short", w.cutShort.Load())
 	case w.cloud.Wire().Peak() > requestCap:
 		return fmt.Errorf("%d requests were in flight at once", w.cloud.Wire().Peak())
 	case len(w.cloud.Violations()) > 0:
@@ -187,7 +156,5 @@ func (w *world) close() {
 	if w.plugin != nil {
 		w.plugin.Close()
 	}
-	w.nomad.Close()
-	w.network.Close()
-	w.cloud.Close()
+	w.Close()
 }

@@ -88,7 +88,7 @@ func TestServerThatAPersonStartsAgainHasTimeToJoin(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, r *rig) {
 		r.set(keys{"unhealthy_timeout": "1m"})
 		slow := r.seed(2)[0]
-		r.locked(func() { r.guests[slow.ID].hangsAtStart = true })
+		r.WithGuest(slow.ID, func(g *guest) { g.HangsAtStart = true })
 		r.setStateByHand(slow, cloud.Stopped)
 		r.drive(1, 5*time.Minute)
 		r.setStateByHand(slow, cloud.Running)

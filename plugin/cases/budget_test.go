@@ -55,8 +55,8 @@ func (r *rig) wantAtMost(what string, got, most int) {
 func TestScaleOutBudget(t *testing.T) {
 	const servers, boot, waves = 200, 5 * time.Second, 13
 	for _, kind := range []cloudKind{nova, exo} {
-		simulator := kind.simulator
-		kind.simulator = func(o cloudtest.SimOptions) cloudtest.Simulator {
+		simulator := kind.Simulator
+		kind.Simulator = func(o cloudtest.SimOptions) cloudtest.Simulator {
 			o.BootTime = boot
 			return simulator(o)
 		}

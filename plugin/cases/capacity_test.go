@@ -94,7 +94,7 @@ func TestBackOffFromASoldOutCloudGrowsAndEnds(t *testing.T) {
 
 func TestQuotaWithRoomForFourOfTen(t *testing.T) {
 	for _, kind := range []cloudKind{nova, exo} {
-		names := kind.simulator(cloudtest.SimOptions{Network: &sim.InProcess{}})
+		names := kind.Simulator(cloudtest.SimOptions{Network: &sim.InProcess{}})
 		names.Close()
 		for _, quota := range names.Quotas() {
 			t.Run(kind.driver().Name+"/"+quota, func(t *testing.T) {

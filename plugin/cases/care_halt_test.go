@@ -62,7 +62,7 @@ func TestBadImageHaltsTheRolloutAndCostsNoHealthyNode(t *testing.T) {
 		"no ID attribute": func(r *rig) { r.config["id_attribute"] = "meta.id" },
 		"joins ineligible": func(r *rig) {
 			r.guestsAre(func(m cloudtest.Machine, g *guest) {
-				g.never = true
+				g.Never = true
 				time.AfterFunc(joinTime, func() { r.nomad.SetEligible(r.join(m.ID), false) })
 			})
 		},
@@ -94,7 +94,7 @@ func TestBadImageHaltsTheRolloutAndCostsNoHealthyNode(t *testing.T) {
 func TestSuccessorsOfAnEarlierImageDoNotHaltTheNext(t *testing.T) {
 	onBothCloudsWithEach(t, map[string]func(cloudtest.Machine, *guest){
 		"they never join": neverJoins,
-		"they join":       func(_ cloudtest.Machine, g *guest) { g.after = 45 * time.Second },
+		"they join":       func(_ cloudtest.Machine, g *guest) { g.After = 45 * time.Second },
 	}, func(t *testing.T, r *rig, earlier func(cloudtest.Machine, *guest)) {
 		old := r.outdated(3)
 		r.set(keys{"replace_budget": "3"})

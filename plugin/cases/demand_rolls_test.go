@@ -33,7 +33,7 @@ func TestRollGoesOnAfterOtherWorkHasTakenTheSuccessorsRoom(t *testing.T) {
 		r.nomad.Submit(needing(6000), 1, 0)
 		pass(bootTime + joinTime + time.Second)
 		r.guestsAre(func(_ cloudtest.Machine, g *guest) {
-			g.Capacity, g.never = drain.Resources{CPU: 4000, MemoryMB: 7600}, duds > 0
+			g.Capacity, g.Never = drain.Resources{CPU: 4000, MemoryMB: 7600}, duds > 0
 			duds--
 		})
 		// A Scale at the same instant could buy the room before the roll has found that there is none.

@@ -145,7 +145,7 @@ func TestWaitForJoinHoldsScaleUntilTheNodesAreReady(t *testing.T) {
 			onBothClouds(t, func(t *testing.T, r *rig) {
 				r.set(keys{"wait_for_join": wait})
 				delay := time.Duration(0)
-				r.guestsAre(func(_ cloudtest.Machine, g *guest) { delay += 20 * time.Second; g.after = delay })
+				r.guestsAre(func(_ cloudtest.Machine, g *guest) { delay += 20 * time.Second; g.After = delay })
 				call := r.beginScale(3)
 				if err := call.wait(); err != nil || len(r.nomad.Nodes()) != nodes || call.took > 80*time.Second {
 					t.Errorf("Scale = %v after %s, with %d nodes; want %d", err, call.took, len(r.nomad.Nodes()), nodes)

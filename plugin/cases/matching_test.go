@@ -144,7 +144,7 @@ func TestNewServerIsNotMistakenForTheRetiredOneWhoseNameAndAddressItHas(t *testi
 		r.add(twin)
 		r.mustScale(0)
 		pass(gap)
-		heir := r.add(twin, func(_ cloudtest.Machine, g *guest) { g.after = 45 * time.Second })
+		heir := r.add(twin, func(_ cloudtest.Machine, g *guest) { g.After = 45 * time.Second })
 		r.wantReady(1)
 		r.tick(time.Minute)
 		r.restart()

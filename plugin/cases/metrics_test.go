@@ -18,13 +18,13 @@ func onRealClock(t *testing.T, kind cloudKind, test func(*testing.T, *rig)) {
 	t.Run(kind.driver().Name, func(t *testing.T) {
 		t.Parallel()
 		instant := kind
-		instant.simulator = func(options cloudtest.SimOptions) cloudtest.Simulator {
+		instant.Simulator = func(options cloudtest.SimOptions) cloudtest.Simulator {
 			options.BootTime, options.StopTime, options.DeleteTime = 0, 0, 0
-			return kind.simulator(options)
+			return kind.Simulator(options)
 		}
 		r := newRig(t, instant)
 		defer r.close()
-		r.guestsAre(func(_ cloudtest.Machine, g *guest) { g.after = 0 })
+		r.guestsAre(func(_ cloudtest.Machine, g *guest) { g.After = 0 })
 		test(t, r)
 	})
 }

@@ -149,9 +149,9 @@ func TestBusyLoadBalancerCostsNoServerThatHasJoined(t *testing.T) {
 
 func TestDeletionThatStallsIsReportedAndAskedForAgain(t *testing.T) {
 	stalling := nova
-	stalling.simulator = func(options cloudtest.SimOptions) cloudtest.Simulator {
+	stalling.Simulator = func(options cloudtest.SimOptions) cloudtest.Simulator {
 		options.DeleteTime = 24 * time.Hour
-		return nova.simulator(options)
+		return nova.Simulator(options)
 	}
 	on(t, stalling, func(t *testing.T, r *rig) {
 		r.interval = time.Minute

@@ -152,11 +152,7 @@ func (r *rig) wantNothingLeftBehind() {
 	}
 }
 
-// forgetRequests starts the count of requests afresh.
-func (r *rig) forgetRequests() {
-	r.cloud.Wire().Reset()
-	r.nomad.Wire().Reset()
-}
+func (r *rig) forgetRequests() { r.ForgetRequests() }
 
 // requests counts those of these kinds, to the cloud and to Nomad.
 func (r *rig) requests(ops ...sim.Op) int {
@@ -172,7 +168,7 @@ func (r *rig) wantRequests(n int, ops ...sim.Op) {
 
 func (r *rig) wantNoWrites() {
 	r.t.Helper()
-	if writes := append(r.cloud.Wire().Writes(), r.nomad.Wire().Writes()...); len(writes) > 0 {
+	if writes := r.Writes(); len(writes) > 0 {
 		r.t.Errorf("want no writes, got %v", writes)
 	}
 }

@@ -2,51 +2,38 @@ package cases
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/cloudtest"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/nomadsim"
+	testrig "github.com/nomad-cloud-target/nomad-cloud-target/internal/test/rig"
 )
 
 // joinTime is how long after power-on a launched machine joins, unless the test says otherwise.
-const joinTime = 5 * time.Second
+const joinTime = testrig.JoinTime
 
-// guest is what runs on a machine. It begins with the machine's host name and address, and the pool's class.
-type guest struct {
-	nomadsim.NodeSpec
-	never bool
-	after time.Duration
+type guest = testrig.Guest
 
-	nodeID  string
-	joining *time.Timer
-	// byHand is true while a person changes the machine, which may cut work short.
-	byHand bool
-	// hangsAtStart keeps its client from coming back after a stop.
-	hangsAtStart bool
-}
-
-func (g *guest) cancelJoin() {
-	if g.joining != nil {
-		g.joining.Stop()
-	}
-}
-
-// server is a machine with its node, if it has joined.
+// server is a testrig.Server, under the names that the cases use.
 type server struct {
 	cloudtest.Machine
 	node string
 }
 
-// guestsAre changes the guests of the machines that first power on from now. nil is the ordinary guest.
-func (r *rig) guestsAre(shape func(cloudtest.Machine, *guest)) {
-	r.locked(func() { r.shapeGuest = shape })
+func asServer(s testrig.Server) server { return server{s.Machine, s.NodeID} }
+
+func asServers(all []testrig.Server) (servers []server) {
+	for _, s := range all {
+		servers = append(servers, asServer(s))
+	}
+	return servers
 }
 
-func neverJoins(_ cloudtest.Machine, g *guest) { g.never = true }
+func (r *rig) guestsAre(shape testrig.Shape) { r.GuestsAre(shape) }
+
+var neverJoins = testrig.NeverJoins
 
 // withInstanceID is a guest that tells Nomad its machine's ID, as the example cloud-init does.
 func withInstanceID(m cloudtest.Machine, g *guest) { g.Meta = keys{"instance_id": m.ID} }
@@ -54,52 +41,7 @@ func withInstanceID(m cloudtest.Machine, g *guest) { g.Meta = keys{"instance_id"
 // drainsOnShutdown is a guest whose client drains itself when its machine is stopped.
 func drainsOnShutdown(_ cloudtest.Machine, g *guest) { g.DrainOnShutdown = true }
 
-func (r *rig) powerOn(m cloudtest.Machine) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	g := r.guests[m.ID]
-	if g == nil {
-		g = &guest{after: joinTime, NodeSpec: nomadsim.NodeSpec{Hostname: m.Hostname, Class: nodeClass, Address: m.Address.String()}}
-		if r.guests[m.ID] = g; r.shapeGuest != nil {
-			r.shapeGuest(m, g)
-		}
-	}
-	switch {
-	case g.nodeID != "" && g.hangsAtStart:
-	case g.nodeID != "":
-		r.nomad.Resume(g.nodeID)
-	case g.never || r.closed:
-	case g.after == 0:
-		g.nodeID = r.nomad.AddNode(g.NodeSpec)
-	default:
-		g.joining = time.AfterFunc(g.after, func() { r.join(m.ID) })
-	}
-}
-
-// join has a machine's guest register now, even one that never would, and returns its node's ID.
-func (r *rig) join(machineID string) (nodeID string) {
-	m, exists := r.machine(machineID)
-	r.locked(func() {
-		g := r.guests[machineID]
-		if exists && g.nodeID == "" && !r.closed && (m.State == cloud.Running || m.State == cloud.Changing) {
-			g.nodeID = r.nomad.AddNode(g.NodeSpec)
-		}
-		nodeID = g.nodeID
-	})
-	return nodeID
-}
-
-func (r *rig) powerOff(m cloudtest.Machine) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	g := r.guests[m.ID]
-	g.cancelJoin()
-	// A node that was purged may still have had work.
-	node, _ := r.nomad.Node(g.nodeID)
-	if node.Running = r.nomad.ShutDown(g.nodeID); !g.byHand {
-		r.requireNoWork(m, node)
-	}
-}
+func (r *rig) join(machineID string) (nodeID string) { return r.Join(machineID) }
 
 // judgeRemoval runs as the plugin asks for a stop or a delete.
 func (r *rig) judgeRemoval(id, pool string) {
@@ -110,13 +52,7 @@ func (r *rig) judgeRemoval(id, pool string) {
 	if m.Pool != pool {
 		r.t.Errorf("pool %s stops or deletes %s, which has the mark %q", pool, m.Name, m.Pool)
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	g := r.guests[id]
-	if g == nil {
-		return
-	}
-	node, known := r.nomad.Node(g.nodeID)
+	node, known := r.nomad.Node(r.ServerOf(m).NodeID)
 	if !known || node.PoweredOff || node.Status == drain.Down {
 		return
 	}
@@ -128,8 +64,10 @@ func (r *rig) judgeRemoval(id, pool string) {
 
 // requireNoWork passes a node that is down, since Nomad has given up on its work.
 func (r *rig) requireNoWork(m cloudtest.Machine, node nomadsim.Node) {
+	var ignoresSystem bool
+	r.locked(func() { ignoresSystem = r.ignoresSystem })
 	for _, a := range node.Running {
-		if node.Status != drain.Down && (a.Type != nomadsim.System || !r.ignoresSystem) {
+		if node.Status != drain.Down && (a.Type != nomadsim.System || !ignoresSystem) {
 			r.t.Errorf("%s is stopped or deleted while it runs %s", m.Name, a.Name)
 		}
 	}
@@ -137,34 +75,19 @@ func (r *rig) requireNoWork(m cloudtest.Machine, node nomadsim.Node) {
 
 // add makes a machine by hand, whose guest joins at once unless shaped otherwise. As with a server of os-nova,
 // its only mark is the pool's. A second passes, so that no two are of the same age.
-func (r *rig) add(m cloudtest.Machine, shapes ...func(cloudtest.Machine, *guest)) server {
+func (r *rig) add(m cloudtest.Machine, shapes ...testrig.Shape) server {
 	m.Pool = cmp.Or(m.Pool, poolName)
 	return r.addAsGiven(m, shapes...)
 }
 
 // addAsGiven is add with no default for the pool.
-func (r *rig) addAsGiven(m cloudtest.Machine, shapes ...func(cloudtest.Machine, *guest)) server {
-	var usual func(cloudtest.Machine, *guest)
-	r.locked(func() { usual, m.Name = r.shapeGuest, cmp.Or(m.Name, fmt.Sprintf("old-%d", len(r.guests)+1)) })
-	r.guestsAre(func(m cloudtest.Machine, g *guest) {
-		g.after = 0
-		for _, shape := range shapes {
-			shape(m, g)
-		}
-	})
-	made := r.cloud.AddMachine(m)
-	r.guestsAre(usual)
-	time.Sleep(time.Second)
-	return r.serverOf(made)
+func (r *rig) addAsGiven(m cloudtest.Machine, shapes ...testrig.Shape) server {
+	return asServer(r.Add(m, shapes...))
 }
 
 // seed adds n machines, going round the zones.
-func (r *rig) seed(n int, shapes ...func(cloudtest.Machine, *guest)) []server {
-	servers, zones := make([]server, n), r.cloud.Zones()
-	for i := range servers {
-		servers[i] = r.add(cloudtest.Machine{Zone: zones[i%len(zones)]}, shapes...)
-	}
-	return servers
+func (r *rig) seed(n int, shapes ...testrig.Shape) []server {
+	return asServers(r.Seed(poolName, n, nil, shapes...))
 }
 
 // ourMarks returns these labels, and the one that shows a machine to have been launched for this cluster.
@@ -173,16 +96,9 @@ func (r *rig) ourMarks(more keys) keys {
 }
 
 // roomElsewhere adds a node outside the pool, which any service can move to.
-func (r *rig) roomElsewhere() server {
-	return server{node: r.nomad.AddNode(nomadsim.NodeSpec{Name: "elsewhere", Class: "other"})}
-}
+func (r *rig) roomElsewhere() server { return server{node: r.AddRoom()} }
 
-// byHand runs a person's change to a machine, which the plugin is not to blame for.
-func (r *rig) byHand(s server, change func()) {
-	r.locked(func() { r.guests[s.ID].byHand = true })
-	change()
-	r.locked(func() { r.guests[s.ID].byHand = false })
-}
+func (r *rig) byHand(s server, change func()) { r.ByHand(s.ID, change) }
 
 func (r *rig) deleteByHand(s server) { r.byHand(s, func() { r.cloud.RemoveMachine(s.ID) }) }
 
@@ -214,38 +130,17 @@ func (r *rig) runBatch(s server) string {
 	return r.run(s, nomadsim.JobSpec{Type: nomadsim.Batch})
 }
 
-func (r *rig) machine(id string) (cloudtest.Machine, bool) {
-	all := r.cloud.Machines()
-	if i := slices.IndexFunc(all, func(m cloudtest.Machine) bool { return m.ID == id }); i >= 0 {
-		return all[i], true
-	}
-	return cloudtest.Machine{}, false
-}
+func (r *rig) machine(id string) (cloudtest.Machine, bool) { return r.Machine(id) }
 
 func (r *rig) exists(s server) bool {
 	_, exists := r.machine(s.ID)
 	return exists
 }
 
-func (r *rig) serverOf(m cloudtest.Machine) server {
-	s := server{Machine: m}
-	r.locked(func() {
-		if g := r.guests[m.ID]; g != nil {
-			s.node = g.nodeID
-		}
-	})
-	return s
-}
+func (r *rig) serverOf(m cloudtest.Machine) server { return asServer(r.ServerOf(m)) }
 
 // servers returns the pool's, oldest first.
-func (r *rig) servers() (servers []server) {
-	for _, m := range r.cloud.Machines() {
-		if m.Pool == poolName {
-			servers = append(servers, r.serverOf(m))
-		}
-	}
-	return servers
-}
+func (r *rig) servers() []server { return asServers(r.Servers(poolName)) }
 
 // node is the truth about a server's node. It is empty if Nomad does not know it.
 func (r *rig) node(s server) nomadsim.Node {

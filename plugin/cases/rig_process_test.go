@@ -11,6 +11,7 @@ import (
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
+	testrig "github.com/nomad-cloud-target/nomad-cloud-target/internal/test/rig"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin"
 )
 
@@ -49,7 +50,7 @@ func (r *rig) plugin() *process {
 		env := maps.Clone(r.env)
 		r.process = &process{network: r.network}
 		r.process.Plugin = plugin.New(plugin.Options{
-			Driver: r.watchedDriver(), Drivers: []cloud.Driver{nova.driver(), exo.driver()},
+			Driver: r.watchedDriver(), Drivers: testrig.Drivers(),
 			Log: r.log.logger(), Getenv: func(name string) string { return env[name] }, Transport: r.process,
 		})
 		if err := r.process.SetConfig(maps.Clone(r.config)); err != nil {

@@ -1,7 +1,6 @@
 package cases
 
 import (
-	"maps"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -12,18 +11,15 @@ import (
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/exoscale"
-	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/openstack"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/cloudtest"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/exosim"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/nomadsim"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/novasim"
+	testrig "github.com/nomad-cloud-target/nomad-cloud-target/internal/test/rig"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/sim"
 )
 
 const (
-	poolName  = "workers"
-	nodeClass = "worker"
+	poolName  = testrig.PoolName
+	nodeClass = testrig.NodeClass
 
 	bootTime, stopTime, deleteTime = 3 * time.Second, 2 * time.Second, 2 * time.Second
 )
@@ -35,7 +31,9 @@ func TestMain(m *testing.M) {
 }
 
 // keys is a target block.
-type keys = map[string]string
+type keys = testrig.Keys
+
+var with = testrig.With
 
 var (
 	// mayInterrupt lets a service of one be moved to save money.
@@ -44,24 +42,18 @@ var (
 	deletesStopped = keys{"auto_repair": "true"}
 )
 
-// cloudKind is a driver with its simulator.
+// cloudKind is a kind of cloud, under the names that the cases use.
 type cloudKind struct {
-	driver    func() cloud.Driver
-	simulator func(cloudtest.SimOptions) cloudtest.Simulator
-	// The driver's own words for some keys and states.
+	testrig.Kind
+	driver                                               func() cloud.Driver
 	zonesKey, sizeKey, imageKey, secretKey, stoppedState string
 }
 
-var (
-	nova = cloudKind{
-		driver: openstack.Driver, simulator: func(o cloudtest.SimOptions) cloudtest.Simulator { return novasim.New(o) },
-		zonesKey: "availability_zones", sizeKey: "flavor_name", imageKey: "image_name", secretKey: "password", stoppedState: "SHUTOFF",
-	}
-	exo = cloudKind{
-		driver: exoscale.Driver, simulator: func(o cloudtest.SimOptions) cloudtest.Simulator { return exosim.New(o) },
-		zonesKey: "zones", sizeKey: "instance_type", imageKey: "template_name", secretKey: "api_secret", stoppedState: "stopped",
-	}
-)
+var nova, exo = kindOf(testrig.Nova), kindOf(testrig.Exoscale)
+
+func kindOf(k testrig.Kind) cloudKind {
+	return cloudKind{k, k.Driver, k.ZonesKey, k.SizeKey, k.ImageKey, k.SecretKey, k.StoppedState}
+}
 
 // rig is a cloud, a Nomad and the plugin between them. The test plays the agent and the people.
 //
@@ -71,6 +63,7 @@ type rig struct {
 	// plantedViolation is part of a breach of the API that the test itself has the simulator commit.
 	plantedViolation string
 
+	*testrig.Rig
 	cloudKind
 	t     *testing.T
 	cloud cloudtest.Simulator
@@ -91,11 +84,8 @@ type rig struct {
 
 	mu sync.Mutex
 	// These are guarded by mu, since the simulators and the plugin's goroutines use them.
-	guests        map[string]*guest
-	shapeGuest    func(cloudtest.Machine, *guest)
 	beforeCall    func(method string)
 	ignoresSystem bool
-	closed        bool
 }
 
 // onBothClouds runs the test once on each cloud, each under a fake clock of its own.
@@ -127,33 +117,19 @@ func underFakeClock(t *testing.T, kind cloudKind, test func(*testing.T, *rig)) {
 }
 
 func newRig(t *testing.T, kind cloudKind) *rig {
-	r := &rig{
-		cloudKind: kind, t: t, log: &logbook{}, env: keys{}, interval: 10 * time.Second,
-		network: &sim.InProcess{}, guests: map[string]*guest{},
-	}
-	r.nomad = nomadsim.New(r.network)
-	r.cloud = kind.simulator(cloudtest.SimOptions{
+	r := &rig{cloudKind: kind, t: t, log: &logbook{}, env: keys{}, interval: 10 * time.Second, network: &sim.InProcess{}}
+	r.Rig = testrig.New(kind.Kind, testrig.Options{
 		Network: r.network, BootTime: bootTime, StopTime: stopTime, DeleteTime: deleteTime,
-		PowerOn: r.powerOn, PowerOff: r.powerOff,
+		AddTime: time.Second, PoweredOff: r.requireNoWork,
 	})
-	r.config = with(r.cloud.AgentConfig(), keys{"nomad_address": r.nomad.Address()})
-	r.policy = with(r.cloud.Policy(), keys{
-		"pool_name": poolName, "name_prefix": "worker-", "node_class": nodeClass, "evenly_split_azs": "true",
-	})
+	r.cloud, r.nomad = r.Cloud, r.Nomad
+	r.config, r.policy = r.Config(), r.Policy()
 	return r
 }
 
 func (r *rig) close() {
 	r.kill()
-	r.locked(func() {
-		r.closed = true
-		for _, g := range r.guests {
-			g.cancelJoin()
-		}
-	})
-	r.cloud.Close()
-	r.nomad.Close()
-	for _, violation := range r.cloud.Violations() {
+	for _, violation := range r.Close() {
 		if r.plantedViolation == "" || !strings.Contains(violation, r.plantedViolation) {
 			r.t.Errorf("the simulator saw a violation: %s", violation)
 		}
@@ -183,10 +159,4 @@ func (r *rig) writeFile(text string) string {
 		r.t.Fatal(err)
 	}
 	return path
-}
-
-func with(base, more keys) keys {
-	merged := maps.Clone(base)
-	maps.Copy(merged, more)
-	return merged
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/nomadsim"
+	testrig "github.com/nomad-cloud-target/nomad-cloud-target/internal/test/rig"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/sim"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin"
 )
@@ -125,7 +126,7 @@ type agent struct {
 func (r *rig) newAgent() *agent {
 	a := &agent{p: &process{network: r.network}, policy: r.sentPolicy()}
 	a.p.Plugin = plugin.New(plugin.Options{
-		Driver: r.watchedDriver(), Drivers: []cloud.Driver{nova.driver(), exo.driver()},
+		Driver: r.watchedDriver(), Drivers: testrig.Drivers(),
 		Log: r.log.logger(), Getenv: func(string) string { return "" }, Transport: a.p,
 	})
 	if err := a.p.SetConfig(maps.Clone(r.config)); err != nil {

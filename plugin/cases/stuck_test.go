@@ -13,7 +13,7 @@ import (
 )
 
 func (r *rig) noGuestJoinsIn(zone string) {
-	r.guestsAre(func(m cloudtest.Machine, g *guest) { g.never = m.Zone == zone })
+	r.guestsAre(func(m cloudtest.Machine, g *guest) { g.Never = m.Zone == zone })
 }
 
 func TestSuccessorsLeaveAZoneWhoseServersNeverJoin(t *testing.T) {
@@ -170,7 +170,7 @@ func TestUnderSkewedClocksThePoolWorksOrTheLogNamesTheClock(t *testing.T) {
 					r.skew(c[0], c[1])
 					r.set(keys{"replace_on_drift": "true", "node_drain_deadline": "15m"})
 					r.guestsAre(func(m cloudtest.Machine, g *guest) {
-						g.after = 50 * time.Second
+						g.After = 50 * time.Second
 						if byID {
 							withInstanceID(m, g)
 						}

@@ -63,7 +63,7 @@ func TestClientThatComesBackAsAnotherNodeMidDrainIsNotDeletedUndrained(t *testin
 		r.beginScale(0)
 		r.tick(20 * time.Second)
 		r.nomad.PowerOff(s.node)
-		r.locked(func() { r.guests[s.ID].nodeID = "" })
+		r.WithGuest(s.ID, func(g *guest) { g.NodeID = "" })
 		s.node = r.join(s.ID)
 		r.runBatch(s)
 		r.tick(2 * time.Minute)

@@ -74,11 +74,9 @@ func TestServerGivenBackThatNeverServesAgainCostsNoOther(t *testing.T) {
 				return sim.Fault{}
 			}
 			// No guest comes back from a start.
-			r.locked(func() {
-				for _, g := range r.guests {
-					g.hangsAtStart = true
-				}
-			})
+			for _, s := range r.servers() {
+				r.WithGuest(s.ID, func(g *guest) { g.HangsAtStart = true })
+			}
 			return sim.Fault{Status: http.StatusConflict, Body: `{"message": "no"}`}
 		})
 		r.drive(2, 30*time.Minute)

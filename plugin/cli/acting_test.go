@@ -17,6 +17,7 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/cloudtest"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/nomadsim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/rig"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/sim"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin"
 )
@@ -166,7 +167,7 @@ func TestOneBadNameRecordsNothing(t *testing.T) {
 
 func TestNovaServerThatTakesNoMarks(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t, "os-nova")
+		w := newWorld(t, rig.Nova)
 		locked, _ := w.joined("locked")
 		broken, _ := w.joined("broken")
 		w.cloud.Protect(locked.ID, true)

@@ -6,6 +6,7 @@ import (
 	"testing/synctest"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/exosim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/rig"
 )
 
 func TestCheckOnExoscale(t *testing.T) {
@@ -26,7 +27,7 @@ func TestCheckOnExoscale(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				w := newWorld(t, "exoscale")
+				w := newWorld(t, rig.Exoscale)
 				w.cloud.PublishImage()
 				maps.Copy(w.policy, c.policy)
 				w.run("check").want(t, c.code, c.want)

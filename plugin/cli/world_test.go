@@ -13,23 +13,20 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
-	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/exoscale"
-	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/openstack"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/cloudtest"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/exosim"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/nomadsim"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/novasim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/rig"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/sim"
 )
 
 // planted is part of every secret that a world holds, and of the user data.
 const planted = "pl4nted"
 
-type keys = map[string]string
+type keys = rig.Keys
 
 // world is a cloud, a Nomad, and an operator's files for them.
 type world struct {
+	*rig.Rig
 	t       *testing.T
 	network *sim.InProcess
 	cloud   cloudtest.Simulator
@@ -48,34 +45,28 @@ type world struct {
 }
 
 func onBothClouds(t *testing.T, test func(*testing.T, *world)) {
-	for _, driver := range []string{"os-nova", "exoscale"} {
-		t.Run(driver, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) { test(t, newWorld(t, driver)) })
+	for _, kind := range rig.Kinds {
+		t.Run(kind.Driver().Name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) { test(t, newWorld(t, kind)) })
 		})
 	}
 }
 
-func newWorld(t *testing.T, driver string) *world {
-	w := &world{t: t, network: &sim.InProcess{}, dir: t.TempDir(), driver: driver, min: 1, max: 10}
-	if options := (cloudtest.SimOptions{Network: w.network}); driver == "os-nova" {
-		w.cloud, w.secretKey, w.imageKey = novasim.New(options), "password", "image_name"
-	} else {
-		w.cloud, w.secretKey, w.imageKey = exosim.New(options), "api_secret", "template_name"
+func newWorld(t *testing.T, kind rig.Kind) *world {
+	w := &world{
+		t: t, network: &sim.InProcess{}, dir: t.TempDir(), min: 1, max: 10,
+		driver: kind.Driver().Name, secretKey: kind.SecretKey, imageKey: kind.ImageKey,
 	}
+	w.Rig = rig.New(kind, rig.Options{Network: w.network, AddTime: time.Second, Guest: rig.NeverJoins})
+	w.cloud, w.nomad = w.Cloud, w.Nomad
 	w.check = `strategy "fixed-value" { value = 2 }`
-	w.nomad = nomadsim.New(w.network)
-	w.agent, w.policy = w.cloud.AgentConfig(), w.cloud.Policy()
-	w.agent["template_dir"] = w.dir
-	maps.Copy(w.policy, keys{
-		"pool_name": "workers", "name_prefix": "worker-", "node_class": "worker", "evenly_split_azs": "true",
-		"user_data_template": "user-data", "user_data_vars": "key=" + planted + "-var",
-	})
+	// Nomad's address is not among the target's keys, since save writes it in the agent's own block.
+	w.agent = rig.With(w.cloud.AgentConfig(), keys{"template_dir": w.dir})
+	w.policy = rig.With(w.Policy(), keys{"user_data_template": "user-data", "user_data_vars": "key=" + planted + "-var"})
 	w.env = keys{"NOMAD_TOKEN": planted + "-token", "JOIN": planted + "-env"}
 	w.template = "#cloud-config\n" + planted + `: [{{.Vars.key}}, {{env "JOIN"}}, {{.AZ}}]` + "\n"
 	t.Cleanup(func() {
-		w.cloud.Close()
-		w.nomad.Close()
-		if violations := w.cloud.Violations(); len(violations) > 0 {
+		if violations := w.Close(); len(violations) > 0 {
 			t.Errorf("the cloud's rules were broken: %v", violations)
 		}
 	})
@@ -84,8 +75,7 @@ func newWorld(t *testing.T, driver string) *world {
 
 // server adds one that has not joined, in the zone of this index.
 func (w *world) server(name string, zone int) cloudtest.Machine {
-	defer time.Sleep(time.Second)
-	return w.cloud.AddMachine(cloudtest.Machine{Name: name, Zone: w.cloud.Zones()[zone], Pool: "workers"})
+	return w.Add(cloudtest.Machine{Name: name, Zone: w.cloud.Zones()[zone], Pool: rig.PoolName}).Machine
 }
 
 // unjoined is server, with the mark of a launch for this cluster. Without that, one that has no node may be foreign.
@@ -96,13 +86,14 @@ func (w *world) unjoined(name string, zone int) cloudtest.Machine {
 }
 
 // addRoom adds a node outside the pool, to which its work can move.
-func (w *world) addRoom() (nodeID string) {
-	return w.nomad.AddNode(nomadsim.NodeSpec{Name: "elsewhere", Class: "other"})
-}
+func (w *world) addRoom() (nodeID string) { return w.AddRoom() }
 
 // join gives a server its node, with an allocation of each of the jobs.
 func (w *world) join(machine cloudtest.Machine, jobs ...string) (nodeID string) {
-	nodeID = w.nomad.AddNode(nomadsim.NodeSpec{Name: machine.Hostname, Class: "worker", Address: machine.Address.String()})
+	nodeID = w.Join(machine.ID)
+	if nodeID == "" {
+		w.t.Errorf("%s does not run, so it cannot join", machine.Name)
+	}
 	for _, job := range jobs {
 		w.nomad.AddAllocation(nomadsim.AllocationSpec{Job: w.nomad.AddJob(nomadsim.JobSpec{ID: job}), NodeID: nodeID})
 	}
@@ -151,7 +142,7 @@ func (w *world) run(command string, flags ...string) result {
 	got := run(Env{Transport: w.network, Getenv: func(name string) string { return w.env[name] }},
 		append([]string{command, "-config", config}, flags...)...)
 	synctest.Wait()
-	for _, request := range append(w.cloud.Wire().Writes(), w.nomad.Wire().Writes()...) {
+	for _, request := range w.Writes() {
 		// check proves the token on a node that cannot exist.
 		if request.Path != "/v1/node/00000000-0000-0000-0000-000000000000/eligibility" {
 			w.t.Errorf("%s wrote: %v", command, request)
@@ -167,7 +158,7 @@ func (w *world) run(command string, flags ...string) result {
 
 func run(env Env, args ...string) result {
 	var stdout, stderr bytes.Buffer
-	env.Drivers, env.Version = []cloud.Driver{openstack.Driver(), exoscale.Driver()}, "1.2.3"
+	env.Drivers, env.Version = rig.Drivers(), "1.2.3"
 	env.Stdout, env.Stderr = &stdout, &stderr
 	if env.Transport == nil {
 		env.Transport = &sim.InProcess{} // it serves nothing, so no request can leave
