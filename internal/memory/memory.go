@@ -236,7 +236,7 @@ func (p *Store) Learn(pool *plan.Pool) {
 		s := p.record(m.ID)
 		p.sawServer = true
 		p.matched = p.matched || m.Node != nil
-		s.joined = (s.joined || m.Node != nil) && !pool.MarkedOurs(m)
+		s.joined = (s.joined || m.Node != nil) && (!pool.MarkedOurs(m) || m.Marks.Node == "")
 		if rated, data := pool.RateDown(m); rated {
 			s.ratedDown, s.downData = true, s.downData || data
 		} else if m.Node != nil && m.Node.Alive() {

@@ -94,6 +94,19 @@ func TestServerInErrorWhoseNodeIsForgottenGoesOnlyIfItWasSeenToHoldNoData(t *tes
 	}
 }
 
+func TestServerThatBrokeBeforeItsNodeWasMarkedStaysIfItWasSeenToJoin(t *testing.T) {
+	for _, joined := range []bool{true, false} {
+		w := newWorld()
+		w.add("a", unjoined, state(cloud.Errored))
+		w.add("b")
+		w.Memory.Joined = map[string]bool{"id-a": joined}
+		pool := w.survey()
+		if stays := pool.Impact(pool.Member("id-a"), plan.Repair).Rating == plan.Data; stays != joined {
+			t.Errorf("seen to join: %t; it stays for its data: %t", joined, stays)
+		}
+	}
+}
+
 func TestDownNodeIsRatedOnlyOnceItsLastWorkHasBeenRead(t *testing.T) {
 	sticky := []drain.Allocation{{Name: "db", StickyDisk: true}}
 	for name, c := range map[string]struct {

@@ -88,7 +88,8 @@ func (p *Pool) Impact(m *Member, reason Reason) (impact Impact) {
 	// Without the mark, which a server in error does not take, only a process that rated its node knows what that held.
 	// A running one is in Doubt.
 	dead := m.State == cloud.Errored || m.poweredOff()
-	unrated := dead && m.Node == nil && m.Marks.Node != "" && m.Marks.Down.IsZero() && !p.memory.RatedDown[m.ID]
+	joined := m.Marks.Node != "" || p.memory.Joined[m.ID]
+	unrated := dead && m.Node == nil && joined && m.Marks.Down.IsZero() && !p.memory.RatedDown[m.ID]
 	switch {
 	case impact.Rating == Data:
 	case m.Marks.DownData || p.memory.DownData[m.ID]:

@@ -62,7 +62,7 @@ type Memory struct {
 	Setbacks map[string]string
 	// SeenStopped is when each server was last seen StoppedByPerson.
 	SeenStopped map[string]time.Time
-	// Joined, WorkFailed and DownData stand in for the marks Cluster, WorkFailed and DownData, where those are not written.
+	// Joined, WorkFailed and DownData stand in for the marks Cluster and Node, WorkFailed and DownData, where those are not written.
 	Joined, WorkFailed, DownData map[string]bool
 	// RatedDown holds the servers whose nodes are down, and whose last work this process has read.
 	RatedDown map[string]bool
