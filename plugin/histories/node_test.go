@@ -30,6 +30,7 @@ type node struct {
 	silentSince time.Time
 	stuckAs     drain.Status // a status that it keeps, whatever its client does
 	collected   bool         // Nomad has forgotten it
+	listed      bool         // some process has been shown it
 	joined      time.Time
 	served      time.Time // when anyone could last have seen it ready and eligible
 	changed     time.Time

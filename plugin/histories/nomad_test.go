@@ -48,6 +48,7 @@ func (c modelNomad) Nodes(ctx context.Context, _ time.Time) (nodes []*drain.Node
 	err = c.call(ctx, "Nodes", false, nil, func() error {
 		for _, n := range c.visible() {
 			nodes = append(nodes, n.report())
+			c.shown[n], n.listed = true, true
 		}
 		return nil
 	})

@@ -199,8 +199,8 @@ func (p *process) checkData(m *machine) {
 	case data == "":
 	case p.waived(m):
 		p.seen["data deleted by force"]++
-	case n.collected && m.Marks.Node == "":
-		// It joined, died and was forgotten before it could be marked, which nothing tells from never having joined.
+	case n.collected && m.Marks.Node == "" && !p.shown[n]:
+		// It joined, died and was forgotten before it was marked or this process saw it, which nothing tells from never having joined.
 		p.seen["data deleted with a node that was never recorded"]++
 	case p.wrongNomad && m.Marks.Cluster == p.cluster() && m.Marks.Node == "":
 		// Where promise 3 ends: it was launched at one Nomad and joined another, which nothing tells from never joining.

@@ -84,7 +84,7 @@ func (m *machine) unowned() bool {
 // unrated is true for a dead server whose node Nomad forgot before a mark could say whether it held data.
 func (m *machine) unrated() bool {
 	dead := m.State == cloud.Errored || m.State == cloud.Stopped && !m.stoppedByUs
-	return dead && m.node != nil && m.node.collected && m.Marks.Node != "" && m.Marks.Down.IsZero()
+	return dead && m.node != nil && m.node.collected && m.node.listed && m.Marks.Down.IsZero()
 }
 
 // unprovable returns the servers that promise 3 keeps for good. Those are the unowned and the unrated, and in a pool of which Nomad
