@@ -94,15 +94,17 @@ func TestServerInErrorWhoseNodeIsForgottenGoesOnlyIfItWasSeenToHoldNoData(t *tes
 	}
 }
 
-func TestServerThatBrokeBeforeItsNodeWasMarkedStaysIfItWasSeenToJoin(t *testing.T) {
-	for _, joined := range []bool{true, false} {
-		w := newWorld()
-		w.add("a", unjoined, state(cloud.Errored))
-		w.add("b")
-		w.Memory.Joined = map[string]bool{"id-a": joined}
-		pool := w.survey()
-		if stays := pool.Impact(pool.Member("id-a"), plan.Repair).Rating == plan.Data; stays != joined {
-			t.Errorf("seen to join: %t; it stays for its data: %t", joined, stays)
+func TestServerWhoseNodeIsForgottenBeforeItWasMarkedStaysIfItWasSeenToJoin(t *testing.T) {
+	for _, is := range []cloud.State{cloud.Errored, cloud.Running} {
+		for _, joined := range []bool{true, false} {
+			w := newWorld()
+			w.add("a", unjoined, state(is))
+			w.add("b")
+			w.Memory.Joined = map[string]bool{"id-a": joined}
+			pool := w.survey()
+			if stays := pool.Impact(pool.Member("id-a"), plan.Repair).Rating == plan.Data; stays != joined {
+				t.Errorf("%s, seen to join: %t; it stays for its data: %t", is, joined, stays)
+			}
 		}
 	}
 }

@@ -86,10 +86,10 @@ func (p *Pool) Impact(m *Member, reason Reason) (impact Impact) {
 		impact = rater.Rate(m.Node, work.Last[m.Node.ID])
 	}
 	// Without the mark, which a server in error does not take, only a process that rated its node knows what that held.
-	// A running one is in Doubt.
+	// A running one is in Doubt, if it is marked with its node.
 	dead := m.State == cloud.Errored || m.poweredOff()
-	joined := m.Marks.Node != "" || p.memory.Joined[m.ID]
-	unrated := dead && m.Node == nil && joined && m.Marks.Down.IsZero() && !p.memory.RatedDown[m.ID]
+	joined := m.Marks.Node != "" && dead || m.Marks.Node == "" && p.memory.Joined[m.ID]
+	unrated := joined && m.Node == nil && m.Marks.Down.IsZero() && !p.memory.RatedDown[m.ID]
 	switch {
 	case impact.Rating == Data:
 	case m.Marks.DownData || p.memory.DownData[m.ID]:
