@@ -232,9 +232,10 @@ func (w *world) tick() {
 }
 
 // silent is true for a running server that is known to have had a node, which is now down or collected.
+// Once that is collected, only the server's marks can show that it went down, and in this cluster.
 func (m *machine) silent() bool {
 	n := m.node
-	return m.running() && n != nil && !n.Alive() && (!n.collected || !m.Marks.Down.IsZero())
+	return m.running() && n != nil && !n.Alive() && (!n.collected || !m.Marks.Down.IsZero() && m.Marks.Cluster == ourCluster)
 }
 
 func (w *world) measurePartition(p *pool) {
