@@ -5,6 +5,7 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -128,11 +129,27 @@ func TestRemovalThatWaitsForBatchWorkCanBeVetoed(t *testing.T) {
 	s.wantFinished(report)
 }
 
+// oldUserData gives the node its server's ID, by which the example policy matches the two.
+const oldUserData = `#cloud-config
+write_files:
+  - path: /etc/nomad.d/nomad.hcl
+    content: |
+      client {
+        enabled    = true
+        node_class = "worker"
+        meta {
+          instance_id = "@INSTANCE_ID@"
+        }
+      }
+runcmd:
+  - sed -i "s/@INSTANCE_ID@/$(cat /var/lib/cloud/data/instance-id)/" /etc/nomad.d/nomad.hcl
+`
+
 // oldServer makes a pool of one, whose server is two days old.
 func (s *site) oldServer() server {
 	s.Helper()
 	s.cloud.AddMachine(cloudtest.Machine{
-		Name: "worker-old", Pool: "workers", Created: time.Now().Add(-48 * time.Hour), UserData: []byte(s.read("testdata/user-data.gotxt")),
+		Name: "worker-old", Pool: "workers", Created: time.Now().Add(-48 * time.Hour), UserData: []byte(oldUserData),
 	})
 	s.awaitSize(1)
 	return s.grow(1)[0]
@@ -157,19 +174,45 @@ func TestRemovalForAgeWaitsForBatchWork(t *testing.T) {
 	s.wantFinished(report)
 }
 
+// wantEndedForGood wants the work killed no sooner than the deadline, and not run again, as nomadsim has it.
+func (s *site) wantEndedForGood(w work, on server, deadline time.Duration) {
+	s.Helper()
+	allocations, _, err := s.nomad.API().Jobs().Allocations(w.name, false, nil)
+	s.must(err)
+	if len(allocations) != 1 || allocations[0].NodeID != on.nodeID {
+		s.Fatalf("%s has the allocations %+v, want only the one that was stopped", w.name, allocations)
+	}
+	events := allocations[0].TaskStates["main"].Events
+	killed := slices.IndexFunc(events, func(event *api.TaskEvent) bool { return event.Type == api.TaskKilling })
+	if killed < 0 {
+		s.Fatalf("%s was not killed", w.name)
+	}
+	began := s.awaitLine(&s.agent.Log, "draining node").Time
+	// The line is logged just after the drain begins.
+	if waited := time.Unix(0, events[killed].Time).Sub(began); waited < deadline-5*time.Second {
+		s.Errorf("%s was killed %s after the drain began, before the deadline of %s", w.name, waited, deadline)
+	}
+}
+
 func TestRemovalEndsBatchWorkAtTheUsersDeadline(t *testing.T) {
 	t.Parallel()
 	for name, test := range map[string]struct {
 		count  int
 		maxAge string
-	}{"scale-in": {count: 0}, "max_age": {count: 1, maxAge: "1d"}} {
+		retire bool
+	}{"scale-in": {count: 0}, "max_age": {count: 1, maxAge: "1d"}, "retire": {count: 1, retire: true}} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t, harness.OpenStack, nomadtest.Options{})
+			s.needNomad("1.11.0")
 			old := s.oldServer()
 			report, _ := s.batch("report", 1)
 			s.place(report, old)
 			s.followDial(test.count, map[string]string{"node_drain_deadline": "40s", "max_age": test.maxAge})
+			if test.retire {
+				s.must(s.command("retire -yes "+old.Name, 0))
+			}
 			s.awaitGone(old)
+			s.wantEndedForGood(report, old, 40*time.Second)
 		})
 	}
 }
@@ -202,7 +245,7 @@ func TestRemovalByAPersonWaitsForBatchWork(t *testing.T) {
 	s.wantFinished(report)
 }
 
-// The last release knows no cordon, and takes it for a person's veto.
+// The last release knows no cordon, and takes it for a person's veto. The node stays closed until someone opens it.
 func TestRemovalThatWaitsForBatchWorkIsRolledBack(t *testing.T) {
 	release, _ := bothBuilds(t)
 	s := newSite(t, harness.OpenStack, nomadtest.Options{})
@@ -215,10 +258,14 @@ func TestRemovalThatWaitsForBatchWorkIsRolledBack(t *testing.T) {
 	options := example(s.cloud, s.cloud.ExamplePolicy().FollowDial())
 	options.PluginDir = release.plugins
 	s.start(options)
-	time.Sleep(30 * time.Second)
-	t.Log(release.run(t, s.desk, "status -config agent.hcl"))
+	s.awaitLine(&s.agent.Log, "keeping server", waiting.Name, "someone cancelled its drain")
 	finish()
-	time.Sleep(30 * time.Second)
-	t.Log(waiting.Name, other.Name, s.cordoned(waiting), release.run(t, s.desk, "status -config agent.hcl"))
-	t.Fail()
+	s.await("the batch work has ended", func() error { return s.allRunning(work{name: report.name}) })
+	s.awaitEvaluations()
+	s.wantFinished(report)
+	s.must(s.cordoned(waiting))
+	s.wantNeverDrained(other)
+
+	s.operator("node", "eligibility", "-enable", waiting.nodeID)
+	s.awaitSize(1)
 }

@@ -43,7 +43,7 @@ func (s *site) onlyForceRemoves(hazards map[string]hazard) {
 
 	s.Log("a person")
 	for i, reason := range reasons {
-		s.must(s.command("retire -yes "+kept[i].Name, 1, reason, "-force"))
+		s.requestWaits("retire", kept[i], reason)
 	}
 	s.wantNeverDrained(kept...)
 	for _, doomed := range kept {
@@ -153,6 +153,17 @@ func TestRemovalKeepsServicesThatMightNotComeBack(t *testing.T) {
 			s.submit(canaries)
 			s.await("the canary runs", func() error { return s.allRunning(work{name: canaries.name, count: 2}) })
 		},
+		"job halfway is not proven": func(s *site, on, _ server) {
+			halfway := work{name: "halfway", count: 2, group: quickMoves}
+			s.place(halfway, on)
+			halfway.group, halfway.script = "update {\nmin_healthy_time = \"4m\"\ncanary = 1\n}\n"+quickMigrate, "true; "+sleep
+			s.submit(halfway)
+			s.awaitDeployment(halfway, api.DeploymentStatusRunning)
+			deployment, _, err := s.nomad.API().Jobs().LatestDeployment(halfway.name, nil)
+			s.must(err)
+			s.operator("deployment", "pause", deployment.ID)
+			s.awaitDeployment(halfway, api.DeploymentStatusPaused)
+		},
 		"max_parallel = 0": func(s *site, on, _ server) {
 			s.place(work{name: "quorum", count: 3, group: quickUpdate + "migrate { max_parallel = 0 }"}, on)
 		},
@@ -171,12 +182,27 @@ func TestRemovalKeepsAServiceThatHasNoRoom(t *testing.T) {
 	pool := s.grow(2)
 	s.protect(pool[1])
 	s.place(work{name: "wide", count: 2, memory: 600, group: quickMoves}, pool...)
+	s.saveMoney(map[string]string{"may_interrupt": "true"})
+	s.wantNeverDrained(pool...)
 	s.followDial(1, nil)
 	s.awaitSays("status -strict", 1, `wide\.main`)
-	s.must(s.command("retire -yes "+pool[0].Name, 1, `wide\.main`, "-force"))
+	s.awaitSays("history", 0, `wide\.main`)
+	s.requestWaits("retire", pool[0], `wide\.main`)
 	s.wantNeverDrained(pool...)
 	s.must(s.command("retire -yes -force "+pool[0].Name, 0))
 	s.awaitGone(pool[0])
+}
+
+func TestRemovalWithoutRequireFitNeedsNoRoom(t *testing.T) {
+	s := newSite(t, harness.Exoscale, nomadtest.Options{})
+	pool := s.grow(2)
+	s.protect(pool[1])
+	wide := work{name: "wide", count: 2, memory: 600, group: quickMoves}
+	s.place(wide, pool...)
+	oneServes := s.untouched(wide, 1)
+	s.followDial(1, map[string]string{"require_fit": "false"})
+	s.awaitGone(pool[0])
+	oneServes()
 }
 
 func TestRemovalTakesDisposableVolumes(t *testing.T) {
@@ -193,6 +219,8 @@ func TestRemovalTakesDisposableVolumes(t *testing.T) {
 	s.saveMoney(map[string]string{"disposable_volumes": "cache-*"})
 	s.awaitGone(pool[1])
 	s.awaitPlaced(proxy, s.cloud, 2)
+	s.stopJob(proxy) // it may now be on both nodes, which would keep them
+	s.awaitSays("status", 0, "host volume pgdata may hold data")
 	s.wantNeverDrained(pool[2])
 	s.stopJob(db)
 	s.awaitGone(pool[2])
@@ -254,17 +282,19 @@ func TestRemovalKeepsADeadServerThatHasData(t *testing.T) {
 	holder, empty := pool[0], pool[1]
 	s.place(work{name: "db", count: 1, group: quickMoves + mounts("pgdata", "")}, holder)
 
-	s.guests.Crash(holder.ID)
-	s.awaitMarks(s.cloud, holder.Machine, "that it is set aside", func(marks cloud.Marks) bool { return marks.SetAside })
+	// Two that are silent at once could be a partition, and would both be kept.
 	s.guests.Crash(empty.ID)
 	s.awaitGone(empty)
+	s.awaitSize(3)
+	s.guests.Crash(holder.ID)
+	s.awaitMarks(s.cloud, holder.Machine, "that it is set aside", func(marks cloud.Marks) bool { return marks.SetAside })
 	s.awaitSays("status", 0, "count 3", "set-aside", "pgdata")
 	s.wantCreates(5)
 
 	s.must(s.nomad.API().System().GarbageCollect())
 	s.followDial(3, map[string]string{"unhealthy_timeout": "5s"})
 	s.awaitEvaluations()
-	s.must(s.command("retire -yes "+holder.Name, 1, "-force"))
+	s.requestWaits("retire", holder, "held a host volume or a sticky disk when it went down")
 	s.must(s.command("retire -yes -force "+holder.Name, 0))
 	s.awaitGone(holder)
 	s.wantCreates(5)

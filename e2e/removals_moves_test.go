@@ -7,6 +7,9 @@ import (
 	"slices"
 	"syscall"
 	"testing"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain/nomadtest"
 	"github.com/nomad-cloud-target/nomad-cloud-target/e2e/harness"
@@ -50,6 +53,55 @@ restart {
 				s.wantLines(s.agent, 1, "draining node")
 			})
 		}
+	}
+}
+
+func TestRemovalStopsNoReplicaAtADeadlineWhileThePluginIsDead(t *testing.T) {
+	const deadline = 30 * time.Second
+	s := newSite(t, harness.Exoscale, nomadtest.Options{})
+	pool := s.grow(2)
+	s.protect(pool[1])
+	// The first replacement is on trial for longer than the test lasts.
+	web := work{name: "web", count: 3, group: quickUpdate + "migrate {\nmin_healthy_time = \"20m\"\nhealthy_deadline = \"30m\"\n}"}
+	s.place(web, pool[0])
+	twoServe := s.untouched(web, 2)
+
+	s.followDial(1, map[string]string{"node_drain_deadline": deadline.String()})
+	s.awaitDrain()
+	s.agent.Close()
+	time.Sleep(deadline + 15*time.Second)
+	if drain := s.node(pool[0]).DrainStrategy; drain == nil || !drain.ForceDeadline.IsZero() {
+		t.Errorf("the drain is %+v, want one that goes on with no deadline", drain)
+	}
+	twoServe()
+}
+
+// The new node's client is frozen, so the copy takes as long as the test likes.
+func TestRemovalWaitsPastADeadlineForADiskToBeCopied(t *testing.T) {
+	s := newSite(t, harness.OpenStack, nomadtest.Options{HeartbeatGrace: 10 * time.Minute})
+	old := s.grow(1)[0]
+	s.must(s.nomad.Submit(s.Context(), migratingJob))
+	first := s.runningAllocation("")
+	s.writerOf(first)
+	target := s.nomad.NewClient(t, nomadtest.ClientOptions{Name: "elsewhere", Class: "other"})
+	s.must(target.Freeze())
+
+	s.followDial(0, map[string]string{"node_drain_deadline": "5s"})
+	s.await("the drain is complete", func() error {
+		if last := s.node(old).LastDrain; last == nil || last.Status != api.DrainStatusComplete {
+			return fmt.Errorf("it is %+v", last)
+		}
+		return nil
+	})
+	time.Sleep(time.Minute)
+	if !s.exists(old) {
+		t.Fatalf("%s was deleted before its disk was copied", old.Name)
+	}
+
+	s.must(target.Thaw())
+	s.awaitGone(old)
+	if writer := s.writerOf(s.runningAllocation(first.ID)); writer != first.ID {
+		t.Errorf("the successor's data was written by %s, want %s", writer, first.ID)
 	}
 }
 
@@ -102,7 +154,7 @@ func TestRemovalForDriftHaltsAtAnImageWhoseTasksExit(t *testing.T) {
 func TestRemovalForMoneyMovesAServiceAndKeepsItSpread(t *testing.T) {
 	s := newSite(t, harness.Exoscale, nomadtest.Options{})
 	pool := s.grow(3)
-	web := work{name: "team/deployments", count: 3, group: quickMoves + "spread { attribute = \"${node.unique.id}\" }"}
+	web := work{name: "team/deployments", count: 3, group: quickMoves}
 	s.submit(web)
 	s.awaitPlaced(web, s.cloud, 3)
 	if got := s.nodesOf(web); got != len(pool) {
@@ -187,8 +239,8 @@ func TestRemovalKeepsOneReplicaInEachZone(t *testing.T) {
 		t.Errorf("the zones hold %v", harness.ZoneSizes(s.cloud))
 	}
 
-	last := s.cloud.Machines()[0]
-	s.must(s.command("retire -yes "+last.Name, 1, "quorum", "-force"))
+	last := s.servers()[0]
+	s.requestWaits("retire", last, "quorum")
 	s.wantNeverDrained(s.servers()...)
 	s.wantCreates(6)
 }

@@ -267,6 +267,13 @@ func (s *site) command(line string, exitCode int, patterns ...string) error {
 	return nil
 }
 
+// requestWaits gives a command that is recorded, and cannot go on without -force. That is a trouble.
+func (s *site) requestWaits(command string, kept server, reason string) {
+	s.Helper()
+	s.must(s.command(command+" -yes "+kept.Name, 0, "it has to wait", reason, "-force"))
+	s.awaitSays("status -strict", 1, reason)
+}
+
 // awaitSays repeats a command that only reads.
 func (s *site) awaitSays(line string, exitCode int, patterns ...string) {
 	s.Helper()
