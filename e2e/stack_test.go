@@ -136,12 +136,12 @@ func (s *stack) startAgent(options harness.AgentOptions) *harness.Agent {
 	return agent
 }
 
-func (s *stack) settled(c Machines, class string, count int) error {
+func (s *stack) settled(c harness.Machines, class string, count int) error {
 	return harness.Settled(s.Context(), s.nomad.API(), c, class, count)
 }
 
 // scaleTo turns the dial, and waits until the pool has followed.
-func (s *stack) scaleTo(c Machines, count int) {
+func (s *stack) scaleTo(c harness.Machines, count int) {
 	s.Helper()
 	s.dial.Set(count)
 	s.await(fmt.Sprintf("the pool has settled at %d", count), func() error { return s.settled(c, workerClass, count) })

@@ -61,7 +61,7 @@ func (s *stack) allRunning(w work) error {
 	return err
 }
 
-func (s *stack) awaitPlaced(w work, c Machines, servers int) {
+func (s *stack) awaitPlaced(w work, c harness.Machines, servers int) {
 	s.Helper()
 	s.await(fmt.Sprintf("%s runs, in a pool of %d", w.name, servers), func() error {
 		return cmp.Or(s.allRunning(w), s.settled(c, workerClass, servers))

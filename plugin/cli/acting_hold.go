@@ -83,8 +83,8 @@ func (c holdCommand) showPlan(in *invocation, p *openPool) (views []requestView)
 		p.add(levelError, topicRequest, "nothing was recorded: %s", err)
 		return nil
 	}
-	s, ok := p.lookIf(func(snapshot *state.Reading) {
-		snapshot.SupposedHold = &state.Hold{Kind: state.HeldEmpty, Force: c.force}
+	s, ok := p.lookIf(func(reading *state.Reading) {
+		reading.SupposedHold = &state.Hold{Kind: state.HeldEmpty, Force: c.force}
 	})
 	if !ok {
 		return nil

@@ -136,10 +136,10 @@ func (c serverCommand) refusal(s namedServer) string {
 
 // showPlan says what the plugin would do next with each server.
 func (c serverCommand) showPlan(in *invocation, p *openPool, servers []namedServer) (views []requestView) {
-	s, ok := p.lookIf(func(snapshot *state.Reading) {
-		for i, instance := range snapshot.Instances {
+	s, ok := p.lookIf(func(reading *state.Reading) {
+		for i, instance := range reading.Instances {
 			if j := slices.IndexFunc(servers, func(s namedServer) bool { return s.ID == instance.ID }); j >= 0 {
-				snapshot.Instances[i].Marks = c.edited(servers[j], instance.Marks)
+				reading.Instances[i].Marks = c.edited(servers[j], instance.Marks)
 			}
 		}
 	})

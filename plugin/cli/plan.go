@@ -122,9 +122,9 @@ func (c *connection) preview(p *policy, asked int, look func() (poolLook, bool))
 	for _, placement := range change.Launch {
 		view.ZonesAfter[placement.Offer.Zone]++
 	}
-	for _, retirement := range change.Remove {
-		if countsInZone(retirement.Server) {
-			view.ZonesAfter[retirement.Zone]--
+	for _, removal := range change.Remove {
+		if countsInZone(removal.Server) {
+			view.ZonesAfter[removal.Zone]--
 		}
 	}
 	return view

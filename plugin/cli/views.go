@@ -176,9 +176,9 @@ func (s poolLook) changeView(change state.Plan) changeView {
 	slices.SortFunc(view.Launch, func(a, b launchView) int {
 		return cmp.Or(cmp.Compare(a.Zone, b.Zone), cmp.Compare(a.Size, b.Size), cmp.Compare(a.Replaces, b.Replaces), cmp.Compare(a.Why, b.Why))
 	})
-	for _, retirement := range change.Remove {
-		server := s.serverView(retirement.Server, retirement.Why)
-		server.Queued, server.WaitsFor = retirement.Queued, s.secrets.Clean(retirement.WaitsFor)
+	for _, removal := range change.Remove {
+		server := s.serverView(removal.Server, removal.Why)
+		server.Queued, server.WaitsFor = removal.Queued, s.secrets.Clean(removal.WaitsFor)
 		view.Remove = append(view.Remove, server)
 	}
 	for _, m := range change.SetAside {

@@ -15,13 +15,13 @@ import (
 func newPlanner(p *state.Pool) *planner {
 	d := &planner{Pool: p, drainSlots: math.MaxInt, retired: map[*state.Server]bool{}}
 	if p.Memory.DeleteFails {
-		d.drainSlots = 1 - len(lists.Filter(p.Servers, func(m *state.Server) bool { return m.RetiringFor != "" && m.Node != nil && m.State != cloud.Deleting }))
+		d.drainSlots = 1 - len(lists.Filter(p.Servers, func(s *state.Server) bool { return s.RetiringFor != "" && s.Node != nil && s.State != cloud.Deleting }))
 	}
 	if p.Policy.MaxConcurrentDrains.Value == 0 {
 		return d
 	}
-	draining := len(lists.Filter(p.Servers, func(m *state.Server) bool {
-		return m.RetiringFor != "" && m.HasLiveNode() && !m.PoweredOff() && !m.Underway.Committed
+	draining := len(lists.Filter(p.Servers, func(s *state.Server) bool {
+		return s.RetiringFor != "" && s.HasLiveNode() && !s.PoweredOff() && !s.Underway.Committed
 	}))
 	d.drainSlots = min(d.drainSlots, p.Policy.MaxConcurrentDrains.Of(p.Count+draining)-draining)
 	return d
@@ -29,14 +29,14 @@ func newPlanner(p *state.Pool) *planner {
 
 // admit is the check that every removal passes. It says what the server's work would suffer that the reason does not
 // accept. If nothing, it takes the node out of the room that later removals count on.
-func (d *planner) admit(m *state.Server, reason state.Reason) string {
-	if why := d.harm(m, reason); why != "" || d.Work == nil || !m.HasLiveNode() {
+func (d *planner) admit(s *state.Server, reason state.Reason) string {
+	if why := d.harm(s, reason); why != "" || d.Work == nil || !s.HasLiveNode() {
 		return why
 	}
-	motive := d.motive(m, reason)
+	motive := d.motive(s, reason)
 	if motive == state.ForMoney {
-		if why := d.leaving().Gathers(m.Node); why != "" {
-			d.refused = append(d.refused, m)
+		if why := d.leaving().Gathers(s.Node); why != "" {
+			d.refused = append(d.refused, s)
 			return why
 		}
 	}
@@ -44,19 +44,19 @@ func (d *planner) admit(m *state.Server, reason state.Reason) string {
 	if !d.Policy.RequireFit && !d.saving {
 		return ""
 	}
-	switch err := d.roomLeft().Remove(m.Node.ID); {
+	switch err := d.roomLeft().Remove(s.Node.ID); {
 	case err == nil:
 	case motive == state.ByForce:
 		d.room = nil // the next one is made with this node leaving
 	default:
-		d.refused = append(d.refused, m)
+		d.refused = append(d.refused, s)
 		return refusalFor(motive, err.Error())
 	}
 	return ""
 }
 
-func (d *planner) motive(m *state.Server, reason state.Reason) state.Motive {
-	return motiveOf(m, reason, d.saving)
+func (d *planner) motive(s *state.Server, reason state.Reason) state.Motive {
+	return motiveOf(s, reason, d.saving)
 }
 
 func (d *planner) roomLeft() *fit.Proof {
@@ -71,24 +71,24 @@ func (d *planner) roomLeft() *fit.Proof {
 }
 
 // admitNow is admit for a removal that cannot be queued. It records what hinders it.
-func (d *planner) admitNow(m *state.Server, reason state.Reason) string {
-	if why := d.waitsFor(m, reason); why != "" && Harm(d.Pool, m, reason) == "" {
-		d.waiting = append(d.waiting, state.Spared{Server: m, Why: why})
+func (d *planner) admitNow(s *state.Server, reason state.Reason) string {
+	if why := d.waitsFor(s, reason); why != "" && Harm(d.Pool, s, reason) == "" {
+		d.waiting = append(d.waiting, state.Spared{Server: s, Why: why})
 		return why
 	}
-	why := d.admit(m, reason)
-	if why != "" && d.motive(m, reason) != state.ForMoney {
-		d.hinder(m, why)
+	why := d.admit(s, reason)
+	if why != "" && d.motive(s, reason) != state.ForMoney {
+		d.hinder(s, why)
 	}
 	return why
 }
 
 // harm is Harm, and remembers a refusal that a job may overturn.
-func (d *planner) harm(m *state.Server, reason state.Reason) string {
-	impact := ImpactOf(d.Pool, m, reason)
-	why := Refusal(d.motive(m, reason), impact)
+func (d *planner) harm(s *state.Server, reason state.Reason) string {
+	impact := ImpactOf(d.Pool, s, reason)
+	why := Refusal(d.motive(s, reason), impact)
 	if why != "" && impact.Rating != Unfinished {
-		d.refused = append(d.refused, m)
+		d.refused = append(d.refused, s)
 	}
 	return why
 }
@@ -101,11 +101,11 @@ func (d *planner) leaving() *Departures {
 }
 
 // waitsFor says which replicas have to be healthy before the server's drain may begin, or "".
-func (d *planner) waitsFor(m *state.Server, reason state.Reason) string {
-	if d.Work == nil || !m.HasLiveNode() || d.motive(m, reason) == state.ByForce {
+func (d *planner) waitsFor(s *state.Server, reason state.Reason) string {
+	if d.Work == nil || !s.HasLiveNode() || d.motive(s, reason) == state.ByForce {
 		return ""
 	}
-	return cmp.Or(ImpactOf(d.Pool, m, reason).Settling, d.leaving().lastReplicas(m.Node))
+	return cmp.Or(ImpactOf(d.Pool, s, reason).Settling, d.leaving().lastReplicas(s.Node))
 }
 
 // NodesForFit shows as draining the nodes that Nomad still offers, but whose servers are going or dead.
@@ -113,9 +113,9 @@ func NodesForFit(p *state.Pool) []*drain.Node { return nodesForFit(p, p.Leaving)
 
 func nodesForFit(p *state.Pool, alsoLeaving map[string]bool) []*drain.Node {
 	doomed := map[*drain.Node]bool{}
-	for _, m := range p.Servers {
-		if m.Node != nil && m.Doomed() {
-			doomed[m.Node] = true
+	for _, s := range p.Servers {
+		if s.Node != nil && s.Doomed() {
+			doomed[s.Node] = true
 		}
 	}
 	nodes := slices.Clone(p.Nodes)
@@ -130,33 +130,33 @@ func nodesForFit(p *state.Pool, alsoLeaving map[string]bool) []*drain.Node {
 }
 
 // allow counts a removal that admit has let through.
-func (d *planner) allow(m *state.Server, reason state.Reason, why string) state.Removal {
-	removal := removalOf(d.Pool, m, reason, why)
-	removal.Motive = d.motive(m, reason)
-	if !m.HasLiveNode() {
+func (d *planner) allow(s *state.Server, reason state.Reason, why string) state.Removal {
+	removal := removalOf(d.Pool, s, reason, why)
+	removal.Motive = d.motive(s, reason)
+	if !s.HasLiveNode() {
 		return removal
 	}
-	removal.WaitsFor = d.waitsFor(m, reason)
+	removal.WaitsFor = d.waitsFor(s, reason)
 	removal.Queued = removal.WaitsFor != "" || d.drainSlots <= 0
 	if removal.WaitsFor == "" {
 		d.drainSlots--
 	}
 	if d.Work != nil {
-		d.leaving().Add(m.Node)
+		d.leaving().Add(s.Node)
 	}
 	return removal
 }
 
-func removalOf(p *state.Pool, m *state.Server, reason state.Reason, why string) state.Removal {
-	removal := state.Removal{Server: m, Reason: reason, Why: why, Motive: motiveOf(m, reason, false), Work: p.Work}
+func removalOf(p *state.Pool, s *state.Server, reason state.Reason, why string) state.Removal {
+	removal := state.Removal{Server: s, Reason: reason, Why: why, Motive: motiveOf(s, reason, false), Work: p.Work}
 	if !isRollout(reason) && reason != state.ReplaceAsked {
 		return removal
 	}
-	if i := slices.IndexFunc(p.Servers, func(s *state.Server) bool { return s.Marks.Replaces == m.ID && s.Phase.Counted() }); i >= 0 {
+	if i := slices.IndexFunc(p.Servers, func(other *state.Server) bool { return other.Marks.Replaces == s.ID && other.Phase.Counted() }); i >= 0 {
 		removal.Replacement = new(*p.Servers[i].Instance)
 	}
 	return removal
 }
 
 // Resumed returns the removal of a server that is Retiring.
-func Resumed(p *state.Pool, m *state.Server) state.Removal { return removalOf(p, m, m.RetiringFor, "") }
+func Resumed(p *state.Pool, s *state.Server) state.Removal { return removalOf(p, s, s.RetiringFor, "") }

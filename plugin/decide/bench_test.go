@@ -8,7 +8,7 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
-// BenchmarkScaleIn surveys a pool with ten allocations a node, from 500 jobs, and plans to remove a tenth of it.
+// BenchmarkScaleIn merges a pool with ten allocations a node, from 500 jobs, and plans to remove a tenth of it.
 // No server has a record of its node, so each is matched by name and address.
 func BenchmarkScaleIn(b *testing.B) {
 	fixedName := all(named("fixed"), hostname("fixed"))

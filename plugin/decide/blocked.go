@@ -12,27 +12,27 @@ func NeedsRecipe(p *state.Pool) bool {
 	if p.Recipe != nil || !p.Hold.MayLaunch() {
 		return false
 	}
-	return slices.ContainsFunc(inLine(p, nil), func(m *state.Server) bool {
-		reason, _ := dueFor(p, m)
-		kept := keptByChoice(p, m, reason) != "" && !repairsAnyway(p, reason)
-		return (reason != "" || p.Policy.ReplaceOnDrift) && m.Successor == nil && !kept
+	return slices.ContainsFunc(inLine(p, nil), func(s *state.Server) bool {
+		reason, _ := dueFor(p, s)
+		kept := keptByChoice(p, s, reason) != "" && !repairsAnyway(p, reason)
+		return (reason != "" || p.Policy.ReplaceOnDrift) && s.Successor == nil && !kept
 	})
 }
 
 // BlockedRequests returns the servers that have been Asked to go, if they all wait while nothing moves that could make way.
 // A pause or a dry run blocks nothing, as it is meant. next is as for Progress.
 func BlockedRequests(p *state.Pool, next state.Plan) []*state.Server {
-	moves := func(m *state.Server) bool {
-		return m.Phase == state.Retiring || m.Phase == state.Booting
+	moves := func(s *state.Server) bool {
+		return s.Phase == state.Retiring || s.Phase == state.Booting
 	}
 	if p.Policy.DryRun || !p.Hold.MayRemove() || next.Acts() || slices.ContainsFunc(p.Servers, moves) {
 		return nil
 	}
-	return lists.Filter(p.Servers, func(m *state.Server) bool {
-		if m.Asked == "" {
+	return lists.Filter(p.Servers, func(s *state.Server) bool {
+		if s.Asked == "" {
 			return false
 		}
-		stage, _ := ProgressOf(p, m, next)
+		stage, _ := ProgressOf(p, s, next)
 		return stage == RequestWaiting
 	})
 }

@@ -19,20 +19,20 @@ func findCheaper(p *state.Pool, purchase pack.Purchase, timers map[string]state.
 		return
 	}
 	forecasts, departures := pack.Forecasts(p), NewDepartures(p)
-	for _, m := range p.Servers {
-		if m.Phase != state.Serving || m.Predecessor != nil || m.Successor != nil || purchase.Needed[m.ID] {
+	for _, s := range p.Servers {
+		if s.Phase != state.Serving || s.Predecessor != nil || s.Successor != nil || purchase.Needed[s.ID] {
 			continue
 		}
-		objection, _ := Objection(p, m, state.Cheaper)
-		if cmp.Or(objection, Harm(p, m, state.Cheaper), departures.Gathers(m.Node)) != "" {
+		objection, _ := Objection(p, s, state.Cheaper)
+		if cmp.Or(objection, Harm(p, s, state.Cheaper), departures.Gathers(s.Node)) != "" {
 			continue
 		}
-		work, choices := workToMove(p, m, purchase.Headroom[m.ID]), forecasts.In(m.HomeZone())
-		i := slices.IndexFunc(choices, func(f pack.Forecast) bool { return saves(p, m, f.Size) && work.sureToFit(f) })
+		work, choices := workToMove(p, s, purchase.Headroom[s.ID]), forecasts.In(s.HomeZone())
+		i := slices.IndexFunc(choices, func(f pack.Forecast) bool { return saves(p, s, f.Size) && work.sureToFit(f) })
 		if i >= 0 {
-			running := timers[m.ID]
-			running.CheaperSize, running.CheaperSince = choices[i].Size, runningSince(p, m, m.Memory.CheaperSince)
-			timers[m.ID] = running
+			running := timers[s.ID]
+			running.CheaperSize, running.CheaperSince = choices[i].Size, runningSince(p, s, s.Memory.CheaperSince)
+			timers[s.ID] = running
 		}
 	}
 }
@@ -45,19 +45,19 @@ func markDueSwaps(p *state.Pool, timers map[string]state.Timers, due []*state.Se
 		if t.CheaperSize == "" {
 			continue
 		}
-		m := p.Server(id)
-		released := !t.UnneededSince.IsZero() && mayShrink(p) && (t.UnneededSince.Before(p.Now) || slices.Contains(due, m))
-		t.SwapDue = !released && p.Now.Sub(t.CheaperSince) >= p.Policy.Demand.ScaleInAfter && !paidFor(p, m, swapLead)
+		s := p.Server(id)
+		released := !t.UnneededSince.IsZero() && mayShrink(p) && (t.UnneededSince.Before(p.Now) || slices.Contains(due, s))
+		t.SwapDue = !released && p.Now.Sub(t.CheaperSince) >= p.Policy.Demand.ScaleInAfter && !paidFor(p, s, swapLead)
 		timers[id] = t
 	}
 }
 
 // dueSwap returns the cheaper size that the server is due to be swapped for, or "".
-func dueSwap(p *state.Pool, m *state.Server) string {
-	if !m.Memory.SwapDue || p.Now.Sub(p.Memory.LastSized) >= state.AbsentTime {
+func dueSwap(p *state.Pool, s *state.Server) string {
+	if !s.Memory.SwapDue || p.Now.Sub(p.Memory.LastSized) >= state.AbsentTime {
 		return ""
 	}
-	return m.Memory.CheaperSize
+	return s.Memory.CheaperSize
 }
 
 // nodeWork is the work of one node, with its share of the headroom.
@@ -71,12 +71,12 @@ type nodeWork struct {
 	unforeseen bool
 }
 
-func workToMove(p *state.Pool, m *state.Server, headroom int) nodeWork {
+func workToMove(p *state.Pool, s *state.Server, headroom int) nodeWork {
 	need := headroomOf(p.Policy)
-	w := nodeWork{node: m.Node, jobs: map[drain.JobKey]*drain.Job{need.Job: need.Spec}}
+	w := nodeWork{node: s.Node, jobs: map[drain.JobKey]*drain.Job{need.Job: need.Spec}}
 	kept := drain.Allocation{Name: need.Name(), Job: need.Job, Resources: p.Policy.Demand.HeadroomSize}
 	w.allocations = slices.Repeat([]drain.Allocation{kept}, headroom)
-	for _, a := range p.Allocations(m) {
+	for _, a := range p.Allocations(s) {
 		if !a.Pinned && !a.Stopping {
 			w.allocations, w.jobs[a.Job] = append(w.allocations, a), p.Work.Jobs[a.Job]
 			w.usesDevice = w.usesDevice || len(a.Devices) > 0
@@ -102,9 +102,9 @@ func (w nodeWork) sureToFit(next pack.Forecast) bool {
 }
 
 // saves reports whether a server of this size in its place would save swap_min_saving or more.
-func saves(p *state.Pool, m *state.Server, size string) bool {
+func saves(p *state.Pool, s *state.Server, size string) bool {
 	const rounding = 1e-9
-	before, _ := p.OfferOf(m)
+	before, _ := p.OfferOf(s)
 	after, priced := p.Policy.Prices.Of(size)
 	return before.Priced && priced && maySwap(p) && before.Price-after+rounding >= p.Policy.Demand.SwapMinSaving
 }
@@ -113,16 +113,16 @@ func maySwap(p *state.Pool) bool { return p.Policy.Demand.On && p.Policy.Demand.
 
 // swapText says why the server is swapped for a cheaper one, or "". Once it has a successor, their sizes alone tell, so
 // that a restart goes on with the swap.
-func swapText(p *state.Pool, m *state.Server) string {
-	size := dueSwap(p, m)
-	if m.Successor != nil {
-		offer, _ := p.OfferOf(m.Successor)
+func swapText(p *state.Pool, s *state.Server) string {
+	size := dueSwap(p, s)
+	if s.Successor != nil {
+		offer, _ := p.OfferOf(s.Successor)
 		size = offer.SizeName
 	}
-	if size == "" || !saves(p, m, size) {
+	if size == "" || !saves(p, s, size) {
 		return ""
 	}
-	if p.Work != nil && isIdle(p, m) {
+	if p.Work != nil && isIdle(p, s) {
 		return fmt.Sprintf("it is idle, so the cheaper size %s will do", size)
 	}
 	return fmt.Sprintf("its services fit the cheaper size %s", size)

@@ -14,7 +14,7 @@ import (
 const LingerTime = 10 * time.Minute
 
 // Chores is the work that is half done or overdue. None of it changes the count that was asked for, and
-// each piece is checked against a fresh read before it does harm, so the snapshot may be a little old.
+// each piece is checked against a fresh read before it does harm, so the reading may be a little old.
 type Chores struct {
 	// Finish lists removals that an earlier process began, and Undo those that no longer hold.
 	Finish, Undo []*state.Server
@@ -39,39 +39,39 @@ type MarkChore struct {
 // ChoresOf returns what the pool's worker has to do, besides replacing.
 func ChoresOf(p *state.Pool) (chores Chores) {
 	pool, strikes := p.Name, strikeChores(p)
-	for _, m := range p.Servers {
-		underway := m.Underway.On()
+	for _, s := range p.Servers {
+		underway := s.Underway.On()
 		switch {
-		case m.Phase == state.Foreign:
+		case s.Phase == state.Foreign:
 			continue
-		case underway && !m.Underway.Committed && m.State != cloud.Deleting && ServerObjection(m.Instance) != "":
-			chores.CancelDrain = append(chores.CancelDrain, state.Spared{Server: m, Why: ServerObjection(m.Instance)})
+		case underway && !s.Underway.Committed && s.State != cloud.Deleting && ServerObjection(s.Instance) != "":
+			chores.CancelDrain = append(chores.CancelDrain, state.Spared{Server: s, Why: ServerObjection(s.Instance)})
 			continue
-		case !underway && lingers(p, m):
-			chores.Linger = append(chores.Linger, m)
+		case !underway && lingers(p, s):
+			chores.Linger = append(chores.Linger, s)
 			continue
-		case underway || m.State == cloud.Deleting:
+		case underway || s.State == cloud.Deleting:
 			continue
-		case m.Phase == state.Retiring:
-			chores.Finish = append(chores.Finish, m)
+		case s.Phase == state.Retiring:
+			chores.Finish = append(chores.Finish, s)
 			continue
-		case m.Phase == state.Failed:
-			if ServerObjection(m.Instance) == "" && !m.SparedUntil.After(p.Now) && WhyUnsafe(p, m) == "" && p.Hold.MayRemove() {
-				chores.Discard = append(chores.Discard, m)
+		case s.Phase == state.Failed:
+			if ServerObjection(s.Instance) == "" && !s.SparedUntil.After(p.Now) && WhyUnsafe(p, s) == "" && p.Hold.MayRemove() {
+				chores.Discard = append(chores.Discard, s)
 			}
 			continue
-		case state.ClaimToUndo(m.Node, pool, m.ID) != nil || m.Marks.Retiring != state.MarkAfterUndo(m.Instance, m.Node) && (takesMarks(m) || m.PoweredOff()):
-			chores.Undo = append(chores.Undo, m)
-		case m.Phase == state.Ignored:
+		case state.ClaimToUndo(s.Node, pool, s.ID) != nil || s.Marks.Retiring != state.MarkAfterUndo(s.Instance, s.Node) && (takesMarks(s) || s.PoweredOff()):
+			chores.Undo = append(chores.Undo, s)
+		case s.Phase == state.Ignored:
 			continue
-		case NeedsAttach(m.Instance):
-			chores.Attach = append(chores.Attach, m)
+		case NeedsAttach(s.Instance):
+			chores.Attach = append(chores.Attach, s)
 		}
-		if wanted := wantedMarks(p, m, strikes); wanted != m.Marks && (markable(m) || m.Phase == state.SetAside && takesMarks(m)) {
-			chores.Marks = append(chores.Marks, MarkChore{m, wanted})
+		if wanted := wantedMarks(p, s, strikes); wanted != s.Marks && (markable(s) || s.Phase == state.SetAside && takesMarks(s)) {
+			chores.Marks = append(chores.Marks, MarkChore{s, wanted})
 		}
-		if changes := metaChanges(p, m); len(changes) > 0 {
-			chores.Meta = append(chores.Meta, MetaChore{m, changes})
+		if changes := metaChanges(p, s); len(changes) > 0 {
+			chores.Meta = append(chores.Meta, MetaChore{s, changes})
 		}
 	}
 	chores.Orphans = lists.Filter(p.Index.Claimed, func(node *drain.Node) bool {
@@ -81,47 +81,47 @@ func ChoresOf(p *state.Pool) (chores Chores) {
 	return chores
 }
 
-func wantedMarks(p *state.Pool, m *state.Server, strikes map[*state.Server]cloud.Strikes) cloud.Marks {
-	wanted := m.Marks
-	if m.Node != nil && (m.Node.Status == drain.Ready || m.Node.Status == drain.Disconnected) {
-		wanted.Node = m.Node.ID
+func wantedMarks(p *state.Pool, s *state.Server, strikes map[*state.Server]cloud.Strikes) cloud.Marks {
+	wanted := s.Marks
+	if s.Node != nil && (s.Node.Status == drain.Ready || s.Node.Status == drain.Disconnected) {
+		wanted.Node = s.Node.ID
 	}
-	if state.ShownOurs(p, m) {
+	if state.ShownOurs(p, s) {
 		wanted.Cluster = p.Identity.Name(wanted.Cluster)
 	}
-	wanted.SetAside = m.Phase == state.SetAside
-	wanted.WorkFailed = wanted.WorkFailed || m.Memory.WorkFailed
+	wanted.SetAside = s.Phase == state.SetAside
+	wanted.WorkFailed = wanted.WorkFailed || s.Memory.WorkFailed
 	switch {
-	case m.Node == nil:
-	case m.Node.Alive() || NodeObjection(m.Node.Meta) != "":
+	case s.Node == nil:
+	case s.Node.Alive() || NodeObjection(s.Node.Meta) != "":
 		// Without the mark, a server whose node is collected is never deleted, so protection outlives the node.
 		wanted.Down, wanted.DownProtected, wanted.DownData = time.Time{}, false, false
-	case m.Marks.Node == m.Node.ID && m.Marks.Down.IsZero():
-		wanted.Down = cmp.Or(p.DownSince(m), p.Now)
-	case m.Marks.Node == m.Node.ID && m.Node.StatusSince.Truncate(time.Second).After(m.Marks.Down):
+	case s.Marks.Node == s.Node.ID && s.Marks.Down.IsZero():
+		wanted.Down = cmp.Or(p.DownSince(s), p.Now)
+	case s.Marks.Node == s.Node.ID && s.Node.StatusSince.Truncate(time.Second).After(s.Marks.Down):
 		// It was back between two looks, and may have been given data.
-		wanted.Down = m.Node.StatusSince
+		wanted.Down = s.Node.StatusSince
 	}
 	// The node's next drain wipes Nomad's record of a veto. Undoing a removal writes this mark itself.
-	if until := m.SparedUntil; until.After(p.Now) && until.After(wanted.SparedUntil) && m.Marks.Retiring == "" {
+	if until := s.SparedUntil; until.After(p.Now) && until.After(wanted.SparedUntil) && s.Marks.Retiring == "" {
 		wanted.SparedUntil = until
 	}
-	if until := state.UnrecordedVeto(p, m); !until.IsZero() && m.Marks.Request != "" && m.Marks.Retiring == "" {
+	if until := state.UnrecordedVeto(p, s); !until.IsZero() && s.Marks.Request != "" && s.Marks.Retiring == "" {
 		wanted.Request, wanted.Force, wanted.SparedUntil = "", "", until
 	}
-	if record, ok := strikes[m]; ok {
+	if record, ok := strikes[s]; ok {
 		wanted.Strikes = record
 	}
 	return wanted
 }
 
-func lingers(p *state.Pool, m *state.Server) bool {
-	since := m.Memory.DeletingSince
-	return m.State == cloud.Deleting && !since.IsZero() && p.Now.Sub(since) > LingerTime
+func lingers(p *state.Pool, s *state.Server) bool {
+	since := s.Memory.DeletingSince
+	return s.State == cloud.Deleting && !since.IsZero() && p.Now.Sub(since) > LingerTime
 }
 
-func markable(m *state.Server) bool { return m.Phase.Counted() && takesMarks(m) }
+func markable(s *state.Server) bool { return s.Phase.Counted() && takesMarks(s) }
 
-func takesMarks(m *state.Server) bool {
-	return !m.Locked && (m.State == cloud.Running || m.State == cloud.Stopped)
+func takesMarks(s *state.Server) bool {
+	return !s.Locked && (s.State == cloud.Running || s.State == cloud.Stopped)
 }

@@ -57,7 +57,7 @@ func TestChores(t *testing.T) {
 	} {
 		w := newWorld()
 		w.add("a", row.change)
-		chores := decide.ChoresOf(w.survey())
+		chores := decide.ChoresOf(w.merge())
 		got := strings.Repeat("finish ", len(chores.Finish)) + strings.Repeat("undo ", len(chores.Undo)) +
 			strings.Repeat("discard ", len(chores.Discard)) + strings.Repeat("attach ", len(chores.Attach)) +
 			strings.Repeat("orphan ", len(chores.Orphans)) + strings.Repeat("meta ", len(chores.Meta))
@@ -95,7 +95,7 @@ func TestNodeMeta(t *testing.T) {
 		w.policy.NodeMeta = row.wanted
 		w.add("a", row.change)
 		var got []string
-		for _, chore := range decide.ChoresOf(w.survey()).Meta {
+		for _, chore := range decide.ChoresOf(w.merge()).Meta {
 			for _, key := range slices.Sorted(maps.Keys(chore.Changes)) {
 				if value := chore.Changes[key]; value == nil {
 					got = append(got, "-"+key)

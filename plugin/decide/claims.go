@@ -37,9 +37,9 @@ func roomAfterClaims(p *state.Pool, nodes []*drain.Node, others []*state.Pool) *
 			}
 		}
 	}
-	for _, m := range p.Servers {
-		if leavesItsPair(p, m) || isRetired(p, m) {
-			claims = append(claims, m.Node.ID)
+	for _, s := range p.Servers {
+		if leavesItsPair(p, s) || isRetired(p, s) {
+			claims = append(claims, s.Node.ID)
 		}
 	}
 	room := fit.New(nodes, allocations, jobs)

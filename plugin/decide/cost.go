@@ -35,16 +35,16 @@ func (c Cost) Hourly() (priced float64, unpriced int) {
 // CostOf is that of the pool as it is.
 func CostOf(p *state.Pool) Cost {
 	servers := map[string]int{}
-	for _, m := range p.Servers {
-		if m.Billed() {
-			servers[p.SizeName(m)]++
+	for _, s := range p.Servers {
+		if s.Billed() {
+			servers[p.SizeName(s)]++
 		}
 	}
 	return priceSizes(p, servers)
 }
 
 // CostAfter is that of the pool once the plans, and the removals and replacements under way, have ended.
-// The plans may come from other surveys of the pool.
+// The plans may come from other merges of the pool.
 func CostAfter(p *state.Pool, plans ...state.Plan) Cost {
 	retired, kept, unpaired := map[string]bool{}, map[string]bool{}, map[string]bool{}
 	var launches []state.Launch
@@ -52,11 +52,11 @@ func CostAfter(p *state.Pool, plans ...state.Plan) Cost {
 		for _, removal := range change.Remove {
 			retired[removal.ID] = true
 		}
-		for _, m := range change.TakeBack {
-			kept[m.ID] = true
+		for _, s := range change.TakeBack {
+			kept[s.ID] = true
 		}
-		for _, m := range change.Unpair {
-			unpaired[m.ID] = true
+		for _, s := range change.Unpair {
+			unpaired[s.ID] = true
 		}
 		launches = append(launches, change.Launch...)
 	}
@@ -71,11 +71,11 @@ func CostAfter(p *state.Pool, plans ...state.Plan) Cost {
 		}
 		servers[launch.Offer.SizeName]++
 	}
-	for _, m := range p.Servers {
-		givesWay := m.Successor != nil && !retired[m.Successor.ID] && !unpaired[m.Successor.ID]
-		leaves := retired[m.ID] || replaced[m.ID] || givesWay || m.Phase == state.Retiring && !kept[m.ID]
-		if m.Billed() && !leaves {
-			servers[p.SizeName(m)]++
+	for _, s := range p.Servers {
+		givesWay := s.Successor != nil && !retired[s.Successor.ID] && !unpaired[s.Successor.ID]
+		leaves := retired[s.ID] || replaced[s.ID] || givesWay || s.Phase == state.Retiring && !kept[s.ID]
+		if s.Billed() && !leaves {
+			servers[p.SizeName(s)]++
 		}
 	}
 	return priceSizes(p, servers)

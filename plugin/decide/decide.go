@@ -79,24 +79,24 @@ func (d *planner) needsWork() bool {
 }
 
 // hinder records a server that the policy or a person wants gone, and that its work keeps.
-func (d *planner) hinder(m *state.Server, why string) {
-	d.plan.Hindered = append(d.plan.Hindered, state.Spared{Server: m, Why: why})
+func (d *planner) hinder(s *state.Server, why string) {
+	d.plan.Hindered = append(d.plan.Hindered, state.Spared{Server: s, Why: why})
 }
 
 // hold records why a server's replacement waits.
-func (d *planner) hold(m *state.Server, why string) {
+func (d *planner) hold(s *state.Server, why string) {
 	if d.plan.HeldBy == nil {
 		d.plan.HeldBy = map[string]string{}
 	}
-	d.plan.HeldBy[m.ID] = why
+	d.plan.HeldBy[s.ID] = why
 	if !slices.Contains(d.plan.Holds, why) {
 		d.plan.Holds = append(d.plan.Holds, why)
 	}
 }
 
 // retire adds a removal that admit has let through.
-func (d *planner) retire(m *state.Server, reason state.Reason, why string, verdict *state.Verdict) {
-	removal := d.allow(m, reason, why)
+func (d *planner) retire(s *state.Server, reason state.Reason, why string, verdict *state.Verdict) {
+	removal := d.allow(s, reason, why)
 	removal.Verdict = verdict
 	d.plan.Remove = append(d.plan.Remove, removal)
 }
@@ -104,5 +104,5 @@ func (d *planner) retire(m *state.Server, reason state.Reason, why string, verdi
 // anyLeaves is true if a removal is under way or begins, whose moves may be all that the others wait for.
 func anyLeaves(p *state.Pool, plan state.Plan) bool {
 	return slices.ContainsFunc(plan.Remove, func(r state.Removal) bool { return !r.Queued }) ||
-		slices.ContainsFunc(p.Servers, func(m *state.Server) bool { return m.Phase == state.Retiring && !waitsLong(m) })
+		slices.ContainsFunc(p.Servers, func(s *state.Server) bool { return s.Phase == state.Retiring && !waitsLong(s) })
 }

@@ -26,9 +26,9 @@ func NewDepartures(p *state.Pool) *Departures {
 			d.Add(node)
 		}
 	}
-	for _, m := range p.Servers {
-		if m.Node != nil && m.Doomed() {
-			d.Add(m.Node)
+	for _, s := range p.Servers {
+		if s.Node != nil && s.Doomed() {
+			d.Add(s.Node)
 		}
 	}
 	return d

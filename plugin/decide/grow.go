@@ -14,10 +14,10 @@ func grow(d *planner, orders []state.Order) {
 	plan := &d.plan
 	ordered := min(plan.Short, len(orders))
 	plan.Unfilled = append(slices.Clone(orders[:ordered]), make([]state.Order, plan.Short-ordered)...)
-	for _, m := range retrievable(d.Pool) {
-		offer, listed := d.OfferOf(m)
+	for _, s := range retrievable(d.Pool) {
+		offer, listed := d.OfferOf(s)
 		if i := slices.IndexFunc(plan.Unfilled, func(order state.Order) bool { return !listed || order.Takes(&offer.Offer) }); i >= 0 {
-			plan.TakeBack, plan.Unfilled = append(plan.TakeBack, m), slices.Delete(plan.Unfilled, i, i+1)
+			plan.TakeBack, plan.Unfilled = append(plan.TakeBack, s), slices.Delete(plan.Unfilled, i, i+1)
 		}
 	}
 	if plan.Short = len(plan.Unfilled); plan.Short == 0 || backsOff(d, state.Out) {
@@ -29,8 +29,8 @@ func grow(d *planner, orders []state.Order) {
 		return
 	}
 	placer := NewPlacer(d.Pool)
-	for _, m := range plan.TakeBack {
-		placer.inZone[m.Zone]++
+	for _, s := range plan.TakeBack {
+		placer.inZone[s.Zone]++
 	}
 	for _, order := range plan.Unfilled {
 		offer, noRoom := placer.Next(order)
@@ -50,21 +50,21 @@ func grow(d *planner, orders []state.Order) {
 // since those have moved the least work.
 func retrievable(p *state.Pool) []*state.Server {
 	replaced := beingReplaced(p)
-	members := lists.Filter(p.Servers, func(m *state.Server) bool {
-		unwanted := (m.RetiringFor == state.ScaleIn || m.RetiringFor == state.EmptyAsked) && m.Asked == ""
-		return unwanted && m.State == cloud.Running && !m.Underway.Committed &&
-			state.Claimed(m.Node, p.Name, m.ID) && m.Node.Status == drain.Ready &&
-			!m.Node.LastDrain.Claim.WasIneligible && !replaced[m.ID] && !hasPredecessor(p, m)
+	servers := lists.Filter(p.Servers, func(s *state.Server) bool {
+		unwanted := (s.RetiringFor == state.ScaleIn || s.RetiringFor == state.EmptyAsked) && s.Asked == ""
+		return unwanted && s.State == cloud.Running && !s.Underway.Committed &&
+			state.Claimed(s.Node, p.Name, s.ID) && s.Node.Status == drain.Ready &&
+			!s.Node.LastDrain.Claim.WasIneligible && !replaced[s.ID] && !hasPredecessor(p, s)
 	})
-	slices.SortStableFunc(members, func(a, b *state.Server) int { return b.Node.LastDrain.Started.Compare(a.Node.LastDrain.Started) })
+	slices.SortStableFunc(servers, func(a, b *state.Server) int { return b.Node.LastDrain.Started.Compare(a.Node.LastDrain.Started) })
 	// One that is being given back is waited for. Otherwise: another is launched, it returns, and there is one too many.
-	returning := lists.Filter(p.Servers, func(m *state.Server) bool {
-		return m.Underway.Returning && m.State == cloud.Running && m.Node != nil && m.Node.TakesWork() && !replaced[m.ID] && !hasPredecessor(p, m)
+	returning := lists.Filter(p.Servers, func(s *state.Server) bool {
+		return s.Underway.Returning && s.State == cloud.Running && s.Node != nil && s.Node.TakesWork() && !replaced[s.ID] && !hasPredecessor(p, s)
 	})
-	return append(returning, members...)
+	return append(returning, servers...)
 }
 
-func hasPredecessor(p *state.Pool, m *state.Server) bool {
-	old := p.Server(m.Marks.Replaces)
+func hasPredecessor(p *state.Pool, s *state.Server) bool {
+	old := p.Server(s.Marks.Replaces)
 	return old != nil && old.Phase.Counted()
 }

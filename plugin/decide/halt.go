@@ -23,8 +23,8 @@ func HaltOf(p *state.Pool) (halt Halt, known bool) {
 		return halt, p.Recipe != nil
 	}
 	var retries []time.Time
-	for _, m := range p.Servers {
-		if reason, _ := dueFor(p, m); reason != "" && m.Phase.Counted() {
+	for _, s := range p.Servers {
+		if reason, _ := dueFor(p, s); reason != "" && s.Phase.Counted() {
 			retries = append(retries, nextTry(strikes, reason))
 		}
 	}

@@ -68,7 +68,7 @@ func TestServerThatThePluginRunsOnOutsideNomadIsKept(t *testing.T) {
 		w := newWorld()
 		w.add("a")
 		w.OwnHost = state.Host{Name: c.host, Addresses: []netip.Addr{netip.MustParseAddr(c.address)}}
-		if kept := len(decide.Decide(w.survey(), state.Exactly(0)).Remove) == 0; kept != c.kept {
+		if kept := len(decide.Decide(w.merge(), state.Exactly(0)).Remove) == 0; kept != c.kept {
 			t.Errorf("%s: kept is %t", name, kept)
 		}
 	}
@@ -87,7 +87,7 @@ func TestServerInErrorWhoseNodeIsForgottenGoesOnlyIfItWasSeenToHoldNoData(t *tes
 		c.memory.Joined = true
 		w.add("a", inState(cloud.Errored), forgotten).memory = c.memory
 		w.add("b")
-		if goes := len(decide.Decide(w.survey(), state.Exactly(1)).Remove) == 1; goes != c.goes {
+		if goes := len(decide.Decide(w.merge(), state.Exactly(1)).Remove) == 1; goes != c.goes {
 			t.Errorf("%s: it goes: %t", name, goes)
 		}
 	}
@@ -99,7 +99,7 @@ func TestServerWhoseNodeIsForgottenBeforeItWasMarkedStaysIfItWasSeenToJoin(t *te
 			w := newWorld()
 			w.add("a", unjoined, inState(is)).memory.Joined = joined
 			w.add("b")
-			pool := w.survey()
+			pool := w.merge()
 			if stays := decide.ImpactOf(pool, pool.Server("id-a"), state.Repair).Rating == decide.Data; stays != joined {
 				t.Errorf("%s, seen to join: %t; it stays for its data: %t", is, joined, stays)
 			}
@@ -121,7 +121,7 @@ func TestDownNodeIsRatedOnlyOnceItsLastWorkHasBeenRead(t *testing.T) {
 		w := newWorld()
 		w.add("a", inState(cloud.Errored), down)
 		w.Work = c.work
-		if data, rated := decide.Decide(w.survey(), state.Goal{}).RatedDown["id-a"]; rated != c.rated || data != c.data {
+		if data, rated := decide.Decide(w.merge(), state.Goal{}).RatedDown["id-a"]; rated != c.rated || data != c.data {
 			t.Errorf("%s: rated is %t, and data %t", name, rated, data)
 		}
 	}
@@ -130,6 +130,6 @@ func TestDownNodeIsRatedOnlyOnceItsLastWorkHasBeenRead(t *testing.T) {
 func TestStoppedServerWhoseNodeWasForgottenUnseenMayHoldData(t *testing.T) {
 	w := newWorld()
 	w.add("a", inState(cloud.Stopped), forgotten).memory.Joined = true
-	pool := w.survey()
+	pool := w.merge()
 	expect(t, "rating", decide.ImpactOf(pool, pool.Server("id-a"), state.Repair).Rating, decide.Data)
 }

@@ -42,8 +42,8 @@ func Hindered(p *state.Pool, next state.Plan, most int) []state.Spared {
 // UnreadJobs. next and most are as for Hindered.
 func StaysOf(p *state.Pool, next state.Plan, most int) (stays []Stay) {
 	hindrances := map[string]string{}
-	for _, s := range Hindered(p, next, most) {
-		hindrances[s.ID] = s.Why
+	for _, kept := range Hindered(p, next, most) {
+		hindrances[kept.ID] = kept.Why
 	}
 	leaves := map[string]bool{}
 	for _, removal := range next.Remove {
@@ -51,18 +51,18 @@ func StaysOf(p *state.Pool, next state.Plan, most int) (stays []Stay) {
 	}
 	// Above its max a scale-in is the policy's, even in a pool that is sized by demand.
 	judge := stayJudge{Pool: p, saving: p.Policy.Demand.On && p.Count <= p.Floor(most)}
-	for _, m := range p.Servers {
-		if leaves[m.ID] {
+	for _, s := range p.Servers {
+		if leaves[s.ID] {
 			continue
 		}
-		stay := judge.stayOf(m)
-		hindrance, hindered := hindrances[m.ID]
+		stay := judge.stayOf(s)
+		hindrance, hindered := hindrances[s.ID]
 		if stay.Why == "" && hindered {
 			// It could go alone, and not with those that go before it.
 			stay = Stay{Rating: Outage, Why: hindrance, Fix: "it is tried again by itself"}
 		}
 		if stay.Why != "" {
-			stay.Server, stay.Hindered = m, hindered
+			stay.Server, stay.Hindered = s, hindered
 			stays = append(stays, stay)
 		}
 	}
@@ -78,17 +78,17 @@ type stayJudge struct {
 	room       *fit.Proof
 }
 
-func (j *stayJudge) stayOf(m *state.Server) Stay {
+func (j *stayJudge) stayOf(s *state.Server) Stay {
 	switch {
-	case m.Phase == state.Foreign:
-		return stayFor(NoWork, m.Detail)
-	case m.Phase == state.SetAside:
-		return j.setAside(m)
+	case s.Phase == state.Foreign:
+		return stayFor(NoWork, s.Detail)
+	case s.Phase == state.SetAside:
+		return j.setAside(s)
 	case j.Work == nil:
-	case m.Phase == state.Retiring:
-		return j.awaitingBatch(m)
-	case m.Phase.Counted():
-		return j.counted(m)
+	case s.Phase == state.Retiring:
+		return j.awaitingBatch(s)
+	case s.Phase.Counted():
+		return j.counted(s)
 	}
 	return Stay{}
 }
@@ -99,65 +99,65 @@ func stayFor(rating Rating, text string) Stay {
 	return Stay{Rating: rating, Why: why, Fix: fix}
 }
 
-func (j *stayJudge) setAside(m *state.Server) Stay {
-	reason := cmp.Or(m.Asked, state.Repair)
-	if impact := ImpactOf(j.Pool, m, reason); Refusal(motiveOf(m, reason, j.saving), impact) != "" {
-		return j.withFix(m, reason, impact)
+func (j *stayJudge) setAside(s *state.Server) Stay {
+	reason := cmp.Or(s.Asked, state.Repair)
+	if impact := ImpactOf(j.Pool, s, reason); Refusal(motiveOf(s, reason, j.saving), impact) != "" {
+		return j.withFix(s, reason, impact)
 	}
-	objection, _ := Objection(j.Pool, m, reason)
+	objection, _ := Objection(j.Pool, s, reason)
 	if objection == stoppedText {
 		return stayFor(NoWork, objection)
 	}
-	return Stay{Why: cmp.Or(objection, m.Detail), Fix: "bring its node back, or retire it once nothing keeps it"}
+	return Stay{Why: cmp.Or(objection, s.Detail), Fix: "bring its node back, or retire it once nothing keeps it"}
 }
 
-func (j *stayJudge) awaitingBatch(m *state.Server) Stay {
-	allocations := j.Allocations(m)
+func (j *stayJudge) awaitingBatch(s *state.Server) Stay {
+	allocations := j.Allocations(s)
 	i := slices.IndexFunc(allocations, unfinished)
 	if i < 0 {
 		return Stay{}
 	}
 	fix := "it goes once that has ended, or its job is stopped"
-	if d := m.Node.LastDrain; j.Policy.Drain.Deadline != 0 && (d == nil || d.Claim == nil || !d.Claim.Saving) {
+	if d := s.Node.LastDrain; j.Policy.Drain.Deadline != 0 && (d == nil || d.Claim == nil || !d.Claim.Saving) {
 		fix += ", or at node_drain_deadline"
 	}
 	return Stay{Rating: Unfinished, Why: "its drain waits for the batch work " + allocations[i].Name, Fix: fix}
 }
 
 // counted makes the checks of admit, and keeps no count.
-func (j *stayJudge) counted(m *state.Server) Stay {
-	reason, _ := dueFor(j.Pool, m)
-	if asked := m.Asked; asked != "" {
+func (j *stayJudge) counted(s *state.Server) Stay {
+	reason, _ := dueFor(j.Pool, s)
+	if asked := s.Asked; asked != "" {
 		reason = asked
 	}
 	// A successor brings its own room.
-	bringsRoom := reason != "" && reason != state.RetireAsked && reason != state.EmptyAsked || m.Predecessor != nil
+	bringsRoom := reason != "" && reason != state.RetireAsked && reason != state.EmptyAsked || s.Predecessor != nil
 	reason = cmp.Or(reason, state.ScaleIn)
-	motive, impact := motiveOf(m, reason, j.saving), ImpactOf(j.Pool, m, reason)
-	if why, fix := protectingJob(j.Pool, m); why != "" {
+	motive, impact := motiveOf(s, reason, j.saving), ImpactOf(j.Pool, s, reason)
+	if why, fix := protectingJob(j.Pool, s); why != "" {
 		return Stay{Rating: impact.Rating, Why: why, Fix: fix}
 	}
 	if Refusal(motive, impact) != "" {
-		return j.withFix(m, reason, impact)
+		return j.withFix(s, reason, impact)
 	}
-	if !m.HasLiveNode() || bringsRoom || motive == state.ByForce {
+	if !s.HasLiveNode() || bringsRoom || motive == state.ByForce {
 		return Stay{}
 	}
 	if j.departures == nil {
 		j.departures, j.spreads = NewDepartures(j.Pool), NewSpreads(j.Nodes, j.Work)
 		j.room = fit.New(NodesForFit(j.Pool), j.Work.Allocations, j.Work.Jobs)
 	}
-	if err := j.room.Check(m.Node.ID); err != nil && j.Policy.RequireFit {
-		return j.withFix(m, reason, Impact{Rating: Outage, Why: err.Error(), Fix: "make room for it on another node"})
+	if err := j.room.Check(s.Node.ID); err != nil && j.Policy.RequireFit {
+		return j.withFix(s, reason, Impact{Rating: Outage, Why: err.Error(), Fix: "make room for it on another node"})
 	}
 	if motive == state.ForMoney {
-		return stayFor(impact.Rating, cmp.Or(j.departures.Gathers(m.Node), j.spreads.LastOfItsValue(m.Node)))
+		return stayFor(impact.Rating, cmp.Or(j.departures.Gathers(s.Node), j.spreads.LastOfItsValue(s.Node)))
 	}
 	return Stay{}
 }
 
-func protectingJob(p *state.Pool, m *state.Server) (why, fix string) {
-	for _, a := range p.Allocations(m) {
+func protectingJob(p *state.Pool, s *state.Server) (why, fix string) {
+	for _, a := range p.Allocations(s) {
 		switch job := p.Work.Jobs[a.Job]; {
 		case a.Stopping:
 		case a.Protected || job != nil && job.Protected:
@@ -170,11 +170,11 @@ func protectingJob(p *state.Pool, m *state.Server) (why, fix string) {
 }
 
 // withFix offers -force only where it would help.
-func (j *stayJudge) withFix(m *state.Server, reason state.Reason, impact Impact) Stay {
-	stay := Stay{Rating: impact.Rating, Why: impact.Why, Fix: refusalFor(motiveOf(m, reason, j.saving), impact.Fix)}
-	protection := ServerObjection(m.Instance)
-	if m.Node != nil {
-		protection = cmp.Or(protection, NodeObjection(m.Node.Meta))
+func (j *stayJudge) withFix(s *state.Server, reason state.Reason, impact Impact) Stay {
+	stay := Stay{Rating: impact.Rating, Why: impact.Why, Fix: refusalFor(motiveOf(s, reason, j.saving), impact.Fix)}
+	protection := ServerObjection(s.Instance)
+	if s.Node != nil {
+		protection = cmp.Or(protection, NodeObjection(s.Node.Meta))
 	}
 	if protection != "" {
 		stay.Fix = impact.Fix + "; besides, " + protection

@@ -48,13 +48,13 @@ func NeedsAttach(instance *cloud.Instance) bool {
 // Unjoined returns those of the servers that have no ready node, and names those of them that have no prospect of one.
 func Unjoined(p *state.Pool, serverIDs []string) (unjoined, hopeless []string) {
 	for _, id := range serverIDs {
-		switch m := p.Server(id); {
-		case m == nil:
+		switch s := p.Server(id); {
+		case s == nil:
 			hopeless = append(hopeless, id+" (it is gone)")
-		case m.Node != nil && m.Node.Status == drain.Ready:
+		case s.Node != nil && s.Node.Status == drain.Ready:
 			continue
-		case m.Phase != state.Booting:
-			hopeless = append(hopeless, m.Name+" ("+m.Detail+")")
+		case s.Phase != state.Booting:
+			hopeless = append(hopeless, s.Name+" ("+s.Detail+")")
 		}
 		unjoined = append(unjoined, id)
 	}
@@ -62,31 +62,31 @@ func Unjoined(p *state.Pool, serverIDs []string) (unjoined, hopeless []string) {
 }
 
 // HasServed reports whether the server is marked as joined, or has been given work. Its launch has then not failed.
-func HasServed(p *state.Pool, m *state.Server) bool {
-	return m.Marks.Node != "" || !state.Idle(p.Allocations(m))
+func HasServed(p *state.Pool, s *state.Server) bool {
+	return s.Marks.Node != "" || !state.Idle(p.Allocations(s))
 }
 
 // discardFailedLaunch removes a new server that is of no use. It passes the same checks as any other removal.
 func discardFailedLaunch(d *planner) {
-	m := d.Server(d.goal.FailedLaunch.ServerID)
-	if m == nil || m.Node != nil && d.needsWork() {
+	s := d.Server(d.goal.FailedLaunch.ServerID)
+	if s == nil || s.Node != nil && d.needsWork() {
 		return
 	}
-	objection, _ := Objection(d.Pool, m, state.LaunchFailed)
+	objection, _ := Objection(d.Pool, s, state.LaunchFailed)
 	switch {
-	case m.Phase == state.Retiring:
+	case s.Phase == state.Retiring:
 		objection = ""
 	case objection != "":
-	case HasServed(d.Pool, m):
+	case HasServed(d.Pool, s):
 		objection = "it has begun to serve"
-	case m.HasLiveNode() && d.drainSlots <= 0:
+	case s.HasLiveNode() && d.drainSlots <= 0:
 		objection = "there is no room under max_concurrent_drains"
 	default:
-		objection = d.admit(m, state.LaunchFailed)
+		objection = d.admit(s, state.LaunchFailed)
 	}
 	if objection != "" {
-		d.plan.Spared = append(d.plan.Spared, state.Spared{Server: m, Why: objection})
+		d.plan.Spared = append(d.plan.Spared, state.Spared{Server: s, Why: objection})
 		return
 	}
-	d.plan.Remove = append(d.plan.Remove, removalOf(d.Pool, m, state.LaunchFailed, d.goal.FailedLaunch.Why))
+	d.plan.Remove = append(d.plan.Remove, removalOf(d.Pool, s, state.LaunchFailed, d.goal.FailedLaunch.Why))
 }

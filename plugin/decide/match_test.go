@@ -31,7 +31,7 @@ func matchingBy(id, name string) change {
 // matches lists, oldest server first, the node of each, or "none".
 func matches(w *world) string {
 	var found []string
-	for _, m := range w.survey().Servers {
+	for _, m := range w.merge().Servers {
 		if m.Node == nil {
 			found = append(found, "none")
 		} else {
@@ -175,7 +175,7 @@ func TestDeletingUndrained(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld()
 			w.add("a", deletingStopped, row.change)
-			pool := w.survey()
+			pool := w.merge()
 			expectText(t, "doubt", decide.WhyUnsafe(pool, pool.Server("id-a")), row.doubt)
 			chosen := decide.Decide(pool, state.Exactly(0))
 			expect(t, "retired", slices.ContainsFunc(chosen.Remove, func(r state.Removal) bool { return r.Name == "a" }), row.doubt == "")
@@ -219,24 +219,27 @@ func FuzzHostNames(f *testing.F) {
 	})
 }
 
-func TestIndexServesTheNextSurveyOnlyWhileNodesAndAttributesAreTheSame(t *testing.T) {
-	w := newWorld()
+func TestIndexServesTheNextMergeOnlyWhileNodesAndAttributesAreTheSame(t *testing.T) {
+	w, store := newWorld(), new(state.Store)
 	a := w.add("a", unrecorded, behindNAT)
-	w.Index = w.survey().Index
+	merge := func(agent *config.Agent) *state.Pool {
+		reading, settings := w.reading()
+		settings.Agent = agent
+		return store.Pool(w.policy.Pool.Name).Merge(reading, settings, now)
+	}
+	first := merge(&w.agent).Index
 
 	w.policy.Pool.Name, a.Pool = "another", "another"
-	if w.survey().Index != w.Index {
+	if merge(&w.agent).Index != first {
 		t.Error("another pool of the same cluster made an index of its own")
 	}
-
-	snapshot, settings := w.snapshot()
-	settings.Agent = &config.Agent{IDAttribute: "unique.hostname"}
-	if state.Survey(snapshot, settings, now).Index == w.Index {
+	if merge(&config.Agent{IDAttribute: "unique.hostname"}).Index == first {
 		t.Error("an index was used under another id_attribute")
 	}
 
+	merge(&w.agent)
 	renamed := *a.node
 	renamed.Name, renamed.Attributes = "b", drain.Properties{}
 	w.Nodes, a.Name = []*drain.Node{&renamed}, "b"
-	expect(t, "the node, under its new name", matches(w), "a")
+	expect(t, "the node, under its new name", merge(&w.agent).Servers[0].NodeID(), renamed.ID)
 }

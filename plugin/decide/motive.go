@@ -17,15 +17,15 @@ var worstAccepted = [...]Rating{
 }
 
 // Refusal says why a removal with this impact may not go on, and what would let it. It is empty if it may.
-func Refusal(m state.Motive, impact Impact) string {
-	if impact.Rating <= worstAccepted[m] || impact.Consented {
+func Refusal(motive state.Motive, impact Impact) string {
+	if impact.Rating <= worstAccepted[motive] || impact.Consented {
 		return ""
 	}
-	return refusalFor(m, impact.Why+"; "+impact.Fix)
+	return refusalFor(motive, impact.Why+"; "+impact.Fix)
 }
 
-func refusalFor(m state.Motive, text string) string {
-	switch m {
+func refusalFor(motive state.Motive, text string) string {
+	switch motive {
 	case state.ForPerson:
 		return text + "; -force accepts the loss"
 	case state.ForPolicy:
@@ -49,10 +49,10 @@ func MotiveOf(claim drain.Claim) state.Motive {
 
 // motiveOf returns that of removing the server for this reason. A scale-in that picks a server which a person has asked
 // to go is theirs. Any other is the policy's, unless it is only a saving.
-func motiveOf(m *state.Server, reason state.Reason, saving bool) state.Motive {
-	asked := reason.IsRequest() || reason == state.ScaleIn && m.Asked != ""
+func motiveOf(s *state.Server, reason state.Reason, saving bool) state.Motive {
+	asked := reason.IsRequest() || reason == state.ScaleIn && s.Asked != ""
 	switch {
-	case asked && m.Forced:
+	case asked && s.Forced:
 		return state.ByForce
 	case asked:
 		return state.ForPerson
@@ -63,25 +63,25 @@ func motiveOf(m *state.Server, reason state.Reason, saving bool) state.Motive {
 }
 
 // ImpactOf rates the server. Without Work, only what its node and its marks show is known.
-func ImpactOf(p *state.Pool, m *state.Server, reason state.Reason) (impact Impact) {
+func ImpactOf(p *state.Pool, s *state.Server, reason state.Reason) (impact Impact) {
 	work := cmp.Or(p.Work, noWork)
 	rater := Rater{Work: work, Writers: work.Writers, Policy: p.Policy, Reason: reason}
 	switch {
-	case m.HasLiveNode():
-		return rater.Rate(m.Node, p.Allocations(m))
-	case m.Node != nil:
-		impact = rater.Rate(m.Node, work.Last[m.Node.ID])
+	case s.HasLiveNode():
+		return rater.Rate(s.Node, p.Allocations(s))
+	case s.Node != nil:
+		impact = rater.Rate(s.Node, work.Last[s.Node.ID])
 	}
 	// Without the mark, which a server in error does not take, only a process that rated its node knows what that held.
 	// A running one is kept by WhyUnsafe, if it is marked with its node.
-	dead := m.State == cloud.Errored || m.PoweredOff()
-	joined := m.Marks.Node != "" && dead || m.Marks.Node == "" && m.Memory.Joined
-	unrated := joined && m.Node == nil && m.Marks.Down.IsZero() && !m.Memory.RatedDown
+	dead := s.State == cloud.Errored || s.PoweredOff()
+	joined := s.Marks.Node != "" && dead || s.Marks.Node == "" && s.Memory.Joined
+	unrated := joined && s.Node == nil && s.Marks.Down.IsZero() && !s.Memory.RatedDown
 	switch {
 	case impact.Rating == Data:
-	case m.Marks.DownData || m.Memory.DownData:
+	case s.Marks.DownData || s.Memory.DownData:
 		return Impact{Rating: Data, Why: "its node held a host volume or a sticky disk when it went down", Fix: "bring the node back"}
-	case unrated && m.RetiringFor == "":
+	case unrated && s.RetiringFor == "":
 		return Impact{Rating: Data, Why: "Nomad has forgotten its node, which may have held data", Fix: "delete it by hand"}
 	}
 	return impact
@@ -93,9 +93,9 @@ func rateDown(p *state.Pool) map[string]bool {
 		return nil
 	}
 	rated := map[string]bool{}
-	for _, m := range p.Servers {
-		if _, read := p.Work.Last[m.NodeID()]; read && !m.HasLiveNode() {
-			rated[m.ID] = ImpactOf(p, m, state.Repair).Rating == Data
+	for _, s := range p.Servers {
+		if _, read := p.Work.Last[s.NodeID()]; read && !s.HasLiveNode() {
+			rated[s.ID] = ImpactOf(p, s, state.Repair).Rating == Data
 		}
 	}
 	return rated
@@ -104,6 +104,6 @@ func rateDown(p *state.Pool) map[string]bool {
 var noWork = new(state.Work)
 
 // Harm says what removing the server for this reason would cost its work, if the table does not accept that, or "".
-func Harm(p *state.Pool, m *state.Server, reason state.Reason) string {
-	return Refusal(motiveOf(m, reason, false), ImpactOf(p, m, reason))
+func Harm(p *state.Pool, s *state.Server, reason state.Reason) string {
+	return Refusal(motiveOf(s, reason, false), ImpactOf(p, s, reason))
 }

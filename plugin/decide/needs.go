@@ -123,25 +123,25 @@ func stranded(p *state.Pool) (needs []state.Need) {
 
 // leavesItsPair is true for the one of two serving servers that has to go for their replacement to end. That is the
 // predecessor, unless the successor has drifted too.
-func leavesItsPair(p *state.Pool, m *state.Server) bool {
-	old, successor := m, m.Successor
-	if m.Predecessor != nil {
-		old, successor = m.Predecessor, m
+func leavesItsPair(p *state.Pool, s *state.Server) bool {
+	old, successor := s, s.Successor
+	if s.Predecessor != nil {
+		old, successor = s.Predecessor, s
 	}
 	switch {
 	case successor == nil || old.Phase != state.Serving || successor.Phase != state.Serving:
 		return false
 	case p.Policy.ReplaceOnDrift && len(old.Drift) > 0 && len(successor.Drift) > 0:
-		return m == successor
+		return s == successor
 	}
-	return m == old
+	return s == old
 }
 
 // isRetired is true for a serving server that a person has asked to go, and that may.
-func isRetired(p *state.Pool, m *state.Server) bool {
-	if m.Phase != state.Serving || m.Asked != state.RetireAsked && m.Asked != state.EmptyAsked {
+func isRetired(p *state.Pool, s *state.Server) bool {
+	if s.Phase != state.Serving || s.Asked != state.RetireAsked && s.Asked != state.EmptyAsked {
 		return false
 	}
-	objection, _ := Objection(p, m, m.Asked)
-	return objection == "" && Harm(p, m, m.Asked) == ""
+	objection, _ := Objection(p, s, s.Asked)
+	return objection == "" && Harm(p, s, s.Asked) == ""
 }

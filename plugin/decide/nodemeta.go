@@ -26,11 +26,11 @@ func NoRetirementTags() map[string]*string {
 }
 
 // metaChanges brings a node that is not retiring in line with node_meta, and leaves other people's keys alone.
-func metaChanges(p *state.Pool, m *state.Server) map[string]*string {
-	if m.Node == nil || m.Node.Status != drain.Ready || m.PoweredOff() {
+func metaChanges(p *state.Pool, s *state.Server) map[string]*string {
+	if s.Node == nil || s.Node.Status != drain.Ready || s.PoweredOff() {
 		return nil
 	}
-	meta, wanted := m.Node.Meta, p.Policy.NodeMeta
+	meta, wanted := s.Node.Meta, p.Policy.NodeMeta
 	changes := map[string]*string{}
 	if meta.Get(drain.MetaPool) == p.Name {
 		changes = NoRetirementTags()

@@ -18,35 +18,35 @@ func NotesOn(p *state.Pool) (notes []state.Note) {
 			notes = append(notes, warning(node.Name, "the node matches no server of the pool, and is left alone"))
 		}
 	}
-	for _, m := range p.Servers {
-		if lingers(p, m) {
-			notes = append(notes, warning(m.Name, "its deletion has stalled, and it may still be billed; if that lasts, ask the cloud's operator"))
+	for _, s := range p.Servers {
+		if lingers(p, s) {
+			notes = append(notes, warning(s.Name, "its deletion has stalled, and it may still be billed; if that lasts, ask the cloud's operator"))
 		}
-		if m.Phase == state.Failed && WhyUnsafe(p, m) != "" {
-			notes = append(notes, warning(m.Name, "it is in error; it will not be removed, because "+WhyUnsafe(p, m)))
+		if s.Phase == state.Failed && WhyUnsafe(p, s) != "" {
+			notes = append(notes, warning(s.Name, "it is in error; it will not be removed, because "+WhyUnsafe(p, s)))
 		}
-		if m.Phase == state.Foreign {
-			notes = append(notes, warning(m.Name, "it is not counted, and is left alone: "+m.Detail))
+		if s.Phase == state.Foreign {
+			notes = append(notes, warning(s.Name, "it is not counted, and is left alone: "+s.Detail))
 		}
-		if m.Phase == state.SetAside {
-			why, _ := Objection(p, m, state.Repair)
-			notes = append(notes, warning(m.Name, "it is not counted, and is still billed: "+cmp.Or(why, m.Detail)))
+		if s.Phase == state.SetAside {
+			why, _ := Objection(p, s, state.Repair)
+			notes = append(notes, warning(s.Name, "it is not counted, and is still billed: "+cmp.Or(why, s.Detail)))
 		}
-		if !m.Phase.Counted() {
+		if !s.Phase.Counted() {
 			continue
 		}
-		if m.HasLiveNode() && !p.Policy.Filter.Matches(m.Node) {
-			notes = append(notes, warning(m.Name, misfitText(m)+"; fix the user data or the policy"))
+		if s.HasLiveNode() && !p.Policy.Filter.Matches(s.Node) {
+			notes = append(notes, warning(s.Name, misfitText(s)+"; fix the user data or the policy"))
 		}
-		if m.Phase == state.Unhealthy {
-			text := "unhealthy: " + m.Detail
-			if doubt := WhyUnsafe(p, m); doubt != "" {
+		if s.Phase == state.Unhealthy {
+			text := "unhealthy: " + s.Detail
+			if doubt := WhyUnsafe(p, s); doubt != "" {
 				text += "; it will not be removed, because " + doubt
 			}
-			notes = append(notes, warning(m.Name, text))
+			notes = append(notes, warning(s.Name, text))
 		}
-		if len(m.Drift) > 0 {
-			notes = append(notes, state.Note{Subject: m.Name, Text: driftText(m)})
+		if len(s.Drift) > 0 {
+			notes = append(notes, state.Note{Subject: s.Name, Text: driftText(s)})
 		}
 	}
 	return notes
@@ -56,13 +56,13 @@ func warning(subject, text string) state.Note {
 	return state.Note{Subject: subject, Text: text, Warning: true}
 }
 
-func misfitText(m *state.Server) string {
+func misfitText(s *state.Server) string {
 	return fmt.Sprintf("it joined with class %q, datacenter %q and node pool %q, which the policy does not name",
-		m.Node.Class, m.Node.Datacenter, m.Node.NodePool)
+		s.Node.Class, s.Node.Datacenter, s.Node.NodePool)
 }
 
-func driftText(m *state.Server) string {
-	return "it differs from the policy in " + strings.Join(m.Drift, ", ")
+func driftText(s *state.Server) string {
+	return "it differs from the policy in " + strings.Join(s.Drift, ", ")
 }
 
 // NotesOf makes a note of each text.
@@ -90,8 +90,8 @@ func DryRunNotes(p state.Plan) (notes []state.Note) {
 	say := func(subject, format string, args ...any) {
 		notes = append(notes, state.Note{Subject: subject, Text: "dry run: " + fmt.Sprintf(format, args...)})
 	}
-	for _, m := range p.TakeBack {
-		say(m.Name, "would cancel its drain")
+	for _, s := range p.TakeBack {
+		say(s.Name, "would cancel its drain")
 	}
 	counts := map[string]int{}
 	var kinds []string

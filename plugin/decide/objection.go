@@ -11,52 +11,52 @@ import (
 const runsAutoscaler = "the autoscaler runs on it"
 
 // Objection says why the server is not to be picked, and whether that is a doubt that someone should clear up.
-func Objection(p *state.Pool, m *state.Server, reason state.Reason) (why string, doubt bool) {
-	if why := keptByChoice(p, m, reason); why != "" {
+func Objection(p *state.Pool, s *state.Server, reason state.Reason) (why string, doubt bool) {
+	if why := keptByChoice(p, s, reason); why != "" {
 		return why, false
 	}
 	// The harm to a live node's work may pass, and is judged with its room.
-	if !m.HasLiveNode() {
-		if why := Harm(p, m, reason); why != "" {
+	if !s.HasLiveNode() {
+		if why := Harm(p, s, reason); why != "" {
 			return why, false
 		}
 	}
-	why = WhyUnsafe(p, m)
+	why = WhyUnsafe(p, s)
 	return why, why != ""
 }
 
-func keptByChoice(p *state.Pool, m *state.Server, reason state.Reason) string {
-	if why := ServerObjection(m.Instance); why != "" {
+func keptByChoice(p *state.Pool, s *state.Server, reason state.Reason) string {
+	if why := ServerObjection(s.Instance); why != "" {
 		return why
 	}
-	if until := m.SparedUntil; until.After(p.Now) && (setbackOf(p, m) == "" || motiveOf(m, reason, false) != state.ByForce) {
-		return cmp.Or(setbackOf(p, m), "its last removal was vetoed or refused, so it is spared for an hour")
+	if until := s.SparedUntil; until.After(p.Now) && (setbackOf(p, s) == "" || motiveOf(s, reason, false) != state.ByForce) {
+		return cmp.Or(setbackOf(p, s), "its last removal was vetoed or refused, so it is spared for an hour")
 	}
-	if p.OwnHost.Is(m) {
+	if p.OwnHost.Is(s) {
 		return runsAutoscaler
 	}
-	if staysStopped(p, m) && m.Asked == "" {
+	if staysStopped(p, s) && s.Asked == "" {
 		return stoppedText
 	}
-	if why := cmp.Or(justKept(p, m), lastWorkObjection(p, m, reason)); why != "" || m.Node == nil {
+	if why := cmp.Or(justKept(p, s), lastWorkObjection(p, s, reason)); why != "" || s.Node == nil {
 		return why
 	}
-	if why := NodeObjection(m.Node.Meta); why != "" {
+	if why := NodeObjection(s.Node.Meta); why != "" {
 		return why
 	}
-	allocations := p.Allocations(m)
+	allocations := p.Allocations(s)
 	switch {
-	case m.Node.ID == p.OwnNode:
+	case s.Node.ID == p.OwnNode:
 		return runsAutoscaler
-	case state.ClaimToUndo(m.Node, p.Name, m.ID) != nil:
+	case state.ClaimToUndo(s.Node, p.Name, s.ID) != nil:
 		return "an earlier removal of it is not yet finished or undone"
-	case m.Node.Draining():
+	case s.Node.Draining():
 		return "someone else is draining it"
-	case reason == state.Repair && m.PoweredOff() && !m.Node.Eligible && !state.SelfDrained(m.Node):
+	case reason == state.Repair && s.PoweredOff() && !s.Node.Eligible && !state.SelfDrained(s.Node):
 		return "someone else made it ineligible"
-	case !m.Node.Eligible && m.Node.Alive() && !reason.IsRequest() && (!p.Policy.IgnoreIneligible || reason != state.ScaleIn):
+	case !s.Node.Eligible && s.Node.Alive() && !reason.IsRequest() && (!p.Policy.IgnoreIneligible || reason != state.ScaleIn):
 		return "someone else made it ineligible"
-	case m.Node.Status == drain.Disconnected && !partitioned(p, m) && len(Awaited(allocations, p.Policy)) > 0:
+	case s.Node.Status == drain.Disconnected && !partitioned(p, s) && len(Awaited(allocations, p.Policy)) > 0:
 		return "its node is disconnected, so its allocations cannot be seen to stop"
 	}
 	for i := range allocations {
@@ -70,38 +70,38 @@ func keptByChoice(p *state.Pool, m *state.Server, reason state.Reason) string {
 	return WorkObjection(allocations, p.Policy, reason)
 }
 
-func justKept(p *state.Pool, m *state.Server) string {
-	if !m.Memory.Kept.Active(p.Now) {
+func justKept(p *state.Pool, s *state.Server) string {
+	if !s.Memory.Kept.Active(p.Now) {
 		return ""
 	}
-	return m.Memory.Kept.Why
+	return s.Memory.Kept.Why
 }
 
 // setbackOf says why the server is spared, if we gave its drain up, or "".
-func setbackOf(p *state.Pool, m *state.Server) string {
-	if why := m.Memory.Setback; why != "" && m.SparedUntil.After(p.Now) {
-		return fmt.Sprintf("its last removal was given up, because %s; it is tried again after %s", why, state.Clock(m.SparedUntil))
+func setbackOf(p *state.Pool, s *state.Server) string {
+	if why := s.Memory.Setback; why != "" && s.SparedUntil.After(p.Now) {
+		return fmt.Sprintf("its last removal was given up, because %s; it is tried again after %s", why, state.Clock(s.SparedUntil))
 	}
 	return ""
 }
 
 // keptByWork reports whether the Objection to the server is about its work, and not anybody's choice.
-func keptByWork(p *state.Pool, m *state.Server, reason state.Reason, objection string) bool {
-	return objection != "" && (objection == setbackOf(p, m) || objection == Harm(p, m, reason))
+func keptByWork(p *state.Pool, s *state.Server, reason state.Reason, objection string) bool {
+	return objection != "" && (objection == setbackOf(p, s) || objection == Harm(p, s, reason))
 }
 
 // lastWorkObjection keeps a node's protection through a reboot, in which Nomad gives its allocations up as lost.
-func lastWorkObjection(p *state.Pool, m *state.Server, reason state.Reason) string {
+func lastWorkObjection(p *state.Pool, s *state.Server, reason state.Reason) string {
 	var why string
 	switch {
-	case !downLately(p, m):
-	case m.Node == nil && m.Marks.DownProtected:
+	case !downLately(p, s):
+	case s.Node == nil && s.Marks.DownProtected:
 		why = "its last work protects it"
-	case m.Node != nil && p.Work != nil:
-		why = WorkObjection(p.Work.Last[m.Node.ID], p.Policy, reason)
+	case s.Node != nil && p.Work != nil:
+		why = WorkObjection(p.Work.Last[s.Node.ID], p.Policy, reason)
 	}
 	if why == "" {
 		return ""
 	}
-	return why + "; its node is down, so that holds until " + state.Clock(p.DownSince(m).Add(p.Policy.UnhealthyTimeout))
+	return why + "; its node is down, so that holds until " + state.Clock(p.DownSince(s).Add(p.Policy.UnhealthyTimeout))
 }

@@ -38,14 +38,14 @@ func withDepartures(p *state.Pool, timers map[string]state.Timers) *state.Pool {
 	outlook, servers := *p, make([]state.Server, len(p.Servers))
 	outlook.Local, outlook.Servers = nil, make([]*state.Server, len(servers))
 	mayGo := p.Count - p.Floor(0)
-	for i, m := range p.Servers {
-		servers[i] = *m
-		s := &servers[i]
-		s.Predecessor, s.Successor, s.Retired = nil, nil, isRetired(p, m)
-		if s.Unneeded = !timers[m.ID].UnneededSince.IsZero() && mayGo > 0 && p.WhyHeld == "" && !p.DryRun; s.Unneeded {
+	for i, s := range p.Servers {
+		servers[i] = *s
+		copied := &servers[i]
+		copied.Predecessor, copied.Successor, copied.Retired = nil, nil, isRetired(p, s)
+		if copied.Unneeded = !timers[s.ID].UnneededSince.IsZero() && mayGo > 0 && p.WhyHeld == "" && !p.DryRun; copied.Unneeded {
 			mayGo--
 		}
-		outlook.Servers[i] = s
+		outlook.Servers[i] = copied
 	}
 	return &outlook
 }

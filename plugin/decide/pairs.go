@@ -10,9 +10,9 @@ import (
 
 // advancePairs retires each predecessor whose successor serves, and each successor that is of no use.
 func advancePairs(d *planner) {
-	for _, m := range d.Servers {
-		if m.Successor != nil && !d.Hold.On() && !d.retired[m] && !d.retired[m.Successor] {
-			advancePair(d, m, m.Successor)
+	for _, s := range d.Servers {
+		if s.Successor != nil && !d.Hold.On() && !d.retired[s] && !d.retired[s.Successor] {
+			advancePair(d, s, s.Successor)
 		}
 	}
 }
@@ -116,14 +116,14 @@ func dropSuccessor(d *planner, successor *state.Server, why string, verdict *sta
 }
 
 // failureOf blames the zone of a server that never joined, for as long as there is another zone to try.
-func failureOf(d *planner, m *state.Server, revision string) *state.Verdict {
-	verdict := &state.Verdict{ServerID: m.ID, Revision: revision, Failed: true}
+func failureOf(d *planner, s *state.Server, revision string) *state.Verdict {
+	verdict := &state.Verdict{ServerID: s.ID, Revision: revision, Failed: true}
 	goodElsewhere := func(offer cloud.Offer) bool {
 		_, bad := d.Memory.BadZones[offer.Zone]
-		return offer.Zone != m.Zone && offer.Zone != "" && offer.Closed == "" && !bad
+		return offer.Zone != s.Zone && offer.Zone != "" && offer.Closed == "" && !bad
 	}
-	if m.NeverJoined && d.Recipe != nil && slices.ContainsFunc(d.Recipe.Offers, goodElsewhere) {
-		verdict.Zone = m.Zone
+	if s.NeverJoined && d.Recipe != nil && slices.ContainsFunc(d.Recipe.Offers, goodElsewhere) {
+		verdict.Zone = s.Zone
 	}
 	return verdict
 }

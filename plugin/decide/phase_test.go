@@ -81,7 +81,7 @@ func TestPhases(t *testing.T) {
 			t.Run(string(want)+"/"+name, func(t *testing.T) {
 				w := newWorld()
 				w.add("a", row)
-				pool := w.survey()
+				pool := w.merge()
 				expect(t, "phase", pool.Servers[0].Phase, want)
 				expect(t, "count", pool.Count, counted[want])
 			})
@@ -107,7 +107,7 @@ func TestCount(t *testing.T) {
 	} {
 		w := newWorld()
 		row.build(w)
-		expect(t, name, w.survey().Count, row.want)
+		expect(t, name, w.merge().Count, row.want)
 	}
 }
 
@@ -145,7 +145,7 @@ func TestReadiness(t *testing.T) {
 		w := newWorld()
 		w.add("old")
 		w.add("a", row.change)
-		expectText(t, name, strings.Join(decide.NotReady(w.survey()), "; "), row.cause)
+		expectText(t, name, strings.Join(decide.NotReady(w.merge()), "; "), row.cause)
 	}
 }
 
@@ -178,7 +178,7 @@ func TestDrift(t *testing.T) {
 	} {
 		w := newWorld()
 		w.add("a", row.change)
-		expect(t, name, strings.Join(w.survey().Servers[0].Drift, ","), row.want)
+		expect(t, name, strings.Join(w.merge().Servers[0].Drift, ","), row.want)
 	}
 }
 
@@ -199,7 +199,7 @@ func TestNotes(t *testing.T) {
 		w := newWorld()
 		w.add("a", row.change)
 		var text string
-		for _, note := range decide.NotesOn(w.survey()) {
+		for _, note := range decide.NotesOn(w.merge()) {
 			text += note.Subject + ": " + note.Text + "\n"
 		}
 		expectText(t, name, text, row.want)

@@ -31,7 +31,7 @@ func NewPlacer(p *state.Pool) *Placer {
 	}
 	for zone, cooldown := range p.Memory.BadZones {
 		placer.trials[zone] = 0
-		onTrial := func(m *state.Server) bool { return m.Zone == zone && m.Phase == state.Booting }
+		onTrial := func(s *state.Server) bool { return s.Zone == zone && s.Phase == state.Booting }
 		if !cooldown.Until.After(p.Now) && !slices.ContainsFunc(p.Servers, onTrial) {
 			placer.trials[zone] = 1
 		}
@@ -139,9 +139,9 @@ func Describe(offer cloud.Offer) string {
 
 func countByZone(p *state.Pool) map[string]int {
 	counts := map[string]int{}
-	for _, m := range p.Servers {
-		if m.Phase.Counted() && m.Successor == nil {
-			counts[m.Zone]++
+	for _, s := range p.Servers {
+		if s.Phase.Counted() && s.Successor == nil {
+			counts[s.Zone]++
 		}
 	}
 	return counts

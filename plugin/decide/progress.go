@@ -59,25 +59,25 @@ func ProgressOf(p *state.Pool, m *state.Server, next state.Plan) (RequestStage, 
 	return RequestWaiting, "it waits for its turn under replace_budget"
 }
 
-func successorProgress(p *state.Pool, m *state.Server, dropped bool) (RequestStage, string) {
-	objection, _ := Objection(p, m, m.Asked)
-	shortcoming := shortcomingOf(p, m, m.Successor)
+func successorProgress(p *state.Pool, s *state.Server, dropped bool) (RequestStage, string) {
+	objection, _ := Objection(p, s, s.Asked)
+	shortcoming := shortcomingOf(p, s, s.Successor)
 	switch {
 	case objection != "":
 		return RequestWaiting, objection
 	case dropped:
-		return RequestWaiting, fmt.Sprintf("successor %s is of no use, and is to be removed: %s", m.Successor.Name, cmp.Or(shortcoming, "it made no room"))
+		return RequestWaiting, fmt.Sprintf("successor %s is of no use, and is to be removed: %s", s.Successor.Name, cmp.Or(shortcoming, "it made no room"))
 	}
-	return RequestUnderway, fmt.Sprintf("successor %s is on its way: %s", m.Successor.Name, shortcoming)
+	return RequestUnderway, fmt.Sprintf("successor %s is on its way: %s", s.Successor.Name, shortcoming)
 }
 
-func removalText(p *state.Pool, m *state.Server) string {
-	switch left := len(Awaited(p.Allocations(m), p.Policy)); {
-	case m.State == cloud.Deleting:
+func removalText(p *state.Pool, s *state.Server) string {
+	switch left := len(Awaited(p.Allocations(s), p.Policy)); {
+	case s.State == cloud.Deleting:
 		return "it is being deleted"
-	case m.PoweredOff() || !m.HasLiveNode():
+	case s.PoweredOff() || !s.HasLiveNode():
 		return "it is out of service, and about to be deleted"
-	case m.Node.Draining() && m.Node.LastDrain.Cordoned:
+	case s.Node.Draining() && s.Node.LastDrain.Cordoned:
 		return "its node takes no new work, and waits for its batch work to end"
 	case left > 0:
 		return fmt.Sprintf("its node is draining; allocations left: %d", left)

@@ -73,47 +73,47 @@ type candidate struct {
 	drifted     int // 0 or 1
 }
 
-func candidateOf(p *state.Pool, m *state.Server, position int) candidate {
-	c := candidate{servers: []*state.Server{m}, position: position, drifted: min(len(m.Drift), 1), empty: true, urgency: sick}
-	if m.Node != nil {
-		c.createIndex = m.Node.CreateIndex
+func candidateOf(p *state.Pool, s *state.Server, position int) candidate {
+	c := candidate{servers: []*state.Server{s}, position: position, drifted: min(len(s.Drift), 1), empty: true, urgency: sick}
+	if s.Node != nil {
+		c.createIndex = s.Node.CreateIndex
 	}
-	if m.Successor != nil {
-		c.servers = append(c.servers, m.Successor)
+	if s.Successor != nil {
+		c.servers = append(c.servers, s.Successor)
 	}
 	// The servers take turns. Otherwise: the backoff allows two tries an hour, the first two are spared for an hour, and
 	// no later try reaches a server that can be deleted.
-	if p.Memory.DeleteFails && !m.SparedUntil.IsZero() {
-		c.lastTried = m.SparedUntil.UnixNano()
+	if p.Memory.DeleteFails && !s.SparedUntil.IsZero() {
+		c.lastTried = s.SparedUntil.UnixNano()
 	}
-	for _, m := range c.servers {
-		c.weigh(m, p.Allocations(m))
-		c.harm = max(c.harm, harmOf(ImpactOf(p, m, state.ScaleIn)))
+	for _, s := range c.servers {
+		c.weigh(s, p.Allocations(s))
+		c.harm = max(c.harm, harmOf(ImpactOf(p, s, state.ScaleIn)))
 		// Nomad may still call a node ready whose server is being started or rebooted.
-		changing := m.Phase == state.Serving && m.State != cloud.Running
-		c.serves = c.serves || m.Phase == state.Serving && !changing
-		c.boots = c.boots || m.Phase == state.Booting || changing
+		changing := s.Phase == state.Serving && s.State != cloud.Running
+		c.serves = c.serves || s.Phase == state.Serving && !changing
+		c.boots = c.boots || s.Phase == state.Booting || changing
 		switch {
-		case m.Phase == state.Unhealthy:
-		case m.Phase == state.Booting && m.Marks.Node == "":
+		case s.Phase == state.Unhealthy:
+		case s.Phase == state.Booting && s.Marks.Node == "":
 			c.urgency = max(c.urgency, unjoined)
-		case m.Phase == state.Held && c.empty:
+		case s.Phase == state.Held && c.empty:
 			c.urgency = max(c.urgency, emptied)
 		default:
 			c.urgency = working
 		}
 		if p.Policy.Pool.SpreadZones {
-			c.zone = m.Zone
+			c.zone = s.Zone
 		}
 	}
-	if m.Asked != "" {
+	if s.Asked != "" {
 		c.urgency = named
 	}
 	return c
 }
 
 // weigh adds a server's allocations to what the candidate says of its work.
-func (c *candidate) weigh(m *state.Server, allocations []drain.Allocation) {
+func (c *candidate) weigh(s *state.Server, allocations []drain.Allocation) {
 	var used drain.Resources
 	for i := range allocations {
 		a := &allocations[i]
@@ -127,15 +127,15 @@ func (c *candidate) weigh(m *state.Server, allocations []drain.Allocation) {
 		return
 	}
 	percent := func(part, whole int64) int64 { return (part*100 + max(whole, 1) - 1) / max(whole, 1) }
-	c.load += (percent(used.CPU, m.Node.Capacity.CPU) + percent(used.MemoryMB, m.Node.Capacity.MemoryMB) + 1) / 2
+	c.load += (percent(used.CPU, s.Node.Capacity.CPU) + percent(used.MemoryMB, s.Node.Capacity.MemoryMB) + 1) / 2
 }
 
 // forSaving adds what matters where the aim is to save the most money for the least moving.
 func (c candidate) forSaving(p *state.Pool) candidate {
-	m := c.servers[0]
-	offer, _ := p.OfferOf(m)
-	c.price, c.unneededSince = offer.Price, runningSince(p, m, m.Memory.UnneededSince)
-	for _, a := range p.Allocations(m) {
+	s := c.servers[0]
+	offer, _ := p.OfferOf(s)
+	c.price, c.unneededSince = offer.Price, runningSince(p, s, s.Memory.UnneededSince)
+	for _, a := range p.Allocations(s) {
 		if !a.System {
 			c.moved += 1 + a.Resources.MemoryMB
 		}

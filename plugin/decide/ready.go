@@ -23,9 +23,9 @@ const (
 // NotReady says, by name, why the agent should wait before it scales. It is empty if the pool is ready.
 // Every cause runs out, so that no broken machine blocks the pool.
 func NotReady(p *state.Pool) (causes []string) {
-	for _, m := range p.Servers {
-		if cause := whyUnsettled(p, m); cause != "" {
-			causes = append(causes, fmt.Sprintf("%s %s", m.Name, cause))
+	for _, s := range p.Servers {
+		if cause := whyUnsettled(p, s); cause != "" {
+			causes = append(causes, fmt.Sprintf("%s %s", s.Name, cause))
 		}
 	}
 	since := p.Memory.EmptySince
@@ -59,25 +59,25 @@ func Unlisted(p *state.Pool) (serverIDs []string) {
 }
 
 // waitsLong is true for a server whose drain of ours may take long.
-func waitsLong(m *state.Server) bool {
-	return m.Phase == state.Retiring && (m.Underway.Waiting || m.Node != nil && m.Node.Draining() && m.Node.LastDrain.Cordoned)
+func waitsLong(s *state.Server) bool {
+	return s.Phase == state.Retiring && (s.Underway.Waiting || s.Node != nil && s.Node.Draining() && s.Node.LastDrain.Cordoned)
 }
 
-func whyUnsettled(p *state.Pool, m *state.Server) string {
+func whyUnsettled(p *state.Pool, s *state.Server) string {
 	within := func(since time.Time, bound time.Duration) bool { return p.Now.Sub(since) <= bound }
 	drainBound := p.Policy.Drain.Deadline
 	if drainBound <= 0 {
 		drainBound = usualDrainDeadline
 	}
-	replacing := m.Phase == state.Booting && m.Marks.Replaces != "" || m.Phase == state.Retiring && m.RetiringFor != state.ScaleIn
+	replacing := s.Phase == state.Booting && s.Marks.Replaces != "" || s.Phase == state.Retiring && s.RetiringFor != state.ScaleIn
 	switch {
-	case replacing || m.Phase == state.Ignored || p.Policy.Demand.On || waitsLong(m):
-	case m.Phase == state.Booting && m.State == cloud.Building && within(m.Created, p.Agent.ActionTimeout):
+	case replacing || s.Phase == state.Ignored || p.Policy.Demand.On || waitsLong(s):
+	case s.Phase == state.Booting && s.State == cloud.Building && within(s.Created, p.Agent.ActionTimeout):
 		return "is being built"
-	case !m.HasLiveNode():
-	case m.Phase == state.Booting && m.Node.Status == drain.Initializing && !p.Policy.IgnoreInit && within(m.Node.StatusSince, p.Agent.ActionTimeout):
+	case !s.HasLiveNode():
+	case s.Phase == state.Booting && s.Node.Status == drain.Initializing && !p.Policy.IgnoreInit && within(s.Node.StatusSince, p.Agent.ActionTimeout):
 		return "is initializing"
-	case m.Node.Draining() && !p.Policy.IgnoreDrain && within(m.Node.LastDrain.Started, drainBound):
+	case s.Node.Draining() && !p.Policy.IgnoreDrain && within(s.Node.LastDrain.Started, drainBound):
 		return "is draining"
 	}
 	return ""

@@ -14,7 +14,7 @@ func enoughWork(d *planner) bool {
 	if d.Memory.ShrinkingTo == nil {
 		return false
 	}
-	working := lists.Filter(d.Servers, func(m *state.Server) bool { return m.Phase == state.Serving || m.Phase == state.Booting })
+	working := lists.Filter(d.Servers, func(s *state.Server) bool { return s.Phase == state.Serving || s.Phase == state.Booting })
 	return len(working)+len(d.plan.Launch) >= *d.Memory.ShrinkingTo
 }
 
@@ -30,24 +30,24 @@ func beginReplacements(d *planner) {
 	}
 	budget -= len(replaced) - d.settled
 	// A wait for batch work may take days, and must not hold up a repair.
-	forRepairs := len(lists.Filter(d.Servers, func(m *state.Server) bool { return replaced[m.ID] && waitsLong(m) }))
+	forRepairs := len(lists.Filter(d.Servers, func(s *state.Server) bool { return replaced[s.ID] && waitsLong(s) }))
 	var placer *Placer
-	for _, m := range inLine(d.Pool, d.retired) {
-		if replaced[m.ID] || replaced[m.Marks.Replaces] {
+	for _, s := range inLine(d.Pool, d.retired) {
+		if replaced[s.ID] || replaced[s.Marks.Replaces] {
 			continue
 		}
-		reason, why := dueFor(d.Pool, m)
-		if reason == "" || !mayBegin(d, m, reason, strikes) {
+		reason, why := dueFor(d.Pool, s)
+		if reason == "" || !mayBegin(d, s, reason, strikes) {
 			continue
 		}
-		if budget <= 0 && (m.Phase != state.Unhealthy || budget+forRepairs <= 0) {
-			makeWay(d, m, reason, why)
+		if budget <= 0 && (s.Phase != state.Unhealthy || budget+forRepairs <= 0) {
+			makeWay(d, s, reason, why)
 			continue
 		}
 		if placer == nil {
 			placer = NewPlacer(d.Pool)
 		}
-		if placeSuccessor(d, placer, m, reason, why) {
+		if placeSuccessor(d, placer, s, reason, why) {
 			budget--
 		}
 	}
@@ -55,47 +55,47 @@ func beginReplacements(d *planner) {
 
 // makeWay ends a deadlock: demand takes a server that never joined for room to come, which a stranded pair waits for,
 // while the server waits for that pair's share of the budget.
-func makeWay(d *planner, m *state.Server, reason state.Reason, why string) {
-	if objection, _ := Objection(d.Pool, m, reason); objection == "" && d.stranded && d.Policy.Demand.On && reason == state.NeverJoined && !m.HasLiveNode() {
-		d.retire(m, reason, why+", and replace_budget has no room for a successor", failureOf(d, m, d.Revision()))
+func makeWay(d *planner, s *state.Server, reason state.Reason, why string) {
+	if objection, _ := Objection(d.Pool, s, reason); objection == "" && d.stranded && d.Policy.Demand.On && reason == state.NeverJoined && !s.HasLiveNode() {
+		d.retire(s, reason, why+", and replace_budget has no room for a successor", failureOf(d, s, d.Revision()))
 	}
 }
 
-func mayBegin(d *planner, m *state.Server, reason state.Reason, strikes cloud.Strikes) bool {
-	objection, _ := Objection(d.Pool, m, reason)
-	if why := cmp.Or(objection, d.harm(m, reason)); why != "" && !repairsAnyway(d.Pool, reason) {
-		d.plan.Spared = append(d.plan.Spared, state.Spared{Server: m, Why: why})
-		if keptByWork(d.Pool, m, reason, why) && d.motive(m, reason) != state.ForMoney {
-			d.hinder(m, why)
+func mayBegin(d *planner, s *state.Server, reason state.Reason, strikes cloud.Strikes) bool {
+	objection, _ := Objection(d.Pool, s, reason)
+	if why := cmp.Or(objection, d.harm(s, reason)); why != "" && !repairsAnyway(d.Pool, reason) {
+		d.plan.Spared = append(d.plan.Spared, state.Spared{Server: s, Why: why})
+		if keptByWork(d.Pool, s, reason, why) && d.motive(s, reason) != state.ForMoney {
+			d.hinder(s, why)
 		}
 		return false
 	}
 	hold := heldByStrikes(d.Pool, strikes, reason)
 	switch {
-	case m.Phase == state.Unhealthy && enoughWork(d) && canBeSetAside(d.Pool, m):
-		d.plan.SetAside = append(d.plan.SetAside, m)
+	case s.Phase == state.Unhealthy && enoughWork(d) && canBeSetAside(d.Pool, s):
+		d.plan.SetAside = append(d.plan.SetAside, s)
 		return false
 	case hold != "":
-	case m.Phase == state.Unhealthy && enoughWork(d):
+	case s.Phase == state.Unhealthy && enoughWork(d):
 		return false // the scale-in would only remove its successor again
-	case d.Memory.ScaleWaiting && m.Phase != state.Unhealthy:
+	case d.Memory.ScaleWaiting && s.Phase != state.Unhealthy:
 		hold = "replacing waits for a scale-out that fell short"
-	case m.Phase != state.Unhealthy && deletesAreRefused(d.Pool):
+	case s.Phase != state.Unhealthy && deletesAreRefused(d.Pool):
 		hold = "replacing for drift and age waits, because the cloud refuses to delete servers"
 	case isRollout(reason) && !d.Policy.ReplaceWindow.Open(d.Now):
 		hold = "replacing for drift and age waits for replace_window"
 	default:
 		return true
 	}
-	d.hold(m, hold)
+	d.hold(s, hold)
 	return false
 }
 
 // deletesAreRefused holds until a delete succeeds, or none has been tried for an hour. Meanwhile each successor would
 // only add a server.
 func deletesAreRefused(p *state.Pool) bool {
-	return p.Memory.DeleteFails && slices.ContainsFunc(p.Servers, func(m *state.Server) bool {
-		return m.Phase == state.Retiring || m.SparedUntil.After(p.Now)
+	return p.Memory.DeleteFails && slices.ContainsFunc(p.Servers, func(s *state.Server) bool {
+		return s.Phase == state.Retiring || s.SparedUntil.After(p.Now)
 	})
 }
 
@@ -107,7 +107,7 @@ func onTrial(d *planner, offer cloud.Offer) bool {
 	}
 	_, failed := d.Memory.Cooldowns[key]
 	return failed && (slices.ContainsFunc(d.plan.Launch, func(p state.Launch) bool { return state.KeyOf(p.Offer) == key }) ||
-		slices.ContainsFunc(d.Servers, func(m *state.Server) bool { return m.State == cloud.Building && m.Marks.Zone == key.Zone }))
+		slices.ContainsFunc(d.Servers, func(s *state.Server) bool { return s.State == cloud.Building && s.Marks.Zone == key.Zone }))
 }
 
 func placeSuccessor(d *planner, placer *Placer, old *state.Server, reason state.Reason, why string) bool {
@@ -139,9 +139,9 @@ func placeSuccessor(d *planner, placer *Placer, old *state.Server, reason state.
 // beingReplaced returns the servers whose replacement has begun and is not over.
 func beingReplaced(p *state.Pool) map[string]bool {
 	replaced := map[string]bool{}
-	for _, m := range p.Servers {
-		if old := p.Server(m.Marks.Replaces); old != nil && old.Phase != state.Ignored && old.Phase != state.SetAside && old.Phase != state.Foreign && old.State != cloud.Deleting &&
-			m.Phase != state.Ignored && m.Phase != state.SetAside && m.State != cloud.Deleting {
+	for _, s := range p.Servers {
+		if old := p.Server(s.Marks.Replaces); old != nil && old.Phase != state.Ignored && old.Phase != state.SetAside && old.Phase != state.Foreign && old.State != cloud.Deleting &&
+			s.Phase != state.Ignored && s.Phase != state.SetAside && s.State != cloud.Deleting {
 			replaced[old.ID] = true
 		}
 	}

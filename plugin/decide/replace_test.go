@@ -26,7 +26,7 @@ func budget(amount config.Amount) change {
 
 func struck(count int, since time.Duration) change {
 	return func(w *world, s *server) {
-		s.Marks.Strikes = cloud.Strikes{Count: count, Revision: w.survey().Revision(), At: ago(since)}
+		s.Marks.Strikes = cloud.Strikes{Count: count, Revision: w.merge().Revision(), At: ago(since)}
 	}
 }
 
@@ -87,7 +87,7 @@ func TestBeginningAReplacement(t *testing.T) {
 			w.add("y", zone("y"))
 			w.add("z", zone("z"))
 			w.add("a", row.change)
-			chosen := decide.Decide(w.survey(), state.Goal{Upkeep: true})
+			chosen := decide.Decide(w.merge(), state.Goal{Upkeep: true})
 			expect(t, "steps", steps(chosen), row.steps)
 			expectText(t, "hold", strings.Join(chosen.Holds, "; "), row.hold)
 		})
@@ -124,7 +124,7 @@ func TestAdvancingAReplacement(t *testing.T) {
 		w := newWorld()
 		w.add("old", row.old)
 		w.add("new", succeeds("old"), row.successor)
-		expect(t, name, steps(decide.Decide(w.survey(), state.Goal{Upkeep: true})), row.want)
+		expect(t, name, steps(decide.Decide(w.merge(), state.Goal{Upkeep: true})), row.want)
 	}
 }
 
@@ -134,5 +134,5 @@ func TestServerThatNeverJoinedDoesNotWaitForASuccessorThatCannotBeDropped(t *tes
 	w.add("old", drifted)
 	w.add("new", succeeds("old"), oldImage, runs("precious", 1))
 	w.add("dud", unjoined)
-	expect(t, "steps", steps(decide.Decide(w.survey(), state.Goal{Upkeep: true})), "-dud!")
+	expect(t, "steps", steps(decide.Decide(w.merge(), state.Goal{Upkeep: true})), "-dud!")
 }

@@ -12,33 +12,33 @@ func askedText(r state.Reason) string { return "someone ran the command " + stri
 
 // retireAsked retires the servers that are to go with no successor.
 func retireAsked(d *planner) {
-	asked := lists.Filter(d.Servers, func(m *state.Server) bool {
-		reason := m.Asked
-		return (m.Phase.Counted() || m.Phase == state.SetAside || m.Phase == state.Foreign) && (reason == state.RetireAsked || reason == state.EmptyAsked)
+	asked := lists.Filter(d.Servers, func(s *state.Server) bool {
+		reason := s.Asked
+		return (s.Phase.Counted() || s.Phase == state.SetAside || s.Phase == state.Foreign) && (reason == state.RetireAsked || reason == state.EmptyAsked)
 	})
 	// The idle go first, or work would move onto them, only to move again.
-	idle := func(m *state.Server) bool { return isIdle(d.Pool, m) }
+	idle := func(s *state.Server) bool { return isIdle(d.Pool, s) }
 	asked = append(lists.Filter(asked, idle), slices.DeleteFunc(asked, idle)...)
-	for _, m := range asked {
-		reason := m.Asked
-		objection, _ := Objection(d.Pool, m, reason)
-		if objection == "" && m.HasLiveNode() && d.drainSlots <= 0 {
-			d.hold(m, "retiring waits for room under max_concurrent_drains, or for a delete to succeed")
+	for _, s := range asked {
+		reason := s.Asked
+		objection, _ := Objection(d.Pool, s, reason)
+		if objection == "" && s.HasLiveNode() && d.drainSlots <= 0 {
+			d.hold(s, "retiring waits for room under max_concurrent_drains, or for a delete to succeed")
 			continue
 		}
-		if keptByWork(d.Pool, m, reason, objection) {
-			d.hinder(m, objection)
+		if keptByWork(d.Pool, s, reason, objection) {
+			d.hinder(s, objection)
 		}
 		if objection == "" {
-			objection = d.admitNow(m, reason)
+			objection = d.admitNow(s, reason)
 		}
 		if objection != "" {
-			d.hold(m, fmt.Sprintf("%s is not retired yet, because %s", m.Name, objection))
+			d.hold(s, fmt.Sprintf("%s is not retired yet, because %s", s.Name, objection))
 			continue
 		}
-		d.retire(m, reason, askedText(reason), nil)
-		d.retired[m] = true
+		d.retire(s, reason, askedText(reason), nil)
+		d.retired[s] = true
 	}
 }
 
-func isIdle(p *state.Pool, m *state.Server) bool { return state.Idle(p.Allocations(m)) }
+func isIdle(p *state.Pool, s *state.Server) bool { return state.Idle(p.Allocations(s)) }

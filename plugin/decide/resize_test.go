@@ -28,7 +28,7 @@ func TestResize(t *testing.T) {
 			w := newWorld()
 			w.add(row.servers)
 			w.policy.MinSize = row.minSize
-			plan := decide.Decide(w.survey(), state.Exactly(row.wanted))
+			plan := decide.Decide(w.merge(), state.Exactly(row.wanted))
 			expect(t, "count", plan.To, row.to)
 			expect(t, "grows", len(plan.Launch) > 0, row.way == "grows")
 			expect(t, "shrinks", len(plan.Remove) > 0, row.way == "shrinks")
@@ -56,7 +56,7 @@ func TestLaunchIsNeededOnlyBeyondTheDrainsTakenBack(t *testing.T) {
 			w.add("a")
 			w.add("b", ourDrain(state.ScaleIn, drain.DrainRunning, time.Minute))
 			w.SupposedHold = &state.Hold{Kind: row.hold}
-			pool := w.survey()
+			pool := w.merge()
 			expect(t, "must launch", len(decide.Decide(pool, state.Exactly(row.wanted)).Unfilled) > 0, row.mustLaunch)
 			expect(t, "only takes back", decide.Decide(pool, state.Exactly(row.wanted)).OnlyTakesBack(), row.onlyTakesBack)
 		})
@@ -79,7 +79,7 @@ func TestWorkDecidesOnlyWithinWhatTheAgentWasTold(t *testing.T) {
 		w := newWorld()
 		w.policy.Demand.On = true
 		w.add("a b c d")
-		pool := w.survey()
+		pool := w.merge()
 		pool.Memory.Answers.Told = &row.told
 		expect(t, name, *decide.GoalFor(pool, row.wanted).Count, row.want)
 	}

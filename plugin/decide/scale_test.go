@@ -23,7 +23,7 @@ func checkScaling(t *testing.T, rows map[string]scaleRow) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld()
 			row.build(w)
-			chosen := decide.Decide(w.survey(), state.Exactly(row.wanted))
+			chosen := decide.Decide(w.merge(), state.Exactly(row.wanted))
 			expect(t, "steps", steps(chosen), row.steps)
 			expectText(t, "why it falls short", chosen.WhyShort, row.short)
 			expect(t, "falls short", chosen.Short > 0, row.short != "")
@@ -218,7 +218,7 @@ func TestOnlyTheJobsOfChosenNodesAreAskedFor(t *testing.T) {
 	jobs := w.Work.Jobs
 	w.Work.Jobs = map[drain.JobKey]*drain.Job{}
 	for _, want := range []string{"-a [{default precious}]", "-b [{default web}]", "-b []"} {
-		chosen := decide.Decide(w.survey(), state.Exactly(1))
+		chosen := decide.Decide(w.merge(), state.Exactly(1))
 		expect(t, "steps and unread jobs", fmt.Sprint(steps(chosen), " ", chosen.Unread.Jobs), want)
 		for _, key := range chosen.Unread.Jobs {
 			w.Work.Jobs[key] = jobs[key]
@@ -231,10 +231,10 @@ func TestServerWithNoRoomElsewhereIsNotCalledHinderedIfItsJobProtectsIt(t *testi
 	w.add("a", runs("precious", 10))
 	jobs := w.Work.Jobs
 	w.Work.Jobs = map[drain.JobKey]*drain.Job{}
-	for _, key := range decide.Decide(w.survey(), state.Exactly(0)).Unread.Jobs {
+	for _, key := range decide.Decide(w.merge(), state.Exactly(0)).Unread.Jobs {
 		w.Work.Jobs[key] = jobs[key]
 	}
-	chosen := decide.Decide(w.survey(), state.Exactly(0))
+	chosen := decide.Decide(w.merge(), state.Exactly(0))
 	expectText(t, "why it falls short", chosen.WhyShort, "job precious")
 	expect(t, "hindered", len(chosen.Hindered), 0)
 }
@@ -243,7 +243,7 @@ func TestPlacerGoesOnToTheOtherZonesAndThenTheNextSize(t *testing.T) {
 	w := newWorld()
 	w.offer("tiny", 1, "x")
 	w.quota("instances", 0, 1)
-	placer := decide.NewPlacer(w.survey())
+	placer := decide.NewPlacer(w.merge())
 	for _, want := range []string{"small in x", "small in y", "small in z", "tiny in x"} {
 		offer, _ := placer.Next(state.Order{})
 		expect(t, "offer", decide.Describe(offer), want)

@@ -21,14 +21,14 @@ func shapesOf(p *state.Pool) []state.Shape {
 	}
 	var shapes []state.Shape
 	place := func(size, zone string) int {
-		return slices.IndexFunc(shapes, func(s state.Shape) bool { return s.Size == size && s.Zone == zone })
+		return slices.IndexFunc(shapes, func(known state.Shape) bool { return known.Size == size && known.Zone == zone })
 	}
-	for _, m := range p.Servers {
+	for _, s := range p.Servers {
 		// One that has drifted may lack just what the new image or template was made for.
-		if m.Phase != state.Serving || len(m.Drift) > 0 {
+		if s.Phase != state.Serving || len(s.Drift) > 0 {
 			continue
 		}
-		shape := state.Shape{Revision: revision, Size: p.SizeOf(m), Zone: m.HomeZone(), Node: m.Node, Seen: now, Overhead: systemJobs(p.Allocations(m))}
+		shape := state.Shape{Revision: revision, Size: p.SizeOf(s), Zone: s.HomeZone(), Node: s.Node, Seen: now, Overhead: systemJobs(p.Allocations(s))}
 		if i := place(shape.Size, shape.Zone); i < 0 {
 			shapes = append(shapes, shape)
 		} else if len(shape.Overhead) >= len(shapes[i].Overhead) {
@@ -43,7 +43,7 @@ func shapesOf(p *state.Pool) []state.Shape {
 			keepHealthy(shapes[i].Node, shape.Node)
 		}
 		shape.Recalled = shape.Recalled || now.Sub(shape.Seen) > shapeLife
-		seenAnew := shape.Recalled && slices.ContainsFunc(shapes, func(s state.Shape) bool { return s.Size == shape.Size })
+		seenAnew := shape.Recalled && slices.ContainsFunc(shapes, func(known state.Shape) bool { return known.Size == shape.Size })
 		if shape.Revision == revision && place(shape.Size, shape.Zone) < 0 && !seenAnew {
 			shapes = append(shapes, shape)
 		}

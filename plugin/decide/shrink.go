@@ -10,21 +10,21 @@ import (
 
 // shrink removes the servers that are due, which findUnneeded has admitted, and then others for as long as there are too many.
 func shrink(d *planner, due []*state.Server) {
-	s := shrinker{planner: d, ranking: newRanking(d.Pool), spareServing: -d.plan.To, spareSoon: -d.plan.To}
+	sh := shrinker{planner: d, ranking: newRanking(d.Pool), spareServing: -d.plan.To, spareSoon: -d.plan.To}
 	due = due[:min(len(due), d.plan.Short)]
 	d.saving = true
-	for _, m := range due {
-		d.retire(m, state.ScaleIn, fmt.Sprintf("the work has not needed it for scale_in_after (%s)", d.Policy.Demand.ScaleInAfter), nil)
-		s.inZone[m.Zone]--
+	for _, s := range due {
+		d.retire(s, state.ScaleIn, fmt.Sprintf("the work has not needed it for scale_in_after (%s)", d.Policy.Demand.ScaleInAfter), nil)
+		sh.inZone[s.Zone]--
 		d.plan.Short--
 	}
 	d.saving = false
 	if d.plan.Short == 0 {
 		return
 	}
-	candidates, standIns := s.candidates(due)
-	s.pickFrom(candidates)
-	s.pickFrom(lists.Filter(standIns, func(c candidate) bool { return (c.serves || c.boots) && s.eligible(&c) }))
+	candidates, standIns := sh.candidates(due)
+	sh.pickFrom(candidates)
+	sh.pickFrom(lists.Filter(standIns, func(c candidate) bool { return (c.serves || c.boots) && sh.eligible(&c) }))
 	if d.plan.Short > 0 {
 		d.plan.WhyShort = whyShort(d.plan.Spared)
 	} else {
@@ -39,21 +39,21 @@ type shrinker struct {
 	spareServing, spareSoon int
 }
 
-func (s *shrinker) candidates(gone []*state.Server) (candidates, standIns []candidate) {
+func (sh *shrinker) candidates(gone []*state.Server) (candidates, standIns []candidate) {
 	taken := map[*state.Server]bool{}
-	for _, m := range gone {
-		taken[m] = true
+	for _, s := range gone {
+		taken[s] = true
 	}
-	candidates = make([]candidate, 0, s.Count)
-	for position, m := range s.Servers {
-		if !m.Phase.Counted() || m.Predecessor != nil || taken[m] {
+	candidates = make([]candidate, 0, sh.Count)
+	for position, s := range sh.Servers {
+		if !s.Phase.Counted() || s.Predecessor != nil || taken[s] {
 			continue
 		}
-		c := candidateOf(s.Pool, m, position)
-		s.countCapacity(&c, +1)
-		if s.eligible(&c) {
+		c := candidateOf(sh.Pool, s, position)
+		sh.countCapacity(&c, +1)
+		if sh.eligible(&c) {
 			candidates = append(candidates, c)
-		} else if m.Phase == state.Unhealthy && m.Successor != nil {
+		} else if s.Phase == state.Unhealthy && s.Successor != nil {
 			c.servers, c.standIn = c.servers[1:], true
 			standIns = append(standIns, c)
 		}
@@ -61,90 +61,90 @@ func (s *shrinker) candidates(gone []*state.Server) (candidates, standIns []cand
 	return candidates, standIns
 }
 
-func (s *shrinker) eligible(c *candidate) bool {
-	for _, m := range c.servers {
-		if why, unsafe := Objection(s.Pool, m, state.ScaleIn); why != "" {
-			s.spare(m, why, keptByWork(s.Pool, m, state.ScaleIn, why))
-			s.plan.Faulty = s.plan.Faulty || unsafe
+func (sh *shrinker) eligible(c *candidate) bool {
+	for _, s := range c.servers {
+		if why, unsafe := Objection(sh.Pool, s, state.ScaleIn); why != "" {
+			sh.spare(s, why, keptByWork(sh.Pool, s, state.ScaleIn, why))
+			sh.plan.Faulty = sh.plan.Faulty || unsafe
 			return false
 		}
 	}
 	return true
 }
 
-func (s *shrinker) spare(m *state.Server, why string, forItsWork bool) {
-	s.plan.Spared = append(s.plan.Spared, state.Spared{Server: m, Why: why})
+func (sh *shrinker) spare(s *state.Server, why string, forItsWork bool) {
+	sh.plan.Spared = append(sh.plan.Spared, state.Spared{Server: s, Why: why})
 	if forItsWork {
-		s.hinder(m, why)
+		sh.hinder(s, why)
 	}
 }
 
-func (s *shrinker) countCapacity(c *candidate, sign int) {
+func (sh *shrinker) countCapacity(c *candidate, sign int) {
 	if c.serves {
-		s.spareServing += sign
+		sh.spareServing += sign
 	}
 	if c.serves || c.boots {
-		s.spareSoon += sign
+		sh.spareSoon += sign
 	}
 }
 
-func (s *shrinker) pickFrom(candidates []candidate) {
-	for c := range s.each(candidates) {
-		if s.plan.Short == 0 {
+func (sh *shrinker) pickFrom(candidates []candidate) {
+	for c := range sh.each(candidates) {
+		if sh.plan.Short == 0 {
 			return
 		}
-		s.pick(c)
+		sh.pick(c)
 	}
 }
 
-func (s *shrinker) pick(c *candidate) {
+func (sh *shrinker) pick(c *candidate) {
 	// A counted server that does no work, and has to stay, must not cost a working one its place.
-	if c.serves && s.spareServing <= 0 || c.boots && s.spareSoon <= 0 {
-		s.spare(c.servers[0], "without it, fewer servers would work than are wanted", false)
+	if c.serves && sh.spareServing <= 0 || c.boots && sh.spareSoon <= 0 {
+		sh.spare(c.servers[0], "without it, fewer servers would work than are wanted", false)
 		return
 	}
-	for _, m := range c.servers {
-		if why := s.admit(m, state.ScaleIn); why != "" {
-			s.spare(m, why, true)
+	for _, s := range c.servers {
+		if why := sh.admit(s, state.ScaleIn); why != "" {
+			sh.spare(s, why, true)
 			return
 		}
 	}
 	queued := false
-	for _, m := range c.servers {
-		removal := s.allow(m, state.ScaleIn, s.why(c, m))
+	for _, s := range c.servers {
+		removal := sh.allow(s, state.ScaleIn, sh.why(c, s))
 		// A successor that went ahead of its predecessor would only be launched again.
 		queued = queued || removal.Queued
 		removal.Queued = queued
-		s.plan.Remove = append(s.plan.Remove, removal)
+		sh.plan.Remove = append(sh.plan.Remove, removal)
 		if removal.WaitsFor != "" {
-			s.waiting = append(s.waiting, state.Spared{Server: m, Why: removal.WaitsFor})
+			sh.waiting = append(sh.waiting, state.Spared{Server: s, Why: removal.WaitsFor})
 		}
 	}
-	s.countCapacity(c, -1)
+	sh.countCapacity(c, -1)
 	if !c.standIn {
-		s.inZone[c.zone]--
-		s.plan.Short--
+		sh.inZone[c.zone]--
+		sh.plan.Short--
 	}
 }
 
-func (s *shrinker) why(c *candidate, m *state.Server) string {
+func (sh *shrinker) why(c *candidate, s *state.Server) string {
 	switch {
-	case m.Predecessor != nil:
-		return "it counts as one with " + m.Predecessor.Name
+	case s.Predecessor != nil:
+		return "it counts as one with " + s.Predecessor.Name
 	case c.urgency == named:
-		return askedText(m.Asked)
+		return askedText(s.Asked)
 	case c.urgency != working:
-		return m.Detail
+		return s.Detail
 	}
-	why := "chosen by " + string(s.strategy)
-	if s.strategy == config.LeastBusy {
+	why := "chosen by " + string(sh.strategy)
+	if sh.strategy == config.LeastBusy {
 		why += fmt.Sprintf(" (%d%% allocated)", c.load)
 	}
 	if c.beforeOthers {
 		why += " among the nodes whose work loses nothing"
 	}
 	if c.zone != "" {
-		why += fmt.Sprintf(" from zone %s, which holds %d", c.zone, s.inZone[c.zone])
+		why += fmt.Sprintf(" from zone %s, which holds %d", c.zone, sh.inZone[c.zone])
 	}
 	return why
 }

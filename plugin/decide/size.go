@@ -43,7 +43,7 @@ func sizeByWork(d *planner) (need workNeed, known bool) {
 	need.orders = purchase.Orders[p.Name]
 	unmet := p.Memory.Answers.Unmet
 	makesWay := len(need.orders) > 0 && !unmet.IsZero() && p.Now.Sub(unmet) > refusalTime && mayShrink(p)
-	need.due = lists.Filter(unneeded, func(m *state.Server) bool { return releaseIsDue(p, m, sizing.Timers[m.ID], makesWay) })
+	need.due = lists.Filter(unneeded, func(s *state.Server) bool { return releaseIsDue(p, s, sizing.Timers[s.ID], makesWay) })
 	markDueSwaps(p, sizing.Timers, need.due)
 	if need.count = p.Count + len(need.orders); len(need.orders) == 0 || makesWay && len(need.due) > 0 {
 		need.count = p.Count - len(need.due)

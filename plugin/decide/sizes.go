@@ -32,13 +32,13 @@ func orderFor(p *state.Pool, old *state.Server, reason state.Reason) (order stat
 
 // sizesLike returns the server's own size and those that are no smaller, the smallest first. If its size is no longer
 // listed its node is the measure, and the largest will do if none is as large.
-func sizesLike(p *state.Pool, m *state.Server) (sizes []string) {
-	own, listed := p.OfferOf(m)
+func sizesLike(p *state.Pool, s *state.Server) (sizes []string) {
+	own, listed := p.OfferOf(s)
 	if listed {
 		sizes = []string{own.SizeName}
-	} else if m.Node != nil {
-		own.CPUs, _ = strconv.Atoi(m.Node.Attributes.Get("cpu.numcores"))
-		own.MemoryMB, own.Devices = int(m.Node.Capacity.MemoryMB), len(m.Node.Devices)
+	} else if s.Node != nil {
+		own.CPUs, _ = strconv.Atoi(s.Node.Attributes.Get("cpu.numcores"))
+		own.MemoryMB, own.Devices = int(s.Node.Capacity.MemoryMB), len(s.Node.Devices)
 	}
 	offers := lists.Filter(p.Offers, func(offer state.Offer) bool { return (offer.Devices > 0) == (own.Devices > 0) })
 	slices.SortStableFunc(offers, func(a, b state.Offer) int {

@@ -50,17 +50,17 @@ func strikeChores(p *state.Pool) map[*state.Server]cloud.Strikes {
 	wanted := map[*state.Server]cloud.Strikes{}
 	var keeper *state.Server
 	stored := current.Count == 0
-	for _, m := range p.Servers {
-		switch has := m.Marks.Strikes; {
-		case m.Phase == state.Foreign:
+	for _, s := range p.Servers {
+		switch has := s.Marks.Strikes; {
+		case s.Phase == state.Foreign:
 		case has.Count == current.Count && has.Work == current.Work && has.At.Equal(current.At) && has.Revision == current.Revision:
-			stored = stored || m.Phase.Counted()
+			stored = stored || s.Phase.Counted()
 		case has.Count > 0:
-			wanted[m] = current
-			stored = stored || markable(m)
+			wanted[s] = current
+			stored = stored || markable(s)
 		}
-		if keeper == nil && markable(m) {
-			keeper = m
+		if keeper == nil && markable(s) {
+			keeper = s
 		}
 	}
 	if !stored && keeper != nil {

@@ -18,13 +18,13 @@ func findUnneeded(p *state.Pool, purchase pack.Purchase, timers map[string]state
 	// Work that is about to be placed could take the room that our movers count on.
 	unsettled := slices.ContainsFunc(purchase.Outcomes, func(o state.Outcome) bool { return o.Kind == state.Blocked && o.OnNodes > 0 })
 	var candidates []candidate
-	for position, m := range p.Servers {
-		unpaired := m.Predecessor == nil && m.Successor == nil
-		if !m.Phase.Counted() || m.Phase == state.Booting || !unpaired || purchase.Needed[m.ID] || unsettled && !isIdle(p, m) {
+	for position, s := range p.Servers {
+		unpaired := s.Predecessor == nil && s.Successor == nil
+		if !s.Phase.Counted() || s.Phase == state.Booting || !unpaired || purchase.Needed[s.ID] || unsettled && !isIdle(p, s) {
 			continue
 		}
-		if objection, _ := Objection(p, m, state.ScaleIn); objection == "" {
-			candidates = append(candidates, candidateOf(p, m, position).forSaving(p))
+		if objection, _ := Objection(p, s, state.ScaleIn); objection == "" {
+			candidates = append(candidates, candidateOf(p, s, position).forSaving(p))
 		}
 	}
 	if len(candidates) == 0 {
@@ -35,37 +35,37 @@ func findUnneeded(p *state.Pool, purchase pack.Purchase, timers map[string]state
 	proof.saving, proof.others = true, p.Demand.Others
 	spreads, order := NewSpreads(p.Nodes, p.Work), newRanking(p)
 	for c := range order.each(candidates) {
-		m := c.servers[0]
-		if m.HasLiveNode() && spreads.LastOfItsValue(m.Node) != "" || proof.admit(m, state.ScaleIn) != "" {
+		s := c.servers[0]
+		if s.HasLiveNode() && spreads.LastOfItsValue(s.Node) != "" || proof.admit(s, state.ScaleIn) != "" {
 			continue
 		}
-		if m.HasLiveNode() {
-			proof.leaving().Add(m.Node)
-			spreads.Remove(m.Node)
+		if s.HasLiveNode() {
+			proof.leaving().Add(s.Node)
+			spreads.Remove(s.Node)
 		}
 		order.inZone[c.zone]--
-		timers[m.ID], unneeded = state.Timers{UnneededSince: c.unneededSince}, append(unneeded, m)
+		timers[s.ID], unneeded = state.Timers{UnneededSince: c.unneededSince}, append(unneeded, s)
 	}
 	return unneeded
 }
 
 // runningSince returns when one of a server's timers began. It begins now unless it has run without a break.
-func runningSince(p *state.Pool, m *state.Server, since time.Time) time.Time {
-	if since.IsZero() || p.Now.Sub(p.Memory.LastSized) > state.AbsentTime || p.Demand.GivenBatch[m.NodeID()].After(since) {
+func runningSince(p *state.Pool, s *state.Server, since time.Time) time.Time {
+	if since.IsZero() || p.Now.Sub(p.Memory.LastSized) > state.AbsentTime || p.Demand.GivenBatch[s.NodeID()].After(since) {
 		return p.Now
 	}
 	return since
 }
 
-func releaseIsDue(p *state.Pool, m *state.Server, timers state.Timers, makesWay bool) bool {
-	return p.Now.Sub(timers.UnneededSince) >= p.Policy.Demand.ScaleInAfter && (makesWay || !paidFor(p, m, releaseLead))
+func releaseIsDue(p *state.Pool, s *state.Server, timers state.Timers, makesWay bool) bool {
+	return p.Now.Sub(timers.UnneededSince) >= p.Policy.Demand.ScaleInAfter && (makesWay || !paidFor(p, s, releaseLead))
 }
 
 // paidFor is true for a working server that has more than the lead left of a period that has been billed.
-func paidFor(p *state.Pool, m *state.Server, lead time.Duration) bool {
+func paidFor(p *state.Pool, s *state.Server, lead time.Duration) bool {
 	period := p.Policy.Demand.BillingPeriod
-	if period == 0 || m.Phase != state.Serving || m.Created.IsZero() {
+	if period == 0 || s.Phase != state.Serving || s.Created.IsZero() {
 		return false
 	}
-	return period-max(p.Now.Sub(m.Created), 0)%period > min(lead, period/4)
+	return period-max(p.Now.Sub(s.Created), 0)%period > min(lead, period/4)
 }

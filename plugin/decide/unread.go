@@ -29,8 +29,8 @@ func unreadFor(p *state.Pool, plan state.Plan, refused ...*state.Server) (keys [
 			add(p.Allocations(launch.Replaces))
 		}
 	}
-	for _, m := range refused {
-		add(p.Allocations(m))
+	for _, s := range refused {
+		add(p.Allocations(s))
 	}
 	if p.Policy.RequireFit && len(plan.Remove) > 0 {
 		for _, node := range lists.Filter(NodesForFit(p), (*drain.Node).Draining) {
@@ -43,8 +43,8 @@ func unreadFor(p *state.Pool, plan state.Plan, refused ...*state.Server) (keys [
 // UnreadJobs returns every job on the pool's nodes that Work lacks.
 func UnreadJobs(p *state.Pool) []drain.JobKey {
 	var everyone state.Plan
-	for _, m := range p.Servers {
-		everyone.Remove = append(everyone.Remove, state.Removal{Server: m})
+	for _, s := range p.Servers {
+		everyone.Remove = append(everyone.Remove, state.Removal{Server: s})
 	}
 	return unreadFor(p, everyone)
 }
@@ -56,17 +56,17 @@ func NeedsWork(p *state.Pool) bool {
 
 // NeedsWriters reports whether rating these servers needs the Writers of that Work.
 func NeedsWriters(p *state.Pool) bool {
-	return slices.ContainsFunc(p.Servers, func(m *state.Server) bool { return m.Node != nil && MayHoldData(m.Node, p.Policy) })
+	return slices.ContainsFunc(p.Servers, func(s *state.Server) bool { return s.Node != nil && MayHoldData(s.Node, p.Policy) })
 }
 
 // Silent returns the servers whose nodes are down, and whose last work still protects them or has yet to be marked.
 func Silent(p *state.Pool) []*state.Server {
-	return lists.Filter(p.Servers, func(m *state.Server) bool {
-		return m.Node != nil && !m.Node.Alive() && m.Phase.Counted() && (downLately(p, m) || m.Marks.Down.IsZero())
+	return lists.Filter(p.Servers, func(s *state.Server) bool {
+		return s.Node != nil && !s.Node.Alive() && s.Phase.Counted() && (downLately(p, s) || s.Marks.Down.IsZero())
 	})
 }
 
-func downLately(p *state.Pool, m *state.Server) bool {
-	since := p.DownSince(m)
+func downLately(p *state.Pool, s *state.Server) bool {
+	since := p.DownSince(s)
 	return !since.IsZero() && p.Now.Sub(since) <= p.Policy.UnhealthyTimeout
 }

@@ -106,8 +106,8 @@ func (w *world) reading() (state.Reading, state.Settings) {
 	return reading, state.Settings{Agent: &w.agent, Policy: &w.policy}
 }
 
-// survey merges the world into a new store.
-func (w *world) survey() *state.Pool {
+// merge joins the world into a new store.
+func (w *world) merge() *state.Pool {
 	memory := new(state.Store).Pool(poolName)
 	for _, s := range w.servers {
 		memory.Update(s.ID, func(known *state.ServerMemory) { *known = s.memory })

@@ -64,9 +64,9 @@ func (r *Tidier) free(m *state.Server) bool {
 }
 
 // forEach starts the chore for each server that is free and due, and returns their IDs.
-func (r *Tidier) forEach(members []*state.Server, chore func(context.Context, *state.Server) error) map[string]bool {
+func (r *Tidier) forEach(servers []*state.Server, chore func(context.Context, *state.Server) error) map[string]bool {
 	started := map[string]bool{}
-	for _, m := range members {
+	for _, m := range servers {
 		if r.free(m) && r.StartJob(serverJob(m.ID), m.Name, func() (time.Duration, error) { return 0, chore(r.ctx, m) }) {
 			started[m.ID] = true
 		}

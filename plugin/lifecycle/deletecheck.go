@@ -134,15 +134,15 @@ func (r *Remover) readUndrained(ctx context.Context, m *removal) (*cloud.Instanc
 	if err != nil {
 		return nil, err
 	}
-	if member := pool.Server(m.ref.ID); member != nil {
-		if member.Node != nil {
+	if listed := pool.Server(m.ref.ID); listed != nil {
+		if listed.Node != nil {
 			// It may have joined just before our stop, and drained itself. Giving the server back must undo that.
-			m.joinedAs = member.Node.ID
+			m.joinedAs = listed.Node.ID
 		}
-		if err := checkUndrained(pool, member, m.nodeID(), m.claim); err != nil || member.State == cloud.Deleting {
-			return new(*member.Instance), err
+		if err := checkUndrained(pool, listed, m.nodeID(), m.claim); err != nil || listed.State == cloud.Deleting {
+			return new(*listed.Instance), err
 		}
-		return new(*member.Instance), r.checkData(ctx, m, pool, member)
+		return new(*listed.Instance), r.checkData(ctx, m, pool, listed)
 	}
 	server, err := r.observer.Server(ctx, m.ref)
 	if err != nil || server == nil {
@@ -152,14 +152,14 @@ func (r *Remover) readUndrained(ctx context.Context, m *removal) (*cloud.Instanc
 }
 
 // checkData rates a server that has no live node. Its node may have gone down with data since the plan.
-func (r *Remover) checkData(ctx context.Context, m *removal, pool *state.Pool, member *state.Server) (err error) {
+func (r *Remover) checkData(ctx context.Context, m *removal, pool *state.Pool, listed *state.Server) (err error) {
 	work := new(state.Work)
-	if member.Node != nil && !m.claim.Forced {
-		if work, err = r.observer.WorkLostWith(ctx, member.Node); err != nil {
+	if listed.Node != nil && !m.claim.Forced {
+		if work, err = r.observer.WorkLostWith(ctx, listed.Node); err != nil {
 			return err
 		}
 	}
-	return keep(decide.Refusal(decide.MotiveOf(m.claim), decide.ImpactOf(pool.WithWork(work), member, m.progress.Reason)))
+	return keep(decide.Refusal(decide.MotiveOf(m.claim), decide.ImpactOf(pool.WithWork(work), listed, m.progress.Reason)))
 }
 
 // liveObjection asks the client itself, since protection takes some seconds to reach Nomad's servers.

@@ -99,7 +99,7 @@ func checkServer(server *cloud.Instance, pool string) error {
 	return keep(decide.ServerObjection(server))
 }
 
-// checkUndrained judges a member whose node, if it had one with this ID, was down or unknown a moment ago.
+// checkUndrained judges a server whose node, if it had one with this ID, was down or unknown a moment ago.
 func checkUndrained(pool *state.Pool, m *state.Server, nodeID string, claim drain.Claim) error {
 	if m.State == cloud.Deleting {
 		return nil

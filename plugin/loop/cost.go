@@ -46,9 +46,9 @@ func (r *run) readShares(pool *state.Pool) error {
 		return err
 	}
 	pool = pool.WithWork(work)
-	for _, m := range pool.Servers {
-		if m.Node != nil {
-			read.byServer[m.ID] = decide.AllocatedShare(m.Node, pool.Allocations(m))
+	for _, s := range pool.Servers {
+		if s.Node != nil {
+			read.byServer[s.ID] = decide.AllocatedShare(s.Node, pool.Allocations(s))
 		}
 	}
 	r.shares.Store(read)
@@ -64,9 +64,9 @@ func (r *run) costBySize(pool *state.Pool, allocated *shares) map[string]metrics
 	}
 	// used is in whole servers' worth.
 	used := map[string]float64{}
-	for _, m := range pool.Servers {
-		if known && m.Billed() {
-			used[pool.SizeName(m)] += allocated.byServer[m.ID]
+	for _, s := range pool.Servers {
+		if known && s.Billed() {
+			used[pool.SizeName(s)] += allocated.byServer[s.ID]
 		}
 	}
 	for _, size := range decide.CostOf(pool) {

@@ -98,8 +98,8 @@ type glance struct{ launches, removals, serving int }
 
 func glanceAt(pool *state.Pool, first state.Plan) glance {
 	g := glance{launches: len(first.Launch), removals: len(first.Remove)}
-	for _, m := range pool.Servers {
-		if m.Phase == state.Serving {
+	for _, s := range pool.Servers {
+		if s.Phase == state.Serving {
 			g.serving++
 		}
 	}

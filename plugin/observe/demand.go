@@ -67,9 +67,9 @@ func (o *Observer) watchedNodes(own *state.Pool) (ids []string) {
 		}
 	}
 	for _, pool := range pools {
-		for _, m := range pool.Servers {
-			if m.Node != nil {
-				ids = append(ids, m.Node.ID)
+		for _, s := range pool.Servers {
+			if s.Node != nil {
+				ids = append(ids, s.Node.ID)
 			}
 		}
 	}

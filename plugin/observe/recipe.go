@@ -67,7 +67,7 @@ func (r *Recipe) tryEachZone(sampleToken string) error {
 	return nil
 }
 
-// Resolve looks up the policy's names and tries its template in every zone. Later snapshots carry the result.
+// Resolve looks up the policy's names and tries its template in every zone. Later readings carry the result.
 func (o *Observer) Resolve(ctx context.Context) (*Recipe, error) {
 	ctx, cancel := context.WithTimeout(ctx, o.Agent.StatusTimeout)
 	defer cancel()

@@ -137,13 +137,13 @@ func (o *Observer) WorkLostWith(ctx context.Context, node *drain.Node) (*state.W
 func (o *Observer) SilentWork(ctx context.Context, pool *state.Pool) (map[string][]drain.Allocation, error) {
 	silent := decide.Silent(pool)
 	last := make([][]drain.Allocation, len(silent))
-	err := async.Each(silent, workReaders, func(i int, m *state.Server) (err error) {
-		last[i], err = o.Nomad.LastAllocations(ctx, m.Node.ID)
+	err := async.Each(silent, workReaders, func(i int, s *state.Server) (err error) {
+		last[i], err = o.Nomad.LastAllocations(ctx, s.Node.ID)
 		return err
 	})
 	byNode := map[string][]drain.Allocation{}
-	for i, m := range silent {
-		byNode[m.Node.ID] = last[i]
+	for i, s := range silent {
+		byNode[s.Node.ID] = last[i]
 	}
 	return byNode, async.First(err)
 }

@@ -36,7 +36,7 @@ type health struct {
 	troubles
 }
 
-// look is what matters here of one survey.
+// look is what matters here of one look.
 type look struct {
 	count, floor, serving, requested int
 	launching, leaving               bool
@@ -45,15 +45,15 @@ type look struct {
 
 func lookOf(pool *state.Pool) look {
 	seen := look{count: pool.Count, floor: pool.Floor(0), hold: pool.Hold}
-	for _, m := range pool.Servers {
-		if m.Phase == state.Serving {
+	for _, s := range pool.Servers {
+		if s.Phase == state.Serving {
 			seen.serving++
 		}
-		if m.Asked != "" {
+		if s.Asked != "" {
 			seen.requested++
 		}
-		seen.launching = seen.launching || m.State == cloud.Building || m.Phase == state.Failed
-		seen.leaving = seen.leaving || m.Phase == state.Retiring
+		seen.launching = seen.launching || s.State == cloud.Building || s.Phase == state.Failed
+		seen.leaving = seen.leaving || s.Phase == state.Retiring
 	}
 	return seen
 }

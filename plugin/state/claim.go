@@ -15,7 +15,7 @@ const sparingTime = time.Hour
 // It retires nothing, but a veto is still seen if the node comes into view. It is a stored format.
 const markUndone = "undone"
 
-// MarkAfterUndo returns what is left of the server's Retiring mark once its retirement is undone.
+// MarkAfterUndo returns what is left of the server's Retiring mark once its removal is undone.
 func MarkAfterUndo(instance *cloud.Instance, node *drain.Node) string {
 	if node == nil && instance.Marks.Node != "" && instance.Marks.Retiring != "" {
 		return markUndone
@@ -88,7 +88,7 @@ func RemovalInForce(instance *cloud.Instance, node *drain.Node, pool string) boo
 	return Claimed(node, pool, instance.ID) || ShutDownByUs(instance) && LostClaim(instance, node, pool) != nil
 }
 
-// ClaimFor returns the claim that the retirement's drain carries, or is to carry.
+// ClaimFor returns the claim that the removal's drain carries, or is to carry.
 func ClaimFor(r Removal, pool string) drain.Claim {
 	claim := drain.Claim{Pool: pool, ServerID: r.ID, Reason: string(r.Reason), WasIneligible: r.Node != nil && !r.Node.Eligible}
 	claim.Saving, claim.Forced = r.Motive == ForMoney, r.Motive == ByForce
@@ -108,12 +108,12 @@ func Vetoed(instance *cloud.Instance, node *drain.Node, pool string) bool {
 	return instance.Marks.Retiring != "" && node != nil && node.LastDrain != nil && node.LastDrain.Claim == nil && !SelfDrained(node)
 }
 
-func sparedUntil(p *Pool, m *Server) time.Time {
-	until := later(m.Marks.SparedUntil, m.Memory.SparedUntil)
-	if !Vetoed(m.Instance, m.Node, p.Policy.Pool.Name) {
+func sparedUntil(p *Pool, s *Server) time.Time {
+	until := later(s.Marks.SparedUntil, s.Memory.SparedUntil)
+	if !Vetoed(s.Instance, s.Node, p.Policy.Pool.Name) {
 		return until
 	}
-	d := m.Node.LastDrain
+	d := s.Node.LastDrain
 	vetoed := later(d.Updated, d.Overridden)
 	dated := d.Claim != nil && (d.Status == drain.DrainCanceled || !d.Overridden.IsZero())
 	if dated || until.After(vetoed) {

@@ -7,14 +7,14 @@ import (
 )
 
 // driftOf compares what the cloud reports with the policy. What either side leaves open is not drift.
-func driftOf(p *Pool, m *Server) (drift []string) {
-	if p.Recipe == nil || !m.Phase.Counted() || m.State == cloud.Building {
+func driftOf(p *Pool, s *Server) (drift []string) {
+	if p.Recipe == nil || !s.Phase.Counted() || s.State == cloud.Building {
 		return nil
 	}
 	offers := p.Recipe.Offers
-	local := func(offer cloud.Offer) bool { return offer.Zone == m.Zone }
+	local := func(offer cloud.Offer) bool { return offer.Zone == s.Zone }
 	inOfferedZone := slices.ContainsFunc(offers, local)
-	if p.Recipe.ZonesListed && !inOfferedZone && m.Zone != "" {
+	if p.Recipe.ZonesListed && !inOfferedZone && s.Zone != "" {
 		// IDs differ from zone to zone on some clouds, so nothing more can be compared.
 		return []string{"zone"}
 	}
@@ -25,14 +25,14 @@ func driftOf(p *Pool, m *Server) (drift []string) {
 			drift = append(drift, name)
 		}
 	}
-	has := m.Traits
+	has := s.Traits
 	differs("image", func(wanted cloud.Traits) bool { return sameText(has.Image, wanted.Image) })
 	differs("size", func(wanted cloud.Traits) bool { return sameText(has.Size, wanted.Size) })
-	if !m.Marks.Unattached {
+	if !s.Marks.Unattached {
 		differs("networks", func(wanted cloud.Traits) bool { return sameList(has.Networks, wanted.Networks) })
 	}
 	differs("security groups", func(wanted cloud.Traits) bool { return sameList(has.SecurityGroups, wanted.SecurityGroups) })
-	if m.Marks.Launch != "" && m.Marks.Template != p.Recipe.Template {
+	if s.Marks.Launch != "" && s.Marks.Template != p.Recipe.Template {
 		drift = append(drift, "user-data template")
 	}
 	return drift

@@ -88,9 +88,9 @@ func (x *NodeIndex) Node(id string) *drain.Node {
 }
 
 // onRecord returns the nodes that our own marks pair with the server.
-func (x *NodeIndex) onRecord(m *Server) []*drain.Node {
-	nodes := lists.Filter(x.byID[strings.ToLower(m.Marks.Node)], func(node *drain.Node) bool { return node.ID == m.Marks.Node })
-	return union(nodes, x.byClaim[strings.ToLower(m.ID)])
+func (x *NodeIndex) onRecord(s *Server) []*drain.Node {
+	nodes := lists.Filter(x.byID[strings.ToLower(s.Marks.Node)], func(node *drain.Node) bool { return node.ID == s.Marks.Node })
+	return union(nodes, x.byClaim[strings.ToLower(s.ID)])
 }
 
 func (x *NodeIndex) atAddresses(addresses []netip.Addr) (nodes []*drain.Node) {

@@ -37,9 +37,9 @@ type matcher struct {
 
 // match gives each server its node, and returns the policy's live nodes that are left over.
 // The strongest evidence goes first, and a live node comes before any that is down.
-func match(members []*Server, index *NodeIndex, settings Settings, now time.Time) (unmatched []*drain.Node) {
-	m := matcher{Settings: settings, now: now, taken: make(map[*drain.Node]bool, len(members))}
-	m.gather(members, index)
+func match(servers []*Server, index *NodeIndex, settings Settings, now time.Time) (unmatched []*drain.Node) {
+	m := matcher{Settings: settings, now: now, taken: make(map[*drain.Node]bool, len(servers))}
+	m.gather(servers, index)
 	for _, alive := range []bool{true, false} {
 		for _, evidence := range []func(*clues) []*drain.Node{m.sameID, m.recorded, m.sameNameAndIP, m.sameName, m.sameIP} {
 			m.pairOff(alive, evidence)
@@ -54,11 +54,11 @@ func match(members []*Server, index *NodeIndex, settings Settings, now time.Time
 	return lists.Filter(index.foundBy(m.Policy.Filter), func(node *drain.Node) bool { return m.loose(node) && claimedServer(node) == "" })
 }
 
-func (m *matcher) gather(members []*Server, index *NodeIndex) {
-	m.servers = make([]clues, len(members))
-	byName := make(map[string]*namesakes, len(members))
-	for i, member := range members {
-		label := HostLabel(member.Name)
+func (m *matcher) gather(servers []*Server, index *NodeIndex) {
+	m.servers = make([]clues, len(servers))
+	byName := make(map[string]*namesakes, len(servers))
+	for i, s := range servers {
+		label := HostLabel(s.Name)
 		group := byName[label]
 		if group == nil {
 			group = &namesakes{nodes: index.byLabel[label]}
@@ -67,8 +67,8 @@ func (m *matcher) gather(members []*Server, index *NodeIndex) {
 		group.servers++
 		group.unmatched++
 		m.servers[i] = clues{
-			Server: member, label: label, namesakes: group,
-			byRecord: index.onRecord(member), byID: index.byID[strings.ToLower(member.ID)], byIP: index.atAddresses(member.Addresses),
+			Server: s, label: label, namesakes: group,
+			byRecord: index.onRecord(s), byID: index.byID[strings.ToLower(s.ID)], byIP: index.atAddresses(s.Addresses),
 		}
 	}
 }
@@ -165,8 +165,8 @@ func (m *matcher) mayGuess(server *clues, node *drain.Node) bool {
 	return !older || node.Alive() && m.now.Sub(server.Created) > ClockSkew
 }
 
-func Predates(node *drain.Node, m *Server) bool {
-	return !node.FirstSeen.IsZero() && node.FirstSeen.Add(ClockSkew).Before(m.Created)
+func Predates(node *drain.Node, s *Server) bool {
+	return !node.FirstSeen.IsZero() && node.FirstSeen.Add(ClockSkew).Before(s.Created)
 }
 
 // lookalike returns a live node that draining the server's own would not empty, and that may run on it.

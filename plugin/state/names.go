@@ -21,9 +21,9 @@ type Host struct {
 }
 
 // Is needs both the name and an address, since each can repeat: a fixed name in a pool, a private address in two networks.
-func (h Host) Is(m *Server) bool {
-	return slices.ContainsFunc(m.Addresses, func(a netip.Addr) bool { return !a.IsLoopback() && slices.Contains(h.Addresses, a) }) &&
-		slices.Contains(AppendLabels(nil, h.Name), HostLabel(m.Name))
+func (h Host) Is(s *Server) bool {
+	return slices.ContainsFunc(s.Addresses, func(a netip.Addr) bool { return !a.IsLoopback() && slices.Contains(h.Addresses, a) }) &&
+		slices.Contains(AppendLabels(nil, h.Name), HostLabel(s.Name))
 }
 
 // Attribute returns a node's attribute, or its metadata for a name that begins with "meta.".

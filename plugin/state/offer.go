@@ -11,12 +11,12 @@ import (
 const unknownSize = "unknown"
 
 // SizeName returns the name by which the server's size has its price. Without a Recipe, it may be only an ID.
-func (p *Pool) SizeName(m *Server) string {
+func (p *Pool) SizeName(s *Server) string {
 	var name string
 	if p.Recipe != nil {
-		name = p.Recipe.SizeNames[m.Traits.Size]
+		name = p.Recipe.SizeNames[s.Traits.Size]
 	}
-	return cmp.Or(name, m.Traits.Size, unknownSize)
+	return cmp.Or(name, s.Traits.Size, unknownSize)
 }
 
 // NoRoom says why nothing more can be launched.
@@ -49,14 +49,14 @@ func (o Order) Rank(offer *cloud.Offer) int {
 }
 
 // OfferOf returns an offer of the server's size, with its zone, if the policy lists that size.
-func (p *Pool) OfferOf(m *Server) (offer Offer, listed bool) {
+func (p *Pool) OfferOf(s *Server) (offer Offer, listed bool) {
 	offers := p.Offers
-	i := slices.IndexFunc(offers, func(offer Offer) bool { return m.Traits.Size != "" && offer.Traits.Size == m.Traits.Size })
+	i := slices.IndexFunc(offers, func(offer Offer) bool { return s.Traits.Size != "" && offer.Traits.Size == s.Traits.Size })
 	if i < 0 {
 		return offer, false
 	}
 	offer = offers[i]
-	offer.Zone = m.Zone
+	offer.Zone = s.Zone
 	return offer, true
 }
 
@@ -77,8 +77,8 @@ type Offer struct {
 }
 
 // SizeOf takes a server of a size that is not listed for one of the first that is.
-func (p *Pool) SizeOf(m *Server) string {
-	if offer, listed := p.OfferOf(m); listed || len(p.Offers) == 0 {
+func (p *Pool) SizeOf(s *Server) string {
+	if offer, listed := p.OfferOf(s); listed || len(p.Offers) == 0 {
 		return offer.SizeName
 	}
 	return slices.MinFunc(p.Offers, func(a, b Offer) int { return cmp.Compare(a.Rank, b.Rank) }).SizeName

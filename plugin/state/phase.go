@@ -34,9 +34,9 @@ func Phases() []Phase {
 // Counted reports whether a server in this phase is part of the pool's count.
 func (p Phase) Counted() bool { return p == Serving || p == Held || p == Booting || p == Unhealthy }
 
-func stuckInitializing(p *Pool, m *Server) bool {
+func stuckInitializing(p *Pool, s *Server) bool {
 	tooLong := func(since time.Time) bool { return !since.IsZero() && p.Now.Sub(since) > p.Policy.JoinTimeout }
-	return m.initializingAgain() && (tooLong(m.Node.StatusSince) || tooLong(m.Memory.AilingSince))
+	return s.initializingAgain() && (tooLong(s.Node.StatusSince) || tooLong(s.Memory.AilingSince))
 }
 
 // LaunchHasFailed reports whether the instance is in error and shows no sign of ever having run.
@@ -44,72 +44,72 @@ func LaunchHasFailed(instance *cloud.Instance) bool {
 	return instance.State == cloud.Errored && instance.NeverRan && instance.Marks.Node == ""
 }
 
-func phaseOf(p *Pool, m *Server) (Phase, string) {
-	ignored := slices.ContainsFunc(p.Agent.IgnoredStates, func(s string) bool { return strings.EqualFold(s, m.CloudState) })
-	if !m.Underway.On() && !ignored && m.State != cloud.Deleting && IsForeign(p, m) {
-		return Foreign, m.ForeignText()
+func phaseOf(p *Pool, s *Server) (Phase, string) {
+	ignored := slices.ContainsFunc(p.Agent.IgnoredStates, func(name string) bool { return strings.EqualFold(name, s.CloudState) })
+	if !s.Underway.On() && !ignored && s.State != cloud.Deleting && IsForeign(p, s) {
+		return Foreign, s.ForeignText()
 	}
-	if m.RetiringFor = retiringFor(p, m); m.RetiringFor != "" {
-		return Retiring, string(m.RetiringFor)
+	if s.RetiringFor = retiringFor(p, s); s.RetiringFor != "" {
+		return Retiring, string(s.RetiringFor)
 	}
 	switch {
-	case m.State == cloud.Deleting:
+	case s.State == cloud.Deleting:
 		return Retiring, "it is being deleted"
-	case LaunchHasFailed(m.Instance) && m.Node == nil && (m.Marks.Launch != "" || !ignored):
+	case LaunchHasFailed(s.Instance) && s.Node == nil && (s.Marks.Launch != "" || !ignored):
 		return Failed, "its launch failed"
 	case ignored:
-		return Ignored, "its state " + m.CloudState + " is in ignored_states"
-	case m.PoweredOff():
+		return Ignored, "its state " + s.CloudState + " is in ignored_states"
+	case s.PoweredOff():
 		return Unhealthy, "it is stopped"
-	case m.State == cloud.Errored:
+	case s.State == cloud.Errored:
 		return Unhealthy, "it is in error"
-	case m.Collected():
+	case s.Collected():
 		return Unhealthy, "its node went down, and Nomad has collected it"
-	case m.Node == nil && m.Marks.Node != "":
+	case s.Node == nil && s.Marks.Node != "":
 		return Unhealthy, "Nomad does not know its node"
-	case m.Node != nil && (m.Node.Status == drain.Down || m.Node.Status == drain.Disconnected):
-		return Unhealthy, "its node is " + string(m.Node.Status)
-	case stuckInitializing(p, m):
+	case s.Node != nil && (s.Node.Status == drain.Down || s.Node.Status == drain.Disconnected):
+		return Unhealthy, "its node is " + string(s.Node.Status)
+	case stuckInitializing(p, s):
 		return Unhealthy, fmt.Sprintf("its node has been initializing again for over %s", p.Policy.JoinTimeout)
-	case overdue(p, m):
+	case overdue(p, s):
 		return Unhealthy, fmt.Sprintf("it has not joined within %s", p.Policy.JoinTimeout)
-	case m.State == cloud.Building && m.Node == nil:
+	case s.State == cloud.Building && s.Node == nil:
 		return Booting, "the cloud is building it"
-	case m.Node == nil:
+	case s.Node == nil:
 		return Booting, "it has not joined yet"
-	case m.Node.Status != drain.Ready:
-		return Booting, "its node is " + string(m.Node.Status)
-	case m.Node.Draining():
+	case s.Node.Status != drain.Ready:
+		return Booting, "its node is " + string(s.Node.Status)
+	case s.Node.Draining():
 		return Held, "someone else is draining it"
-	case !m.Node.Eligible:
+	case !s.Node.Eligible:
 		return Held, "someone else made it ineligible"
 	}
 	return Serving, ""
 }
 
-func retiringFor(p *Pool, m *Server) Reason {
-	if m.Underway.On() {
-		return m.Underway.Reason
+func retiringFor(p *Pool, s *Server) Reason {
+	if s.Underway.On() {
+		return s.Underway.Reason
 	}
-	if Claimed(m.Node, p.Policy.Pool.Name, m.ID) {
-		return Reason(m.Node.LastDrain.Claim.Reason)
+	if Claimed(s.Node, p.Policy.Pool.Name, s.ID) {
+		return Reason(s.Node.LastDrain.Claim.Reason)
 	}
-	if RemovalInForce(m.Instance, m.Node, p.Policy.Pool.Name) {
-		return Reason(m.Marks.Retiring)
+	if RemovalInForce(s.Instance, s.Node, p.Policy.Pool.Name) {
+		return Reason(s.Marks.Retiring)
 	}
 	// The mark alone may be stale, so it binds only a server that can be running nothing.
-	if m.Node == nil && m.PoweredOff() && m.Marks.Retiring != markUndone && ShownOurs(p, m) {
-		return Reason(m.Marks.Retiring)
+	if s.Node == nil && s.PoweredOff() && s.Marks.Retiring != markUndone && ShownOurs(p, s) {
+		return Reason(s.Marks.Retiring)
 	}
 	return ""
 }
 
 // overdue is true for a server that has never been ready, and is out of time.
-func overdue(p *Pool, m *Server) bool {
-	unjoined := m.Marks.Node == "" && (m.Node == nil || m.Node.Status == drain.Initializing)
-	return unjoined && p.OlderThan(m, p.Policy.JoinTimeout)
+func overdue(p *Pool, s *Server) bool {
+	unjoined := s.Marks.Node == "" && (s.Node == nil || s.Node.Status == drain.Initializing)
+	return unjoined && p.OlderThan(s, p.Policy.JoinTimeout)
 }
 
-func neverJoined(p *Pool, m *Server) bool {
-	return m.Phase == Unhealthy && m.Marks.Launch != "" && overdue(p, m) && !m.PoweredOff() && m.State != cloud.Errored
+func neverJoined(p *Pool, s *Server) bool {
+	return s.Phase == Unhealthy && s.Marks.Launch != "" && overdue(p, s) && !s.PoweredOff() && s.State != cloud.Errored
 }

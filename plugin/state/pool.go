@@ -63,16 +63,16 @@ func (p *Pool) WithWork(work *Work) *Pool {
 }
 
 // Allocations returns what runs on the server, if the Work has been read.
-func (p *Pool) Allocations(m *Server) []drain.Allocation {
-	if p.Work == nil || !m.HasLiveNode() {
+func (p *Pool) Allocations(s *Server) []drain.Allocation {
+	if p.Work == nil || !s.HasLiveNode() {
 		return nil
 	}
-	return p.Work.Allocations[m.Node.ID]
+	return p.Work.Allocations[s.Node.ID]
 }
 
 // OlderThan is false where the cloud left out the time, so that a sparse reply condemns nothing.
-func (p *Pool) OlderThan(m *Server, age time.Duration) bool {
-	created := cmp.Or(m.Memory.Launched, m.Created)
+func (p *Pool) OlderThan(s *Server, age time.Duration) bool {
+	created := cmp.Or(s.Memory.Launched, s.Created)
 	return !created.IsZero() && p.Now.Sub(created) > age
 }
 

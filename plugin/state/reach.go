@@ -9,14 +9,14 @@ import (
 )
 
 // DownSince is zero unless the server's node is down, or was when Nomad collected it.
-func (p *Pool) DownSince(m *Server) time.Time {
+func (p *Pool) DownSince(s *Server) time.Time {
 	switch {
-	case m.Node == nil:
-		return m.Marks.Down
-	case m.Node.Alive():
+	case s.Node == nil:
+		return s.Marks.Down
+	case s.Node.Alive():
 		return time.Time{}
 	}
-	return cmp.Or(m.Node.StatusSince, m.Memory.AilingSince)
+	return cmp.Or(s.Node.StatusSince, s.Memory.AilingSince)
 }
 
 // longestPartition is how long many nodes may be down together before they count as dead. Nomad itself then forgets them.
@@ -32,24 +32,24 @@ type Reach struct {
 
 func measureReach(p *Pool) Reach {
 	var h Reach
-	for _, m := range p.Servers {
-		if m.Node != nil {
+	for _, s := range p.Servers {
+		if s.Node != nil {
 			h.Matched++
 		}
-		if m.Node == nil && (m.Marks.Node != "" || m.Phase == Foreign) && !m.PoweredOff() && !m.Collected() && m.State != cloud.Deleting {
+		if s.Node == nil && (s.Marks.Node != "" || s.Phase == Foreign) && !s.PoweredOff() && !s.Collected() && s.State != cloud.Deleting {
 			h.Forgotten++
 		}
-		if m.State == cloud.Deleting || m.Phase == Failed || m.Phase == Foreign || m.Phase == Retiring && m.PoweredOff() {
+		if s.State == cloud.Deleting || s.Phase == Failed || s.Phase == Foreign || s.Phase == Retiring && s.PoweredOff() {
 			continue
 		}
 		// Or each successor would shrink the silent share, until a partition no longer looked like one. For the same
 		// reason a server that is set aside is still among the silent.
-		if m.Predecessor == nil && m.Phase != SetAside {
+		if s.Predecessor == nil && s.Phase != SetAside {
 			h.size++
 		}
-		if CutOff(p, m) {
+		if CutOff(p, s) {
 			h.CutOff++
-			if m.State != cloud.Errored {
+			if s.State != cloud.Errored {
 				h.Unexplained++
 			}
 		}
@@ -70,8 +70,8 @@ func newest(nodes []*drain.Node) (found *drain.Node) {
 // Much is true for more than a fifth of the pool, and more than one.
 func (h Reach) Much(n int) bool { return n > 1 && n*5 > h.size }
 
-func CutOff(p *Pool, m *Server) bool {
-	silent := m.Collected() || m.Node != nil && (m.Node.Status == drain.Down || m.Node.Status == drain.Disconnected)
-	since := p.DownSince(m)
-	return silent && !m.PoweredOff() && (since.IsZero() || p.Now.Sub(since) <= longestPartition)
+func CutOff(p *Pool, s *Server) bool {
+	silent := s.Collected() || s.Node != nil && (s.Node.Status == drain.Down || s.Node.Status == drain.Disconnected)
+	since := p.DownSince(s)
+	return silent && !s.PoweredOff() && (since.IsZero() || p.Now.Sub(since) <= longestPartition)
 }

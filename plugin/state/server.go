@@ -9,13 +9,13 @@ import (
 )
 
 // StoppedByPerson reports whether the server is off, and not through our doing.
-func (m *Server) StoppedByPerson() bool {
-	return m.PoweredOff() && m.RetiringFor == "" && !m.Marks.Restart
+func (s *Server) StoppedByPerson() bool {
+	return s.PoweredOff() && s.RetiringFor == "" && !s.Marks.Restart
 }
 
 // Billed takes a stopped server to cost as much as a running one, since clouds differ and too much is the safer guess.
-func (m *Server) Billed() bool {
-	return m.State != cloud.Deleting && m.Phase != Failed && m.Phase != Foreign
+func (s *Server) Billed() bool {
+	return s.State != cloud.Deleting && s.Phase != Failed && s.Phase != Foreign
 }
 
 // Server is a server of a pool, with what we make of it.
@@ -51,36 +51,36 @@ type Server struct {
 }
 
 // NodeID is empty if no node is known to be its own.
-func (m *Server) NodeID() string {
-	if m.Node == nil {
+func (s *Server) NodeID() string {
+	if s.Node == nil {
 		return ""
 	}
-	return m.Node.ID
+	return s.Node.ID
 }
 
 // HomeZone is where it is, or else where it was launched for.
-func (m *Server) HomeZone() string { return cmp.Or(m.Zone, m.Marks.Zone) }
+func (s *Server) HomeZone() string { return cmp.Or(s.Zone, s.Marks.Zone) }
 
 // AskedByForce reports whether it has been Asked to go, with -force.
-func (m *Server) AskedByForce() bool { return m.Asked != "" && m.Forced }
+func (s *Server) AskedByForce() bool { return s.Asked != "" && s.Forced }
 
 // HasLiveNode reports whether Nomad takes its node to be running.
-func (m *Server) HasLiveNode() bool { return m.Node != nil && m.Node.Alive() }
+func (s *Server) HasLiveNode() bool { return s.Node != nil && s.Node.Alive() }
 
 // PoweredOff reports whether it is stopped or stopping.
-func (m *Server) PoweredOff() bool { return m.State == cloud.Stopped || m.State == cloud.Stopping }
+func (s *Server) PoweredOff() bool { return s.State == cloud.Stopped || s.State == cloud.Stopping }
 
 // Doomed is true if the server's node will take no more work, whatever Nomad says of it.
-func (m *Server) Doomed() bool { return m.Phase == Retiring || m.PoweredOff() }
+func (s *Server) Doomed() bool { return s.Phase == Retiring || s.PoweredOff() }
 
 // Collected is true if the server's node was seen down, and Nomad has since forgotten it.
-func (m *Server) Collected() bool { return m.Node == nil && !m.Marks.Down.IsZero() }
+func (s *Server) Collected() bool { return s.Node == nil && !s.Marks.Down.IsZero() }
 
 // Ailing reports whether the server is unhealthy, or will be if it stays as it is.
-func (m *Server) Ailing() bool {
-	return m.Phase == Unhealthy || m.Phase == SetAside || m.initializingAgain()
+func (s *Server) Ailing() bool {
+	return s.Phase == Unhealthy || s.Phase == SetAside || s.initializingAgain()
 }
 
-func (m *Server) initializingAgain() bool {
-	return m.Marks.Node != "" && m.Node != nil && m.Node.Status == drain.Initializing
+func (s *Server) initializingAgain() bool {
+	return s.Marks.Node != "" && s.Node != nil && s.Node.Status == drain.Initializing
 }

@@ -49,16 +49,16 @@ func (p *Pool) Revision() string {
 // StrikesOf returns the latest record of failed successors, from memory or from the servers' marks.
 func StrikesOf(p *Pool) cloud.Strikes {
 	latest := p.Memory.Strikes
-	for _, m := range p.Servers {
-		if m.Marks.Strikes.At.After(latest.At) && m.Phase != Foreign {
-			latest = m.Marks.Strikes
+	for _, s := range p.Servers {
+		if s.Marks.Strikes.At.After(latest.At) && s.Phase != Foreign {
+			latest = s.Marks.Strikes
 		}
 	}
-	for _, m := range p.Servers {
+	for _, s := range p.Servers {
 		// A server that was launched since, and serves as the policy wants, shows that the cause has passed.
-		if latest.Count > 0 && !latest.Work && m.Phase == Serving && m.Marks.Launch != "" && m.Marks.Replaces == "" && m.Created.After(latest.At) &&
-			p.Policy.Filter.Matches(m.Node) && len(m.Drift) == 0 && !m.Marks.Unattached {
-			return cloud.Strikes{Revision: latest.Revision, At: m.Created.Truncate(time.Second).Add(time.Second)}
+		if latest.Count > 0 && !latest.Work && s.Phase == Serving && s.Marks.Launch != "" && s.Marks.Replaces == "" && s.Created.After(latest.At) &&
+			p.Policy.Filter.Matches(s.Node) && len(s.Drift) == 0 && !s.Marks.Unattached {
+			return cloud.Strikes{Revision: latest.Revision, At: s.Created.Truncate(time.Second).Add(time.Second)}
 		}
 	}
 	return latest
