@@ -56,7 +56,7 @@ func (p *process) hear(pool *pool) {
 	h, now := p.heard[pool], time.Now()
 	switch {
 	case p.weather.recordFault != nil:
-		h.denied = h.denied || p.weather.recordFault == drain.ErrDenied
+		h.denied = h.denied || p.weather.errors.Is(recordFault, drain.ErrDenied)
 		p.seen["unread record"]++
 	case pool.hold.kind == "":
 		h.free, h.unpaused, h.held = now, now, nil
