@@ -36,7 +36,13 @@ func TestExampleACLPolicyIsEnough(t *testing.T) {
 }
 
 func TestTokenWithoutReadJobCannotScaleIn(t *testing.T) {
-	s, c, agent, _ := startWithACL(t, `node { policy = "write" }`)
+	// Without its record, the pool would remove nothing for that reason.
+	s, c, agent, _ := startWithACL(t, `node { policy = "write" }
+namespace "default" {
+  variables {
+    path "nomad-autoscaler/pools/*" { capabilities = ["read", "write"] }
+  }
+}`)
 	s.dial.Set(1)
 	s.awaitLine(&agent.Log, "[error]", "scale", "read-job")
 	s.must(s.settled(c, workerClass, 2))

@@ -137,7 +137,8 @@ func TestReleaseJSONAndExitCodes(t *testing.T) {
 	s.scaleTo(nova, 3)
 	s.awaitJoinMarks(nova)
 	agent.Close()
-	s.run(harness.Service{Name: "web", Count: 1, MemoryMB: 64})
+	// The release needs no consent to move a service of one to a cheaper size.
+	s.run(harness.Service{Name: "web", Count: 1, MemoryMB: 64, MayInterrupt: true})
 	c.same(plain, 0, "check"+files)
 	c.same(plain, 0, "status"+files)
 

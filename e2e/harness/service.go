@@ -18,6 +18,8 @@ type Service struct {
 	StopTime   time.Duration
 	// Packed leaves out the spread over nodes, which would keep it from being gathered.
 	Packed bool
+	// MayInterrupt lets a service of one be moved to save money.
+	MayInterrupt bool
 }
 
 // Submit runs the service, or changes it.
@@ -43,6 +45,9 @@ func (s Service) Submit(ctx context.Context, nomad *api.Client) error {
 		group.Networks = []*api.NetworkResource{{ReservedPorts: []api.Port{{Label: "http", Value: s.StaticPort}}}}
 	}
 	job := api.NewServiceJob(s.Name, s.Name, "global", 50).AddDatacenter("dc1").AddTaskGroup(group)
+	if s.MayInterrupt {
+		job.SetMeta("autoscaler.may_interrupt", "true")
+	}
 	_, _, err := nomad.Jobs().Register(job, new(api.WriteOptions).WithContext(ctx))
 	return err
 }
