@@ -2,6 +2,7 @@ package histories
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"time"
@@ -56,7 +57,7 @@ func (p *process) hear(pool *pool) {
 	h, now := p.heard[pool], time.Now()
 	switch {
 	case p.weather.recordFault != nil:
-		h.denied = h.denied || p.weather.errors.Is(recordFault, drain.ErrDenied)
+		h.denied = h.denied || errors.Is(p.weather.recordFault, drain.ErrDenied)
 		p.seen["unread record"]++
 	case pool.hold.kind == "":
 		h.free, h.unpaused, h.held = now, now, nil
