@@ -11,6 +11,7 @@ linters:
     - copyloopvar
     - durationcheck
     - errorlint
+    - forbidigo
     - gocheckcompilerdirectives
     - makezero
     - misspell
@@ -23,6 +24,10 @@ linters:
   settings:
     errorlint:
       errorf: false # %v is how we keep a cause out of errors.Is on purpose
+    forbidigo:
+      forbid:
+        - pattern: ^time\.(Now|Since|Until)$
+          msg: time is an argument here
     misspell:
       ignore-rules: [availavility] # os-nova spells its key so
     nolintlint:
@@ -38,7 +43,9 @@ linters:
     presets: [std-error-handling]
     rules:
       - path: _test\.go
-        linters: [errcheck]
+        linters: [errcheck, forbidigo]
+      - path-except: ^plugin/(state|decide)/
+        linters: [forbidigo]
 
 formatters:
   enable: [gofmt]
