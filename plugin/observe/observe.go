@@ -3,6 +3,7 @@
 package observe
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -184,7 +185,8 @@ func (o *Observer) list(ctx context.Context, since time.Time) (instances []cloud
 		}
 		delete(missing, instances[i].ID)
 	}
-	unlisted, err := o.confirm(ctx, slices.Collect(maps.Values(missing)))
+	byID := func(a, b cloud.Ref) int { return cmp.Compare(a.ID, b.ID) }
+	unlisted, err := o.confirm(ctx, slices.SortedFunc(maps.Values(missing), byID))
 	// The provider may share its listing.
 	return append(slices.Clip(instances), unlisted...), took, err
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math/rand/v2"
 	"strings"
 	"time"
 
@@ -85,7 +84,7 @@ func (s Store) Update(ctx context.Context, pool string, change func(*Record) err
 		if !errors.Is(err, drain.ErrChanged) || try == maxTries {
 			return err
 		}
-		if err := async.Sleep(ctx, rand.N(time.Duration(try)*20*time.Millisecond)); err != nil {
+		if err := async.Sleep(ctx, async.Jitter(time.Duration(try)*20*time.Millisecond)); err != nil {
 			return err
 		}
 	}

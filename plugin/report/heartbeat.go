@@ -2,9 +2,9 @@ package report
 
 import (
 	"context"
-	"math/rand/v2"
 	"time"
 
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/record"
 )
 
@@ -48,7 +48,7 @@ func (r *Reporter) keepBeating() {
 		}
 		failing = err != nil
 		select {
-		case <-time.After(pause - rand.N(beatJitter)):
+		case <-time.After(pause - async.Jitter(beatJitter)):
 		case <-r.hurry:
 		case <-ctx.Done():
 		}

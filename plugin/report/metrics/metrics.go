@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 )
 
@@ -28,7 +27,7 @@ type Metrics struct {
 // New returns metrics that count, and are not yet served.
 func New() *Metrics {
 	m := &Metrics{registry: prometheus.NewRegistry(), servers: newCensus(), queue: newQueue()}
-	m.registry.MustRegister(m.servers, m.queue, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	m.registry.MustRegister(m.servers, m.queue)
 	m.costs = newLedger()
 	m.registry.MustRegister(m.costs)
 	m.health = &healths{pools: map[string]Health{}}
