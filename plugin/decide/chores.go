@@ -102,6 +102,11 @@ func wantedMarks(p *state.Pool, s *state.Server, strikes map[*state.Server]cloud
 		// It was back between two looks, and may have been given data.
 		wanted.Down = s.Node.StatusSince
 	}
+	// Otherwise: a server that was launched for another cluster joins this one, we cannot read our own name, and
+	// that cluster takes it for its own and dead. The next look that can read the name writes it.
+	if wanted.Down.After(s.Marks.Down) && !p.Identity.Known() {
+		wanted.Cluster = ""
+	}
 	// The node's next drain wipes Nomad's record of a veto. Undoing a removal writes this mark itself.
 	if until := s.SparedUntil; until.After(p.Now) && until.After(wanted.SparedUntil) && s.Marks.Retiring == "" {
 		wanted.SparedUntil = until

@@ -68,6 +68,17 @@ func TestChores(t *testing.T) {
 	}
 }
 
+func TestMarkOfDeathNeverVouchesForAnotherCluster(t *testing.T) {
+	for identity, want := range map[*drain.Identity]string{{Alive: []string{cluster}}: cluster, {}: ""} {
+		w := newWorld()
+		w.Identity = *identity
+		w.add("a", otherCluster, down)
+		wanted := decide.ChoresOf(w.merge()).Marks[0].Wanted
+		expect(t, "marked down", wanted.Down.IsZero(), false)
+		expect(t, "its cluster", wanted.Cluster, want)
+	}
+}
+
 func TestNodeMeta(t *testing.T) {
 	const owned = drain.MetaOwnedKeys
 	team := config.NodeMeta{Set: map[string]string{"team": "web"}}

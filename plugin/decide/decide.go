@@ -34,6 +34,7 @@ func Decide(p *state.Pool, goal state.Goal) state.Plan {
 			proposer.propose(d)
 		}
 	}
+	yieldToForce(d)
 	if !anyLeaves(p, d.plan) {
 		d.plan.Hindered = append(d.plan.Hindered, d.waiting...)
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/lists"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide/schedule"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
@@ -63,6 +64,30 @@ func (d *Departures) lastReplicas(node *drain.Node) string {
 		}
 	}
 	return ""
+}
+
+// yieldToForce queues the removals that would take a group's last replicas beside a forced one of the same plan. That one
+// waits for nothing, so it has not waited for those that came before it.
+func yieldToForce(d *planner) {
+	forced := func(r state.Removal) bool { return r.Motive == state.ByForce && r.HasLiveNode() && !r.Queued }
+	if d.Work == nil || !slices.ContainsFunc(d.plan.Remove, forced) {
+		return
+	}
+	departures := NewDepartures(d.Pool)
+	for _, r := range lists.Filter(d.plan.Remove, forced) {
+		departures.Add(r.Node)
+	}
+	for i := range d.plan.Remove {
+		r := &d.plan.Remove[i]
+		if r.Queued || !r.HasLiveNode() {
+			continue
+		}
+		if why := departures.lastReplicas(r.Node); why != "" {
+			r.Queued, r.WaitsFor = true, why
+		} else {
+			departures.Add(r.Node)
+		}
+	}
 }
 
 // Gathers names a group that runs on several nodes, and could end up on one if this node left too, or returns "".

@@ -46,6 +46,10 @@ func resize(d *planner) {
 		}
 	}
 	d.plan.To = countWithin(d.Pool, span, need.count)
+	if d.goal.Again {
+		// A pool that falls below min_size during a scale-in is topped up after it.
+		d.plan.To = min(d.plan.To, max(span.Max, d.Count))
+	}
 	d.plan.Short = max(d.plan.To-d.Count, d.Count-d.plan.To)
 	switch shrinks := d.plan.To < d.Count; {
 	case d.plan.Short == 0 && span.Max < d.Count:

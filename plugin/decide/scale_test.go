@@ -254,3 +254,31 @@ func TestPlacerGoesOnToTheOtherZonesAndThenTheNextSize(t *testing.T) {
 		t.Errorf("got %+v, want the failures as the only cause", noRoom)
 	}
 }
+
+func TestScaleInDoesNotTurnIntoATopUp(t *testing.T) {
+	w := newWorld()
+	w.policy.MinSize, w.Resolved = 2, false
+	w.add("a b c")
+	goal := state.Exactly(0)
+	first := decide.Decide(w.merge(), goal)
+	w.servers = w.servers[:1]
+	pool := w.merge()
+	next := decide.Decide(pool, decide.GoalAfter(pool, goal, first))
+	expect(t, "steps", steps(next), "")
+	expect(t, "asks for the offers", next.Unread.Offers, false)
+}
+
+func TestLastReplicaWaitsForAForcedRemovalOfTheSamePlan(t *testing.T) {
+	for forced, want := range map[string]string{"a": "-a", "b": "(-a) -b"} {
+		w := newWorld()
+		for _, name := range []string{"a", "b"} {
+			s := w.add(name, runs("web", 10))
+			s.Marks.Request = string(state.RetireAsked)
+			if name == forced {
+				s.Marks.Force = cluster
+			}
+		}
+		w.add("c")
+		expect(t, forced+" is forced", steps(decide.Decide(w.merge(), state.Goal{Upkeep: true})), want)
+	}
+}
