@@ -72,7 +72,7 @@ func (l *launch) broke() bool { return l.server == nil || l.server.State == clou
 
 // boot runs the bootSteps, and reports whether the server stays and is counted.
 func (r *Launcher) boot(ctx context.Context, l *launch) (stays bool, err error) {
-	err = runSteps(ctx, r, bootSteps, l)
+	err = runSteps(ctx, r, bootSteps, l, l.ref.ID)
 	switch {
 	case l.fault == nil:
 		return !errors.Is(err, errRemovedEarly), err
@@ -88,7 +88,7 @@ func (r *Launcher) boot(ctx context.Context, l *launch) (stays bool, err error) 
 // createAndBootLater returns once the create is accepted. A later Status takes over whatever the boot leaves undone.
 func (r *Launcher) createAndBootLater(ctx context.Context, l *launch) error {
 	unlock := r.workers.launches.Try(l.request.Marks.Launch)
-	if err := runSteps(ctx, r, createSteps, l); err != nil {
+	if err := runSteps(ctx, r, createSteps, l, l.ref.ID); err != nil {
 		unlock()
 		return err
 	}

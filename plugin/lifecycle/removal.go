@@ -171,7 +171,7 @@ func (r *Remover) carryOut(ctx context.Context, m *removal) error {
 	if m.resumed && m.progress.Advance(state.Draining) {
 		m.log.Info("resuming the server's removal")
 	}
-	err = runSteps(ctx, r, removalSteps, m)
+	err = runSteps(ctx, r, removalSteps, m, m.ref.ID)
 	if calledOff, ok := errors.AsType[*keptError](context.Cause(ctx)); ok && err != nil {
 		err = calledOff
 	}

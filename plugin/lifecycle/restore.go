@@ -25,7 +25,7 @@ var (
 type restorer struct{ *Env }
 
 func (r *Env) restore(ctx context.Context, g *giveBack) error {
-	return runSteps(ctx, &restorer{r}, giveBackSteps, g)
+	return runSteps(ctx, &restorer{r}, giveBackSteps, g, g.ref.ID)
 }
 
 // giveBackSteps put a server back in service. Its marks are the last write, so that a crash leaves a trace.

@@ -203,7 +203,7 @@ func (s *scaleOut) try(ctx context.Context, offer cloud.Offer) (string, error) {
 	}
 	unlock := r.workers.launches.Try(request.Marks.Launch)
 	defer unlock()
-	if err := runSteps(ctx, r, createSteps, l); err != nil {
+	if err := runSteps(ctx, r, createSteps, l, l.ref.ID); err != nil {
 		return "", err
 	}
 	stays, err := r.boot(ctx, l)

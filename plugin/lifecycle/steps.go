@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"hash/crc32"
 	"slices"
 	"time"
 
@@ -42,7 +43,7 @@ type retry struct {
 const forever = time.Duration(1<<63 - 1)
 
 // runSteps runs the next step until there is none, or one fails.
-func runSteps[W, T any](ctx context.Context, worker W, steps []step[W, T], subject *T) error {
+func runSteps[W, T any](ctx context.Context, worker W, steps []step[W, T], subject *T, serverID string) error {
 	var done []string
 	firstTry := map[string]time.Time{}
 	for s := nextStep(steps, subject, done, time.Now()); s != nil; s = nextStep(steps, subject, done, time.Now()) {
@@ -54,7 +55,7 @@ func runSteps[W, T any](ctx context.Context, worker W, steps []step[W, T], subje
 			began := firstTry[s.name]
 			switch {
 			case time.Since(began) <= again.patience:
-				if err := async.Sleep(ctx, pace(began, again.least)); err != nil {
+				if err := async.Sleep(ctx, pace(began, again.least)+stagger(serverID)); err != nil {
 					return err
 				}
 				continue
@@ -71,6 +72,11 @@ func runSteps[W, T any](ctx context.Context, worker W, steps []step[W, T], subje
 		delete(firstTry, s.name)
 	}
 	return nil
+}
+
+// stagger gives servers whose steps have failed together a fixed order for their next try, so that a history can be replayed.
+func stagger(serverID string) time.Duration {
+	return time.Duration(crc32.ChecksumIEEE([]byte(serverID))) % (100 * time.Microsecond)
 }
 
 // pace is the time until the next try of something that has taken this long already.
