@@ -79,6 +79,17 @@ func TestMarkOfDeathNeverVouchesForAnotherCluster(t *testing.T) {
 	}
 }
 
+func TestServerThatWeLaunchedAndThatJoinedAnotherClusterIsLeftAlone(t *testing.T) {
+	w := newWorld()
+	s := w.add("a", otherCluster, forgotten)
+	s.memory.Launched, s.Marks.Down = ago(2*time.Hour), ago(time.Hour)
+	w.add("b")
+	pool := w.merge()
+	expect(t, "phase", pool.Server("id-a").Phase, state.Foreign)
+	expect(t, "marks to write", len(decide.ChoresOf(pool).Marks), 0)
+	expect(t, "steps", steps(decide.Decide(pool, state.Exactly(1))), "")
+}
+
 func TestNodeMeta(t *testing.T) {
 	const owned = drain.MetaOwnedKeys
 	team := config.NodeMeta{Set: map[string]string{"team": "web"}}

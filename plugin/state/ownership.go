@@ -7,7 +7,9 @@ func ShownOurs(p *Pool, s *Server) bool {
 	if s.Node != nil || p.Identity.Has(s.Marks.Cluster) {
 		return true
 	}
-	return !s.Memory.Launched.IsZero() || s.Memory.Joined
+	// A launch shows nothing once the server has joined unseen. Otherwise: we launch it at the wrong Nomad, the right
+	// one's plugin marks it, and later its node as down, and we put our own name on it and delete it.
+	return !s.Memory.Launched.IsZero() && s.Marks.Node == "" || s.Memory.Joined
 }
 
 // MarkedOurs reports whether the server's mark alone shows it to be this cluster's.
