@@ -78,6 +78,7 @@ test: ## Run test-unit, then test-e2e
 test-unit: $(NOMAD_BIN) $(TOFU_BIN) $(OPENSTACKSDK_PYTHON) ## Run the unit tests, the contract suite and the examples' tests with -race
 	go test -race -timeout 20m -skip '$(LONG_CASES)' $$(go list ./... | grep -v -e '/e2e$$' -e '/tools/replay$$')
 	$(STATIC) go test -run '$(LONG_CASES)' ./plugin/cases
+	$(STATIC) go test -run '^TestSeedFixes' ./plugin/histories
 	$(STATIC) go test ./tools/replay
 
 test-e2e: $(CLUSTER) ## Run the end-to-end tests, or those that match RUN, with the real agent and Nomad

@@ -118,6 +118,9 @@ func (a *agent) poll(p *process) map[*pool]sdk.TargetStatus {
 		})
 	}
 	calls.Wait()
+	if p.mourn() {
+		clear(statuses)
+	}
 	a.look(func() {
 		if p.dry = a.dryRun && !p.dead(); p.dry || p.wrongNomad {
 			a.absent = time.Now()

@@ -157,7 +157,7 @@ func (d *demandAgent) checkPurchase(bought *machine) {
 	}
 	coming := slices.DeleteFunc(d.members(bought.pool), func(m *machine) bool {
 		onItsWay := m.node == nil && m.doomed == nil && (m.State == cloud.Building || m.running()) && m.Marks.Replaces == ""
-		unseen := p.ranBeside(m.maker) || p.missed[m].After(looked.Add(-slowListing))
+		unseen := p.ranBeside(m.maker) || p.takesForForeign(m) || p.missed[m].After(looked.Add(-slowListing))
 		tooSmall := d.queue.sizeOf(m).cores < d.queue.sizeOf(bought).cores
 		failed := m.Marks.Retiring == "launch-failed"
 		return m != bought && (!onItsWay || failed || tooSmall || unseen || time.Since(m.Created) > joinTimeout)

@@ -247,6 +247,9 @@ func (d *demandAgent) tick() {
 
 func (d *demandAgent) follow(p *pool, count int) {
 	answer, err := d.active.plugin.Demand(p.name)
+	if d.active.mourn() {
+		err = errDead
+	}
 	d.look(func() {
 		p.wanted = count
 		if err != nil {

@@ -11,10 +11,10 @@
 //
 // TestDemandHistories lets waiting work size the pools, with several sizes, prices and priorities, under the same faults.
 //
-// On one processor a seed fixes the history, unless the runtime happens to preempt a goroutine:
+// On one processor a seed fixes the history, and -seed uses one. With -requests the story tells every request:
 //
-//	go test ./plugin/histories -cpu 1 -seed N
+//	go test ./plugin/histories -run '^TestHistories' -seed N
 //
-// On several, or under the race detector, goroutines that wake at one instant run in any order. Add -count 50 -failfast to
-// a seed that failed there.
+// Only a machine that stalls the test for 10 ms can change it, since Go then preempts a goroutine. On several processors,
+// or under the race detector, goroutines that wake at one instant run in any order, and a seed gives many histories.
 package histories

@@ -21,6 +21,7 @@ var allocationSize = drain.Resources{CPU: 200, MemoryMB: 200, DiskMB: 10}
 
 type node struct {
 	drain.Node
+	reported    *drain.Node
 	machine     *machine
 	meta        map[string]string
 	allocations []*allocation

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
@@ -38,12 +39,15 @@ func (c modelNomad) withNode(ctx context.Context, what, id string, lostReply err
 	})
 }
 
+// report returns the same copy for as long as the node has not changed, as the real client does.
 func (n *node) report() *drain.Node {
-	copied := n.Node
-	if n.LastDrain != nil {
-		copied.LastDrain = new(*n.LastDrain)
+	if n.reported == nil || !reflect.DeepEqual(n.reported, &n.Node) {
+		n.reported = new(n.Node)
+		if n.LastDrain != nil {
+			n.reported.LastDrain = new(*n.LastDrain)
+		}
 	}
-	return &copied
+	return n.reported
 }
 
 func (c modelNomad) Nodes(ctx context.Context, _ time.Time) (nodes []*drain.Node, err error) {

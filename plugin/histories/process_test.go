@@ -1,6 +1,7 @@
 package histories
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,6 +35,9 @@ type process struct {
 	// identified is when it last asked Nomad which cluster it is.
 	identified time.Time
 }
+
+// dyingTime is longer than a dead process's calls take to return.
+const dyingTime = 300 * time.Millisecond
 
 // scale is one Scale call.
 type scale struct {
@@ -93,10 +97,11 @@ func (p *process) call(ctx context.Context, request string, toCloud bool, lostRe
 	time.Sleep(p.wire.latency(p.name + request))
 	p.look(func() {
 		switch {
+		case p.dead():
+			err = cmp.Or(ctx.Err(), errDead)
+			return
 		case ctx.Err() != nil:
 			err = ctx.Err()
-		case p.dead():
-			err = errDead
 		case toCloud && p.weather.cloudDown || !toCloud && p.weather.nomadDown:
 			p.lastOutage, err = time.Now(), errInjected
 			if !toCloud {
@@ -111,6 +116,9 @@ func (p *process) call(ctx context.Context, request string, toCloud bool, lostRe
 		}
 		if errors.Is(err, errInjected) {
 			p.noteUnanswered(request)
+		}
+		if *tellRequests {
+			p.tell("  (%s: %v)", request, err)
 		}
 	})
 	return err
@@ -160,5 +168,15 @@ func (p *process) stop() {
 		p.look(p.kill)
 		p.plugin.Close()
 		p.calls.Wait()
+		p.mourn()
 	}
+}
+
+// mourn reports whether the process is dead, and then returns no sooner than a fixed time after its death. What a dead
+// one still does has no effect and no fixed order, so the time that it takes must not move the rest of the history.
+func (p *process) mourn() (dead bool) {
+	if dead = p.isDead(); dead {
+		time.Sleep(time.Until(p.died.Add(dyingTime)))
+	}
+	return dead
 }

@@ -108,7 +108,7 @@ func (p *process) checkSuccessor(m *machine, old string) {
 		p.require(6, other.Marks.Replaces != old, "%s has two successors, %s and %s", old, other.ID, m.ID)
 		predecessor := p.machine(other.Marks.Replaces)
 		if predecessor != nil && predecessor.State != cloud.Deleting && !predecessor.Marks.SetAside && !p.justMissed(predecessor) && !p.repaired(predecessor) &&
-			!(repairs && predecessor.waitsLong()) && !predecessor.unowned() {
+			!(repairs && p.waitsLong(predecessor)) && !predecessor.unowned() {
 			pairs[predecessor.ID] = true
 		}
 	}
@@ -120,8 +120,12 @@ func (p *process) takesForForeign(m *machine) bool {
 	return m.Marks.Cluster != p.cluster() && (p.wrongNomad || m.Marks.Cluster != "" && !m.matched())
 }
 
-// waitsLong is true for a drain that has had to wait for batch work or a disk. It holds up no repair.
-func (m *machine) waitsLong() bool { return m.node != nil && m.node.leaving() && m.node.waited }
+// waitsLong is true for a drain that has had to wait for batch work or a disk, or that has no deadline and has taken a
+// quarter of an hour. It holds up no repair.
+func (w *world) waitsLong(m *machine) bool {
+	n := m.node
+	return n != nil && n.leaving() && (n.waited || w.deadlineOf(n) == 0 && time.Since(n.drainedAt) > 15*time.Minute-modelStep)
+}
 
 // repaired is true for a sick server that may not be deleted, once a successor serves. It uses no budget then.
 func (p *process) repaired(old *machine) bool {

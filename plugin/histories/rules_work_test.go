@@ -123,13 +123,19 @@ func (p *process) checkWork(n *node, claim drain.Claim) {
 		}
 		p.require(ruleReplicas, s.frailty() == "", "%s was drained under %s, though %s", n.ID, s.key.ID, s.frailty())
 		staying := s.count(func(a *allocation) bool {
-			return a.node != n && (!a.node.drains() || p.racedFor(a.node) || recent(a.node.changed, slowListing))
+			return a.node != n && (!a.node.drains() || p.racedFor(a.node) || overtakenByForce(n, a.node) || recent(a.node.changed, slowListing))
 		})
 		p.require(ruleReplicas, staying > 0 || s.on(n) == len(s.wanted()), "%s was drained while the other replicas of %s were leaving too", n.ID, s.key.ID)
 	}
 	if n.forMoney {
 		p.checkSaving(n)
 	}
+}
+
+// overtakenByForce is true if another pool's forced drain has just begun. It waits for nothing, so it may have been planned
+// after this node's, and have reached Nomad first.
+func overtakenByForce(n, other *node) bool {
+	return other.machine.pool != n.machine.pool && other.machine.pickedByForce && recent(other.drainedAt, 0)
 }
 
 // savesMoney is true for a drain that neither the policy's limits nor a person ask for.

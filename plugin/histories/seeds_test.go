@@ -4,9 +4,6 @@ import (
 	"flag"
 	"fmt"
 	"runtime"
-	"runtime/debug"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -18,7 +15,7 @@ var (
 	onlySeed  = flag.Int("seed", 0, "run only this seed")
 	keepGoing = flag.Bool("keep-going", false, "name every failing seed, and tell their stories only with -v")
 
-	repeatedHistories = flag.Int("repeated-histories", 0, "how many histories to run twice and compare, with -cpu 1 and no -race")
+	tellRequests = flag.Bool("requests", false, "have the story tell every request")
 )
 
 // player plays one kind of history, under a fake clock.
@@ -34,8 +31,9 @@ func playSeeds(t *testing.T, count int, play player) (_ int, seen map[string]int
 	first := *firstSeed
 	if *onlySeed != 0 {
 		first, count = *onlySeed, 1
+		useOneProcessor(t)
 	}
-	defer debug.SetGCPercent(debug.SetGCPercent(1600))
+	afterHistory := tuneRuntime(t)
 	var next, failures atomic.Int64
 	var mu sync.Mutex
 	seen = map[string]int{}
@@ -47,7 +45,7 @@ func playSeeds(t *testing.T, count int, play player) (_ int, seen map[string]int
 				failures.Add(1)
 				t.Errorf("seed %d: %s", first+i, w.violations[0])
 				if !*keepGoing || testing.Verbose() {
-					t.Logf("policy: %v\n%s", w.rules.keys, strings.Join(w.story, "\n"))
+					t.Logf("policy: %v\n%s", w.rules.keys, told(w.story))
 				}
 			}
 			mu.Lock()
@@ -55,6 +53,7 @@ func playSeeds(t *testing.T, count int, play player) (_ int, seen map[string]int
 				seen[what] += n
 			}
 			mu.Unlock()
+			afterHistory()
 		}
 	}
 	t.Run("workers", func(t *testing.T) {
@@ -64,33 +63,4 @@ func playSeeds(t *testing.T, count int, play player) (_ int, seen map[string]int
 	})
 	t.Log(seen)
 	return count, seen
-}
-
-// TestSeedFixesTheHistory allows a few to differ, since the runtime may preempt a goroutine even on one processor.
-func TestSeedFixesTheHistory(t *testing.T) {
-	if *repeatedHistories == 0 {
-		t.Skip("make soak runs this, with -repeated-histories")
-	}
-	defer debug.SetGCPercent(debug.SetGCPercent(1600))
-	var differing []int
-	for seed := *firstSeed; seed < *firstSeed+*repeatedHistories; seed++ {
-		play := player(playPlain)
-		if seed%10 == 0 {
-			play = playDemand
-		}
-		if !slices.Equal(play.once(t, seed).effects(), play.once(t, seed).effects()) {
-			differing = append(differing, seed)
-		}
-	}
-	t.Logf("%d of %d went otherwise the second time", len(differing), *repeatedHistories)
-	if len(differing)*20 > *repeatedHistories {
-		t.Errorf("these seeds do not fix their histories: %v", differing)
-	}
-}
-
-// effects returns the story without what the plugin has said, which holds the random names of its servers.
-func (w *world) effects() []string {
-	return slices.DeleteFunc(w.story, func(line string) bool {
-		return strings.Contains(line, ":     [") || strings.Contains(line, ": Scale ")
-	})
 }

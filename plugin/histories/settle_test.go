@@ -154,7 +154,11 @@ func (w *world) counted(p *pool) []*machine {
 // other could go in their place.
 func (w *world) deadWeight(p *pool) int {
 	idle := slices.DeleteFunc(w.counted(p), (*machine).works)
-	staying := slices.DeleteFunc(slices.Clone(idle), func(m *machine) bool { return !w.keptForAgent(m) && !w.onlyAPersonRemoves(m) })
+	staying := slices.DeleteFunc(slices.Clone(idle), func(m *machine) bool {
+		// Repair has yet to set this one aside, and may launch a successor for it first.
+		awaitsRepair := w.rules.autoRepair && m.State == cloud.Stopped && !w.rules.deleteStopped
+		return awaitsRepair || !w.keptForAgent(m) && !w.onlyAPersonRemoves(m)
+	})
 	if len(staying) == len(idle) || w.rules.autoRepair {
 		return len(staying)
 	}

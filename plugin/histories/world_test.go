@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"net/netip"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -49,8 +50,9 @@ type world struct {
 
 	created, drains, disruptions int
 	seen                         map[string]int // what happened, to show that the histories reach it
-	story                        []string
+	story                        []line
 	violations                   []string
+	stalls                       stallWatch
 }
 
 // weather is how often things go wrong.
@@ -141,7 +143,23 @@ func (w *world) seconds(least, most int) time.Duration {
 }
 
 func (w *world) tell(format string, args ...any) {
-	w.story = append(w.story, fmt.Sprintf("%9.2fs ", time.Since(w.began).Seconds())+fmt.Sprintf(format, args...))
+	w.story = append(w.story, line{time.Since(w.began), fmt.Sprintf(format, args...)})
+}
+
+// line is one of a story's.
+type line struct {
+	at   time.Duration
+	text string
+}
+
+func (l line) String() string { return fmt.Sprintf("%11.4fs %s", l.at.Seconds(), l.text) }
+
+func told(story []line) string {
+	var text strings.Builder
+	for _, l := range story {
+		fmt.Fprintln(&text, l)
+	}
+	return text.String()
 }
 
 // tellState adds a line for each server to the story.
@@ -165,6 +183,7 @@ func (w *world) tellState() {
 func (w *world) look(f func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.stalls.tick()
 	now := time.Now()
 	for !w.wake.After(now) {
 		w.clock = w.wake
