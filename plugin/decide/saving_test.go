@@ -28,6 +28,17 @@ func TestOfTwoPoolsThatCountOnEachOtherOnlyOneReleases(t *testing.T) {
 	}
 }
 
+func TestAnotherPoolsRollLeavesTheHeadroomItsRoom(t *testing.T) {
+	size := drain.Resources{CPU: 3000, MemoryMB: 1000}
+	m := newMarket(1, config.Demand{On: true, Headroom: 1, HeadroomSize: size})
+	stranded := state.Need{
+		GroupKey: state.GroupKey{Job: drain.JobKey{Namespace: "default", ID: "web"}, Group: "main"}, Kind: state.Replacing, Count: 1,
+		Only: "other", Spec: &drain.Job{Groups: map[string]drain.Group{"main": {Resources: size}}},
+	}
+	m.Demand.Others = []*state.Pool{{Name: "other", Needs: []state.Need{stranded}}}
+	expect(t, "servers to buy", len(m.query(now).Orders), 0)
+}
+
 func TestNodeThatLostADeviceDoesNotSpoilItsShape(t *testing.T) {
 	m := newMarket(1, config.Demand{}, gpu)
 	m.query(now)

@@ -75,7 +75,9 @@ func binsOf(cluster cluster, pools []*state.Pool, items []*item, now time.Time) 
 func (b *bin) suits(it *item) bool {
 	switch {
 	case it.Kind == state.Replacing:
-		return b.idle // admit has found the busy nodes' room too uncertain
+		// admit has found the busy nodes' room too uncertain. A roll counts only on its own pool. Otherwise: its max holds
+		// it up, it takes the room of another pool's headroom, and that pool buys a server and releases it, again and again.
+		return b.idle && (it.Only == "" || it.Only == b.pool)
 	case it.unsure():
 		return b.idle || !b.settled // a busy node that Nomad has passed over is no room
 	}
@@ -110,12 +112,12 @@ func (b *bins) fill(it *item, filters []schedule.Filter, purchase *Purchase) {
 			continue
 		}
 		it.Pool = next.pool
-		switch {
-		// A roll that its own pool's max holds up must not keep another pool's empty server for good.
-		case it.Kind == state.Blocked, it.Kind == state.Replacing && (it.Only == "" || it.Only == next.pool):
+		switch it.Kind {
+		case state.Blocked, state.Replacing:
 			purchase.Needed[next.serverID] = true
-		case it.Kind == state.Headroom:
+		case state.Headroom:
 			purchase.Headroom[next.serverID] += taken
+		case state.Moving:
 		}
 	}
 }
