@@ -153,7 +153,11 @@ func (w *world) counted(p *pool) []*machine {
 // deadWeight is how many servers the pool may have on top of those wanted: those that do no work and have to stay, if no
 // other could go in their place.
 func (w *world) deadWeight(p *pool) int {
-	idle := slices.DeleteFunc(w.counted(p), (*machine).works)
+	idle := slices.DeleteFunc(w.counted(p), func(m *machine) bool {
+		// One of a pair does no work for a while, as age replaces a server of a settled pool.
+		changesOver := m.Marks.Retiring == "age" || m.node == nil && m.State != cloud.Stopped && w.machine(m.Marks.Replaces) != nil
+		return m.works() || changesOver
+	})
 	staying := slices.DeleteFunc(slices.Clone(idle), func(m *machine) bool {
 		// Repair has yet to set this one aside, and may launch a successor for it first.
 		awaitsRepair := w.rules.autoRepair && m.State == cloud.Stopped && !w.rules.deleteStopped
