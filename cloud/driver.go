@@ -38,7 +38,7 @@ type Account interface {
 
 // ServerSpec is the cloud's part of a policy: what a new instance looks like.
 type ServerSpec interface {
-	// Keys returns the rows that fill this Shape.
+	// Keys returns the rows that fill this spec.
 	Keys() []setting.Key
 	// Check finds what single keys cannot show: rival or missing keys, and names that this cloud refuses.
 	// It uses no network.
@@ -64,7 +64,7 @@ type Session interface {
 	// AllPools returns every instance that carries any pool's mark, with that pool's name as its Pool.
 	// With an error it may still return those that it did find.
 	AllPools(ctx context.Context) ([]Instance, error)
-	// Provider binds the session to a pool. The shape comes from the same Driver, and has passed Check.
+	// Provider binds the session to a pool. The spec comes from the same Driver, and has passed Check.
 	Provider(PoolSpec, ServerSpec) Provider
 }
 

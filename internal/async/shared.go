@@ -22,7 +22,7 @@ type attempt[T any] struct {
 	err   error
 }
 
-// NewShared returns a Value that calls read, for at most timeout, when it needs a result.
+// NewShared returns one that calls read, for at most timeout, when it needs a result.
 func NewShared[T any](timeout time.Duration, read func(context.Context) (T, error)) *Shared[T] {
 	return &Shared[T]{read: read, timeout: timeout}
 }

@@ -56,7 +56,10 @@ func batchOf(memoryMB int64) nomadsim.JobSpec {
 	return nomadsim.JobSpec{Type: nomadsim.Batch, Resources: drain.Resources{MemoryMB: memoryMB}}
 }
 
-var distinctHosts = []drain.Constraint{{Operator: "distinct_hosts"}}
+var (
+	distinctHosts = []drain.Constraint{{Operator: "distinct_hosts"}}
+	ofOurClass    = []drain.Constraint{{Attribute: "${node.class}", Operator: "=", Value: nodeClass}}
+)
 
 func (r *rig) wantAllPlacedOn(servers int) {
 	r.t.Helper()

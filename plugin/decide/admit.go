@@ -33,14 +33,17 @@ func (d *planner) admit(s *state.Server, reason state.Reason) string {
 	if why := d.harm(s, reason); why != "" || d.Work == nil || !s.HasLiveNode() {
 		return why
 	}
+	// A server is unneeded only if its work has room, whatever the policy or a person would put up with.
 	motive := d.motive(s, reason)
+	if d.saving {
+		motive = state.ForMoney
+	}
 	if motive == state.ForMoney {
 		if why := d.leaving().Gathers(s.Node); why != "" {
 			d.refused = append(d.refused, s)
 			return why
 		}
 	}
-	// A server is unneeded only if its work has room, whatever the policy would put up with.
 	if !d.Policy.RequireFit && !d.saving {
 		return ""
 	}
@@ -53,6 +56,12 @@ func (d *planner) admit(s *state.Server, reason state.Reason) string {
 		return refusalFor(motive, err.Error())
 	}
 	return ""
+}
+
+// mayDiscard is Objection and admit for a server with no live node, which needs no room and no drain slot.
+func (d *planner) mayDiscard(s *state.Server, reason state.Reason) bool {
+	objection, _ := Objection(d.Pool, s, reason)
+	return objection == "" && !s.HasLiveNode() && d.admit(s, reason) == ""
 }
 
 func (d *planner) motive(s *state.Server, reason state.Reason) state.Motive {

@@ -31,7 +31,7 @@ func retireSetAside(d *planner) {
 			reason = state.Repair
 		}
 		switch objection, _ := Objection(d.Pool, s, reason); {
-		case reason != "" && objection == "" && !s.HasLiveNode():
+		case reason != "" && d.mayDiscard(s, reason):
 			d.retire(s, reason, s.Detail, nil)
 		case reason == state.ReplaceAsked && objection != "": // retireAsked speaks for the other requests
 			d.hold(s, s.Name+" is not removed yet, because "+objection)

@@ -147,26 +147,13 @@ func (j *stayJudge) counted(s *state.Server) Stay {
 		j.departures, j.spreads = NewDepartures(j.Pool), NewSpreads(j.Nodes, j.Work)
 		j.room = fit.New(NodesForFit(j.Pool), j.Work.Allocations, j.Work.Jobs)
 	}
-	if err := j.room.Check(s.Node.ID); err != nil && j.Policy.RequireFit {
+	if err := j.room.Check(s.Node.ID); err != nil && (j.Policy.RequireFit || motive == state.ForMoney) {
 		return j.withFix(s, reason, Impact{Rating: Outage, Why: err.Error(), Fix: "make room for it on another node"})
 	}
 	if motive == state.ForMoney {
 		return stayFor(impact.Rating, cmp.Or(j.departures.Gathers(s.Node), j.spreads.LastOfItsValue(s.Node)))
 	}
 	return Stay{}
-}
-
-func protectingJob(p *state.Pool, s *state.Server) (why, fix string) {
-	for _, a := range p.Allocations(s) {
-		switch job := p.Work.Jobs[a.Job]; {
-		case a.Stopping:
-		case a.Protected || job != nil && job.Protected:
-			return protectedJob(a.Job), "take that meta off, or stop the job"
-		case job != nil && job.Unreadable != "":
-			return "it runs a job that may protect it: " + job.Unreadable, "make that job readable, or stop it"
-		}
-	}
-	return "", ""
 }
 
 // withFix offers -force only where it would help.

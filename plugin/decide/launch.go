@@ -74,6 +74,9 @@ func discardFailedLaunch(d *planner) {
 	}
 	objection, _ := Objection(d.Pool, s, state.LaunchFailed)
 	switch {
+	case s.Underway.Returning:
+		// Otherwise: its removal has ended since the reading began, and a new one would begin unchecked.
+		objection = "it has just been given back"
 	case s.Phase == state.Retiring:
 		objection = ""
 	case objection != "":

@@ -59,13 +59,8 @@ func keptByChoice(p *state.Pool, s *state.Server, reason state.Reason) string {
 	case s.Node.Status == drain.Disconnected && !partitioned(p, s) && len(Awaited(allocations, p.Policy)) > 0:
 		return "its node is disconnected, so its allocations cannot be seen to stop"
 	}
-	for i := range allocations {
-		a := &allocations[i]
-		if job := p.Work.Jobs[a.Job]; job != nil && job.Protected && !a.Stopping {
-			return protectedJob(a.Job)
-		} else if job != nil && job.Unreadable != "" && !a.Stopping {
-			return "it runs a job that may protect it: " + job.Unreadable
-		}
+	if why, _ := protectingJob(p, s); why != "" {
+		return why
 	}
 	return WorkObjection(allocations, p.Policy, reason)
 }

@@ -54,3 +54,16 @@ func Awaited(allocations []drain.Allocation, policy *config.Policy) []drain.Allo
 		return a.System && policy.Drain.IgnoreSystemJobs
 	})
 }
+
+func protectingJob(p *state.Pool, s *state.Server) (why, fix string) {
+	for _, a := range p.Allocations(s) {
+		switch job := p.Work.Jobs[a.Job]; {
+		case a.Stopping:
+		case a.Protected || job != nil && job.Protected:
+			return protectedJob(a.Job), "take that meta off, or stop the job"
+		case job != nil && job.Unreadable != "":
+			return "it runs a job that may protect it: " + job.Unreadable, "make that job readable, or stop it"
+		}
+	}
+	return "", ""
+}

@@ -56,7 +56,7 @@ func beginReplacements(d *planner) {
 // makeWay ends a deadlock: demand takes a server that never joined for room to come, which a stranded pair waits for,
 // while the server waits for that pair's share of the budget.
 func makeWay(d *planner, s *state.Server, reason state.Reason, why string) {
-	if objection, _ := Objection(d.Pool, s, reason); objection == "" && d.stranded && d.Policy.Demand.On && reason == state.NeverJoined && !s.HasLiveNode() {
+	if d.stranded && d.Policy.Demand.On && reason == state.NeverJoined && d.mayDiscard(s, reason) {
 		d.retire(s, reason, why+", and replace_budget has no room for a successor", failureOf(d, s, d.Revision()))
 	}
 }
@@ -122,7 +122,7 @@ func placeSuccessor(d *planner, placer *Placer, old *state.Server, reason state.
 	}
 	placer.inZone[old.Zone]++
 	// A server that serves nothing may go first, or the quota that it holds would keep it for ever.
-	if objection, _ := Objection(d.Pool, old, reason); objection == "" && noRoom.Quota && old.Phase == state.Unhealthy && !old.HasLiveNode() {
+	if noRoom.Quota && old.Phase == state.Unhealthy && d.mayDiscard(old, reason) {
 		var verdict *state.Verdict
 		if reason == state.NeverJoined {
 			// The agent will launch the next, so the failures that lead to a back-off are counted here.

@@ -28,7 +28,9 @@ type workNeed struct {
 // sizeByWork also gives the plan its Sizing. It returns false if something has to be read first.
 func sizeByWork(d *planner) (need workNeed, known bool) {
 	mayLaunch := !d.goal.Advice && d.goal.Count.Max > d.Count && !d.Memory.Scaling[state.Out].Active(d.Now)
-	d.plan.Unread.Demand, d.plan.Unread.Offers = d.Demand == nil, mayLaunch && !d.Resolved
+	// The offers come first, since the target's other pools wait from the read of the demand until the commit.
+	d.plan.Unread.Offers = mayLaunch && !d.Resolved
+	d.plan.Unread.Demand = d.Demand == nil && !d.plan.Unread.Offers
 	if d.plan.Unread.Any() {
 		return need, false
 	}

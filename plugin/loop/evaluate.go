@@ -55,6 +55,13 @@ func (r *run) evaluate(ctx context.Context, reading state.Reading, q question) (
 		if len(unread.Jobs) > 0 && round >= lazyRounds {
 			unread.Jobs = append(unread.Jobs, decide.UnreadJobs(e.pool)...)
 		}
+		if unread.Demand {
+			unlock, err := r.target.cache.Lock(ctx)
+			if err != nil {
+				return e, err
+			}
+			defer unlock()
+		}
 		if reading, err = r.readMore(ctx, e, unread, q.recipe); err != nil {
 			return e, err
 		}

@@ -41,7 +41,8 @@ type removals struct {
 	busy int
 	// removed counts the removals that are done, or that will be finished in the background.
 	removed, queued, repicks int
-	failures                 lifecycle.Causes
+	// kept says why each server that was picked had to stay.
+	failures, kept lifecycle.Causes
 	// probes is true if the cloud was refusing deletes as it began.
 	probes bool
 }
@@ -88,6 +89,7 @@ func (s *removals) wait(ctx context.Context) (planAgain bool) {
 				s.removed++
 			case lifecycle.IsKept(err) && s.mayRepick():
 				kept = true
+				s.kept.Add(fmt.Sprintf("spared %s: %v", removal.Name, err))
 			default:
 				s.failures.Add(fmt.Sprintf("%s: %v", removal.Name, err))
 			}
@@ -127,6 +129,10 @@ func (s *removals) finish(ctx context.Context, err error) error {
 	}
 	why := s.failures
 	why.Add(s.last.WhyShort)
+	// By the next plan the work may need the server that stayed, so that the plan is not short.
+	if len(why) == 0 && s.removed == 0 && s.last.From > s.to {
+		why = s.kept
+	}
 	forSlots := s.queued
 	for _, removal := range s.last.Remove {
 		if removal.WaitsFor != "" {

@@ -42,6 +42,10 @@ type cachedJob struct {
 	evaluation string
 }
 
+// Lock is held from when a pool hears of the others until it has told them of its purchase. Otherwise: two pools each
+// hear that the other buys nothing, and both buy for the same work.
+func (c *WorkCache) Lock(ctx context.Context) (unlock func(), err error) { return c.lock.Lock(ctx, "") }
+
 // work returns it as it was after since, with the jobs of all that waits or runs on the watched nodes. It fills in the demand.
 func (c *WorkCache) work(ctx context.Context, o *Observer, watched []string, since time.Time, demand *state.Demand) (*state.Work, error) {
 	if c.jobs == nil {

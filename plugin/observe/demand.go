@@ -10,24 +10,16 @@ import (
 )
 
 // AddDemand gives a reading of the pool the work, what waits, and the other pools. If mayShare is true, it may use what
-// another pool has just read.
+// another pool has just read. The caller holds the lock of the Cache.
 func (o *Observer) AddDemand(ctx context.Context, pool *state.Pool, reading *state.Reading, mayShare bool) error {
 	since := time.Now()
 	if mayShare {
 		since = since.Add(-sharingTime)
 	}
-	unlock, err := o.Cache.lock.Lock(ctx, "")
-	if err != nil {
-		return err
-	}
 	// The others are heard before the work is read. Otherwise: work is seen waiting, is placed on another pool's new
 	// node, that pool no longer has a server on its way, and we buy.
-	demand := &state.Demand{}
-	work, err := func() (*state.Work, error) {
-		defer unlock()
-		demand.Others = o.Store.Others(o.Settings, o.hearPeers(ctx), time.Now())
-		return o.Cache.work(ctx, o, o.watchedNodes(pool), since, demand)
-	}()
+	demand := &state.Demand{Others: o.Store.Others(o.Settings, o.hearPeers(ctx), time.Now())}
+	work, err := o.Cache.work(ctx, o, o.watchedNodes(pool), since, demand)
 	if err != nil {
 		return err
 	}

@@ -18,7 +18,7 @@ import (
 // quotaPatience keeps a read that a launch can do without from holding it up.
 const quotaPatience = 20 * time.Second
 
-// Recipe is a plan.Recipe with the template that its hash stands for.
+// Recipe is a state.Recipe with the template that its hash stands for.
 type Recipe struct {
 	state.Recipe
 	pool     cloud.PoolSpec

@@ -15,7 +15,7 @@ type Record struct {
 	Hold *Hold
 	// Running is nil until a plugin has run the pool.
 	Running *Running
-	// Shapes is what internal/sizing has learnt of the pool's nodes.
+	// Shapes is what has been learnt of the pool's nodes.
 	Shapes json.RawMessage
 
 	// events stay as they were read, with the fields that a later release has added.

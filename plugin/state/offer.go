@@ -22,9 +22,9 @@ func (p *Pool) SizeName(s *Server) string {
 // NoRoom says why nothing more can be launched.
 type NoRoom struct {
 	Why string
-	// Quota is true if a quota is among the causes, and Resting if all are only waiting out an earlier failure.
+	// Quota is true if a quota is among the causes, and CoolingDown if all are only waiting out an earlier failure.
 	Quota, CoolingDown bool
-	// Broken is true if an offer rests after a failure that was no lack of capacity.
+	// Broken is true if an offer cools down after a failure that was no lack of capacity.
 	Broken bool
 }
 

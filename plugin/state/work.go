@@ -10,7 +10,7 @@ import (
 // Work is what runs in the cluster. Its Allocations must not change once a plan has seen it.
 type Work struct {
 	Allocations map[string][]drain.Allocation // by node ID
-	// Last holds what the nodes in Pool.Silent ran when they went down, by node ID.
+	// Last holds what the nodes of decide.Silent ran when they went down, by node ID.
 	Last map[string][]drain.Allocation
 	// Jobs holds those read so far, with nil for one that is gone. Plan.Unread asks for more.
 	Jobs map[drain.JobKey]*drain.Job
