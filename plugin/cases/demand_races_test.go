@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/cloudtest"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/sim"
 )
 
@@ -47,21 +48,22 @@ func TestTwoPoolsThatScaleAtOnceBuyOnceForTheWork(t *testing.T) {
 		r.byDemand(nil)
 		pools := []keys{with(r.policy, keys{"pool_name": "spare", "name_prefix": "spare-"}), r.policy}
 		r.nomad.Wire().SetLatency(requestTime)
-		r.env["NOMAD_ALLOC_ID"] = r.runBatch(r.roomElsewhere())
-		job := needing(6000)
-		job.Constraints = ofOurClass
-		r.nomad.Submit(job, 3, 0)
+		// A host volume costs a request between the read of the queue and the decision.
+		for _, pool := range pools {
+			r.add(cloudtest.Machine{Pool: pool["pool_name"]}, withVolume("data"))
+		}
+		r.nomad.Submit(needing(6000), 5, 0)
 		// Each is told of all the work, since the other has not been heard of for too long.
 		for _, r.policy = range pools {
 			r.tick(time.Minute)
-			if wanted, err := r.plugin().Demand(r.policy["pool_name"]); wanted != 3 {
+			if wanted, err := r.plugin().Demand(r.policy["pool_name"]); wanted != 4 {
 				t.Fatalf("Demand = %d, %v", wanted, err)
 			}
 		}
-		pass(time.Minute)
+		pass(2 * time.Minute)
 		var calls []*scaleCall
 		for _, r.policy = range pools {
-			calls = append(calls, r.beginScale(3))
+			calls = append(calls, r.beginScale(4))
 		}
 		for _, call := range calls {
 			_ = call.wait()

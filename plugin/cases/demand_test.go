@@ -56,10 +56,7 @@ func batchOf(memoryMB int64) nomadsim.JobSpec {
 	return nomadsim.JobSpec{Type: nomadsim.Batch, Resources: drain.Resources{MemoryMB: memoryMB}}
 }
 
-var (
-	distinctHosts = []drain.Constraint{{Operator: "distinct_hosts"}}
-	ofOurClass    = []drain.Constraint{{Attribute: "${node.class}", Operator: "=", Value: nodeClass}}
-)
+var distinctHosts = []drain.Constraint{{Operator: "distinct_hosts"}}
 
 func (r *rig) wantAllPlacedOn(servers int) {
 	r.t.Helper()
