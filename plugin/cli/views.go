@@ -156,7 +156,7 @@ func (s poolLook) serverView(m *state.Server, why string) serverView {
 func (s poolLook) changeView(change state.Plan) changeView {
 	view := changeView{
 		TakeBack: []serverView{}, Launch: []launchView{}, Remove: []serverView{}, SetAside: []serverView{}, Spared: []serverView{},
-		Holds: s.cleaned(change.Holds),
+		Holds: s.cleaned(change.Delays),
 	}
 	for _, m := range change.TakeBack {
 		view.TakeBack = append(view.TakeBack, s.serverView(m, ""))

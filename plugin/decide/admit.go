@@ -21,7 +21,7 @@ func newPlanner(p *state.Pool) *planner {
 		return d
 	}
 	draining := len(lists.Filter(p.Servers, func(s *state.Server) bool {
-		return s.RetiringFor != "" && s.HasLiveNode() && !s.PoweredOff() && !s.Underway.Committed
+		return s.RetiringFor != "" && s.HasLiveNode() && !s.PoweredOff() && !s.Underway.Irrevocable
 	}))
 	d.drainSlots = min(d.drainSlots, p.Policy.MaxConcurrentDrains.Of(p.Count+draining)-draining)
 	return d
@@ -30,7 +30,7 @@ func newPlanner(p *state.Pool) *planner {
 // admit is the check that every removal passes. It says what the server's work would suffer that the reason does not
 // accept. If nothing, it takes the node out of the room that later removals count on.
 func (d *planner) admit(s *state.Server, reason state.Reason) string {
-	if why := d.harm(s, reason); why != "" || d.Work == nil || !s.HasLiveNode() {
+	if why := d.refusal(s, reason); why != "" || d.Work == nil || !s.HasLiveNode() {
 		return why
 	}
 	// A server is unneeded only if its work has room, whatever the policy or a person would put up with.
@@ -72,16 +72,16 @@ func (d *planner) roomLeft() *fit.Proof {
 	switch {
 	case d.room != nil:
 	case d.saving:
-		d.room = roomAfterClaims(d.Pool, nodesForFit(d.Pool, d.leaving().leaving), d.others)
+		d.room = roomAfterClaims(d.Pool, nodesWithout(d.Pool, d.leaving().leaving), d.others)
 	default:
-		d.room = fit.New(nodesForFit(d.Pool, d.leaving().leaving), d.Work.Allocations, d.Work.Jobs)
+		d.room = fit.New(nodesWithout(d.Pool, d.leaving().leaving), d.Work.Allocations, d.Work.Jobs)
 	}
 	return d.room
 }
 
 // admitNow is admit for a removal that cannot be queued. It records what hinders it.
 func (d *planner) admitNow(s *state.Server, reason state.Reason) string {
-	if why := d.waitsFor(s, reason); why != "" && Harm(d.Pool, s, reason) == "" {
+	if why := d.waitsFor(s, reason); why != "" && harm(d.Pool, s, reason) == "" {
 		d.waiting = append(d.waiting, state.Spared{Server: s, Why: why})
 		return why
 	}
@@ -92,8 +92,8 @@ func (d *planner) admitNow(s *state.Server, reason state.Reason) string {
 	return why
 }
 
-// harm is Harm, and remembers a refusal that a job may overturn.
-func (d *planner) harm(s *state.Server, reason state.Reason) string {
+// refusal is harm, and remembers a refusal that a job may overturn.
+func (d *planner) refusal(s *state.Server, reason state.Reason) string {
 	impact := ImpactOf(d.Pool, s, reason)
 	why := Refusal(d.motive(s, reason), impact)
 	if why != "" && impact.Rating != Unfinished {
@@ -102,9 +102,9 @@ func (d *planner) harm(s *state.Server, reason state.Reason) string {
 	return why
 }
 
-func (d *planner) leaving() *Departures {
+func (d *planner) leaving() *departures {
 	if d.departures == nil {
-		d.departures = NewDepartures(d.Pool)
+		d.departures = newDepartures(d.Pool)
 	}
 	return d.departures
 }
@@ -117,10 +117,10 @@ func (d *planner) waitsFor(s *state.Server, reason state.Reason) string {
 	return cmp.Or(ImpactOf(d.Pool, s, reason).Settling, d.leaving().lastReplicas(s.Node))
 }
 
-// NodesForFit shows as draining the nodes that Nomad still offers, but whose servers are going or dead.
-func NodesForFit(p *state.Pool) []*drain.Node { return nodesForFit(p, p.Leaving) }
+// nodesForFit shows as draining the nodes that Nomad still offers, but whose servers are going or dead.
+func nodesForFit(p *state.Pool) []*drain.Node { return nodesWithout(p, p.Leaving) }
 
-func nodesForFit(p *state.Pool, alsoLeaving map[string]bool) []*drain.Node {
+func nodesWithout(p *state.Pool, alsoLeaving map[string]bool) []*drain.Node {
 	doomed := map[*drain.Node]bool{}
 	for _, s := range p.Servers {
 		if s.Node != nil && s.Doomed() {

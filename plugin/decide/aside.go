@@ -15,7 +15,7 @@ func staysStopped(p *state.Pool, s *state.Server) bool {
 // canBeSetAside is true for a dead server that only a person can let go. In a pair it would keep a successor for good,
 // and a place in the count.
 func canBeSetAside(p *state.Pool, s *state.Server) bool {
-	return takesMarks(s) && (staysStopped(p, s) || !s.HasLiveNode() && Harm(p, s, state.Repair) != "")
+	return takesMarks(s) && (staysStopped(p, s) || !s.HasLiveNode() && harm(p, s, state.Repair) != "")
 }
 
 // retireSetAside removes the servers that were set aside, once nothing keeps them. Their places are taken already.
@@ -34,7 +34,7 @@ func retireSetAside(d *planner) {
 		case reason != "" && d.mayDiscard(s, reason):
 			d.retire(s, reason, s.Detail, nil)
 		case reason == state.ReplaceAsked && objection != "": // retireAsked speaks for the other requests
-			d.hold(s, s.Name+" is not removed yet, because "+objection)
+			d.delay(s, s.Name+" is not removed yet, because "+objection)
 			if keptByWork(d.Pool, s, reason, objection) {
 				d.hinder(s, objection)
 			}

@@ -18,13 +18,13 @@ func findCheaper(p *state.Pool, purchase pack.Purchase, timers map[string]state.
 	if p.Policy.Demand.SwapMinSaving == 0 {
 		return
 	}
-	forecasts, departures := pack.Forecasts(p), NewDepartures(p)
+	forecasts, departures := pack.Forecasts(p), newDepartures(p)
 	for _, s := range p.Servers {
 		if s.Phase != state.Serving || s.Predecessor != nil || s.Successor != nil || purchase.Needed[s.ID] {
 			continue
 		}
 		objection, _ := Objection(p, s, state.Cheaper)
-		if cmp.Or(objection, Harm(p, s, state.Cheaper), departures.Gathers(s.Node)) != "" {
+		if cmp.Or(objection, harm(p, s, state.Cheaper), departures.Gathers(s.Node)) != "" {
 			continue
 		}
 		work, choices := workToMove(p, s, purchase.Headroom[s.ID]), forecasts.In(s.HomeZone())

@@ -44,7 +44,7 @@ func ChoresOf(p *state.Pool) (chores Chores) {
 		switch {
 		case s.Phase == state.Foreign:
 			continue
-		case underway && !s.Underway.Committed && s.State != cloud.Deleting && ServerObjection(s.Instance) != "":
+		case underway && !s.Underway.Irrevocable && s.State != cloud.Deleting && ServerObjection(s.Instance) != "":
 			chores.CancelDrain = append(chores.CancelDrain, state.Spared{Server: s, Why: ServerObjection(s.Instance)})
 			continue
 		case !underway && lingers(p, s):

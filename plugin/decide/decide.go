@@ -56,7 +56,7 @@ type planner struct {
 
 	// These are what admit and allow keep count of.
 	room       *fit.Proof
-	departures *Departures
+	departures *departures
 	drainSlots int
 	// others holds the pools whose claims on the room come first. It is used only while saving.
 	others []*state.Pool
@@ -69,8 +69,8 @@ type planner struct {
 	retired map[*state.Server]bool
 	// settled counts the pairs that take no share of the budget: the successor has served, and the old one must stay.
 	settled int
-	// stranded is true if a pair holds its share of the budget until the pool has more room, or its successor may go.
-	stranded bool
+	// pairIsStuck is true if a pair holds its share of the budget until the pool has more room, or its successor may go.
+	pairIsStuck bool
 }
 
 // needsWork reports whether a fresh listing of the work has yet to be read, and asks for it if so.
@@ -84,14 +84,14 @@ func (d *planner) hinder(s *state.Server, why string) {
 	d.plan.Hindered = append(d.plan.Hindered, state.Spared{Server: s, Why: why})
 }
 
-// hold records why a server's replacement waits.
-func (d *planner) hold(s *state.Server, why string) {
-	if d.plan.HeldBy == nil {
-		d.plan.HeldBy = map[string]string{}
+// delay records why a server's replacement waits.
+func (d *planner) delay(s *state.Server, why string) {
+	if d.plan.DelayedBy == nil {
+		d.plan.DelayedBy = map[string]string{}
 	}
-	d.plan.HeldBy[s.ID] = why
-	if !slices.Contains(d.plan.Holds, why) {
-		d.plan.Holds = append(d.plan.Holds, why)
+	d.plan.DelayedBy[s.ID] = why
+	if !slices.Contains(d.plan.Delays, why) {
+		d.plan.Delays = append(d.plan.Delays, why)
 	}
 }
 

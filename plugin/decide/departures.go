@@ -10,8 +10,8 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
-// Departures follows what the nodes that leave take from each group, since removals that are each safe may not be so together.
-type Departures struct {
+// departures follows what the nodes that leave take from each group, since removals that are each safe may not be so together.
+type departures struct {
 	pool    *state.Pool
 	leaving map[string]bool
 	taken   map[state.GroupKey]taken
@@ -19,9 +19,9 @@ type Departures struct {
 
 type taken struct{ nodes, healthy int }
 
-// NewDepartures begins with the nodes that are leaving already. The pool must have Work.
-func NewDepartures(p *state.Pool) *Departures {
-	d := &Departures{pool: p, leaving: map[string]bool{}, taken: map[state.GroupKey]taken{}}
+// newDepartures begins with the nodes that are leaving already. The pool must have Work.
+func newDepartures(p *state.Pool) *departures {
+	d := &departures{pool: p, leaving: map[string]bool{}, taken: map[state.GroupKey]taken{}}
 	for _, node := range p.Nodes {
 		if node.Draining() || p.Leaving[node.ID] {
 			d.Add(node)
@@ -36,7 +36,7 @@ func NewDepartures(p *state.Pool) *Departures {
 }
 
 // Add counts the node as leaving.
-func (d *Departures) Add(node *drain.Node) {
+func (d *departures) Add(node *drain.Node) {
 	if d.leaving[node.ID] {
 		return
 	}
@@ -47,13 +47,13 @@ func (d *Departures) Add(node *drain.Node) {
 	}
 }
 
-func (d *Departures) shares(node *drain.Node) []state.Share {
+func (d *departures) shares(node *drain.Node) []state.Share {
 	return state.SharesOf(d.pool.Work.Allocations[node.ID])
 }
 
 // lastReplicas names a group whose other healthy replicas are all leaving, or returns "". The node has to wait for those.
 // Otherwise: both nodes drain, the first replacement is called unhealthy, and Nomad moves the last replica all the same.
-func (d *Departures) lastReplicas(node *drain.Node) string {
+func (d *departures) lastReplicas(node *drain.Node) string {
 	if d.leaving[node.ID] {
 		return ""
 	}
@@ -73,7 +73,7 @@ func yieldToForce(d *planner) {
 	if d.Work == nil || !slices.ContainsFunc(d.plan.Remove, forced) {
 		return
 	}
-	departures := NewDepartures(d.Pool)
+	departures := newDepartures(d.Pool)
 	for _, r := range lists.Filter(d.plan.Remove, forced) {
 		departures.Add(r.Node)
 	}
@@ -91,7 +91,7 @@ func yieldToForce(d *planner) {
 }
 
 // Gathers names a group that runs on several nodes, and could end up on one if this node left too, or returns "".
-func (d *Departures) Gathers(node *drain.Node) string {
+func (d *departures) Gathers(node *drain.Node) string {
 	for _, here := range d.shares(node) {
 		key := state.GroupOf(here.Example)
 		all := d.pool.Work.ReplicasOf(key)
@@ -107,7 +107,7 @@ func (d *Departures) Gathers(node *drain.Node) string {
 }
 
 // couldTakeAll reports whether the node has room for so many of the allocation's group, with those that it runs.
-func (d *Departures) couldTakeAll(nodeID string, a *drain.Allocation, count int) bool {
+func (d *departures) couldTakeAll(nodeID string, a *drain.Allocation, count int) bool {
 	node, allocations := d.pool.Index.Node(nodeID), d.pool.Work.Allocations[nodeID]
 	needs := schedule.NeedsOf(a, d.pool.Work.Jobs[a.Job])
 	if node == nil || !node.TakesWork() || needs.Excludes(&needs) {

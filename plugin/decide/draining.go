@@ -59,7 +59,7 @@ const (
 	Resume
 )
 
-func (l DrainLook) motive() state.Motive { return MotiveOf(l.Claim) }
+func (l DrainLook) motive() state.Motive { return ClaimedMotive(l.Claim) }
 
 // deadline is 0 for none. Saving money never forces.
 func (l DrainLook) deadline() time.Duration {
@@ -91,12 +91,12 @@ func (l DrainLook) Objection() string {
 
 // Running returns the allocations whose tasks must stop.
 func (l DrainLook) Running() []drain.Allocation {
-	return lists.Filter(Awaited(l.Allocations, l.Policy), func(a drain.Allocation) bool { return a.Leftover == "" })
+	return lists.Filter(awaited(l.Allocations, l.Policy), func(a drain.Allocation) bool { return a.Leftover == "" })
 }
 
 // Leftovers returns the ended allocations that still need the node, less the moves whose outcome the user has waived.
 func (l DrainLook) Leftovers() []drain.Allocation {
-	return lists.Filter(Awaited(l.Allocations, l.Policy), func(a drain.Allocation) bool {
+	return lists.Filter(awaited(l.Allocations, l.Policy), func(a drain.Allocation) bool {
 		waived := l.Claim.Forced && (a.Move == drain.Starting || a.Move == drain.Failed || a.Move == drain.Unplaced) ||
 			!l.Policy.RequireFit && a.Move == drain.Unplaced
 		return a.Leftover != "" && !waived

@@ -52,7 +52,7 @@ func retrievable(p *state.Pool) []*state.Server {
 	replaced := beingReplaced(p)
 	servers := lists.Filter(p.Servers, func(s *state.Server) bool {
 		unwanted := (s.RetiringFor == state.ScaleIn || s.RetiringFor == state.EmptyAsked) && s.Asked == ""
-		return unwanted && s.State == cloud.Running && !s.Underway.Committed &&
+		return unwanted && s.State == cloud.Running && !s.Underway.Irrevocable &&
 			state.Claimed(s.Node, p.Name, s.ID) && s.Node.Status == drain.Ready &&
 			!s.Node.LastDrain.Claim.WasIneligible && !replaced[s.ID] && !hasPredecessor(p, s)
 	})

@@ -73,8 +73,8 @@ func StaysOf(p *state.Pool, next state.Plan, most int) (stays []Stay) {
 type stayJudge struct {
 	*state.Pool
 	saving     bool
-	departures *Departures
-	spreads    *Spreads
+	departures *departures
+	spreads    *spreads
 	room       *fit.Proof
 }
 
@@ -144,8 +144,8 @@ func (j *stayJudge) counted(s *state.Server) Stay {
 		return Stay{}
 	}
 	if j.departures == nil {
-		j.departures, j.spreads = NewDepartures(j.Pool), NewSpreads(j.Nodes, j.Work)
-		j.room = fit.New(NodesForFit(j.Pool), j.Work.Allocations, j.Work.Jobs)
+		j.departures, j.spreads = newDepartures(j.Pool), newSpreads(j.Nodes, j.Work)
+		j.room = fit.New(nodesForFit(j.Pool), j.Work.Allocations, j.Work.Jobs)
 	}
 	if err := j.room.Check(s.Node.ID); err != nil && (j.Policy.RequireFit || motive == state.ForMoney) {
 		return j.withFix(s, reason, Impact{Rating: Outage, Why: err.Error(), Fix: "make room for it on another node"})

@@ -61,8 +61,8 @@ func Unjoined(p *state.Pool, serverIDs []string) (unjoined, hopeless []string) {
 	return unjoined, hopeless
 }
 
-// HasServed reports whether the server is marked as joined, or has been given work. Its launch has then not failed.
-func HasServed(p *state.Pool, s *state.Server) bool {
+// hasServed reports whether the server is marked as joined, or has been given work. Its launch has then not failed.
+func hasServed(p *state.Pool, s *state.Server) bool {
 	return s.Marks.Node != "" || !state.Idle(p.Allocations(s))
 }
 
@@ -80,7 +80,7 @@ func discardFailedLaunch(d *planner) {
 	case s.Phase == state.Retiring:
 		objection = ""
 	case objection != "":
-	case HasServed(d.Pool, s):
+	case hasServed(d.Pool, s):
 		objection = "it has begun to serve"
 	case s.HasLiveNode() && d.drainSlots <= 0:
 		objection = "there is no room under max_concurrent_drains"

@@ -45,7 +45,7 @@ func roomWithout(p *state.Pool, servers []*state.Server) error {
 	if len(leaving) == 0 {
 		return nil
 	}
-	room := fit.New(NodesForFit(p), p.Work.Allocations, p.Work.Jobs)
+	room := fit.New(nodesForFit(p), p.Work.Allocations, p.Work.Jobs)
 	for _, s := range leaving {
 		if err := room.Remove(s.Node.ID); err != nil {
 			return err

@@ -34,8 +34,8 @@ func refusalFor(motive state.Motive, text string) string {
 	return text
 }
 
-// MotiveOf returns the motive that a drain's claim records. One of a release that recorded none is the policy's or a person's.
-func MotiveOf(claim drain.Claim) state.Motive {
+// ClaimedMotive returns the motive that a drain's claim records. One of a release that recorded none is the policy's or a person's.
+func ClaimedMotive(claim drain.Claim) state.Motive {
 	switch {
 	case claim.Forced:
 		return state.ByForce
@@ -103,7 +103,7 @@ func rateDown(p *state.Pool) map[string]bool {
 
 var noWork = new(state.Work)
 
-// Harm says what removing the server for this reason would cost its work, if the table does not accept that, or "".
-func Harm(p *state.Pool, s *state.Server, reason state.Reason) string {
+// harm says what removing the server for this reason would cost its work, if the table does not accept that, or "".
+func harm(p *state.Pool, s *state.Server, reason state.Reason) string {
 	return Refusal(motiveOf(s, reason, false), ImpactOf(p, s, reason))
 }

@@ -106,7 +106,7 @@ func stranded(p *state.Pool) (needs []state.Need) {
 			continue
 		}
 		if room == nil {
-			room = fit.New(NodesForFit(p), p.Work.Allocations, p.Work.Jobs)
+			room = fit.New(nodesForFit(p), p.Work.Allocations, p.Work.Jobs)
 		}
 		if room.Remove(old.Node.ID) == nil {
 			continue
@@ -143,5 +143,5 @@ func isRetired(p *state.Pool, s *state.Server) bool {
 		return false
 	}
 	objection, _ := Objection(p, s, s.Asked)
-	return objection == "" && Harm(p, s, s.Asked) == ""
+	return objection == "" && harm(p, s, s.Asked) == ""
 }

@@ -76,7 +76,7 @@ func NotesOf(prefix string, texts []string) []state.Note {
 
 // Obstacles returns what holds the plan's replacing up.
 func Obstacles(p state.Plan) (notes []state.Note) {
-	for _, hold := range p.Holds {
+	for _, hold := range p.Delays {
 		notes = append(notes, state.Note{Text: hold, Warning: true})
 	}
 	for _, spared := range p.Spared {

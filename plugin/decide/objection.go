@@ -17,7 +17,7 @@ func Objection(p *state.Pool, s *state.Server, reason state.Reason) (why string,
 	}
 	// The harm to a live node's work may pass, and is judged with its room.
 	if !s.HasLiveNode() {
-		if why := Harm(p, s, reason); why != "" {
+		if why := harm(p, s, reason); why != "" {
 			return why, false
 		}
 	}
@@ -56,7 +56,7 @@ func keptByChoice(p *state.Pool, s *state.Server, reason state.Reason) string {
 		return "someone else made it ineligible"
 	case !s.Node.Eligible && s.Node.Alive() && !reason.IsRequest() && (!p.Policy.IgnoreIneligible || reason != state.ScaleIn):
 		return "someone else made it ineligible"
-	case s.Node.Status == drain.Disconnected && !partitioned(p, s) && len(Awaited(allocations, p.Policy)) > 0:
+	case s.Node.Status == drain.Disconnected && !partitioned(p, s) && len(awaited(allocations, p.Policy)) > 0:
 		return "its node is disconnected, so its allocations cannot be seen to stop"
 	}
 	if why, _ := protectingJob(p, s); why != "" {
@@ -82,7 +82,7 @@ func setbackOf(p *state.Pool, s *state.Server) string {
 
 // keptByWork reports whether the Objection to the server is about its work, and not anybody's choice.
 func keptByWork(p *state.Pool, s *state.Server, reason state.Reason, objection string) bool {
-	return objection != "" && (objection == setbackOf(p, s) || objection == Harm(p, s, reason))
+	return objection != "" && (objection == setbackOf(p, s) || objection == harm(p, s, reason))
 }
 
 // lastWorkObjection keeps a node's protection through a reboot, in which Nomad gives its allocations up as lost.

@@ -42,7 +42,7 @@ func withDepartures(p *state.Pool, timers map[string]state.Timers) *state.Pool {
 		servers[i] = *s
 		copied := &servers[i]
 		copied.Predecessor, copied.Successor, copied.Retired = nil, nil, isRetired(p, s)
-		if copied.Unneeded = !timers[s.ID].UnneededSince.IsZero() && mayGo > 0 && p.WhyHeld == "" && !p.DryRun; copied.Unneeded {
+		if copied.Unneeded = !timers[s.ID].UnneededSince.IsZero() && mayGo > 0 && p.WhyUnavailable == "" && !p.DryRun; copied.Unneeded {
 			mayGo--
 		}
 		outlook.Servers[i] = copied

@@ -36,7 +36,7 @@ func advancePair(d *planner, old, successor *state.Server) {
 		d.plan.SetAside = append(d.plan.SetAside, old)
 	case pairStays && hasServed:
 		d.settled++
-		d.hold(old, fmt.Sprintf("%s has taken the place of %s, which is still billed, and cannot be removed, because %s", successor.Name, old.Name, objection))
+		d.delay(old, fmt.Sprintf("%s has taken the place of %s, which is still billed, and cannot be removed, because %s", successor.Name, old.Name, objection))
 	case !serves && outOfTime:
 		dropSuccessor(d, successor, shortcoming, failureOf(d, successor, successor.Marks.Revision))
 	case pairStays:
@@ -53,7 +53,7 @@ func advancePair(d *planner, old, successor *state.Server) {
 	case isRollout(reason) && haltedByWork(d.Pool, reason):
 		dropSuccessor(d, successor, "the rollout has halted", nil)
 	case old.HasLiveNode() && d.drainSlots <= 0:
-		d.hold(old, old.Name+" waits for room under max_concurrent_drains")
+		d.delay(old, old.Name+" waits for room under max_concurrent_drains")
 	default:
 		handOver(d, old, reason, why, outOfTime)
 	}
@@ -78,7 +78,7 @@ func handOver(d *planner, old *state.Server, reason state.Reason, why string, ou
 	var verdict *state.Verdict
 	problem := "the work of " + old.Name + " cannot move to it: "
 	waits := d.waitsFor(old, reason) != ""
-	if !waits && Harm(d.Pool, old, reason) == "" {
+	if !waits && harm(d.Pool, old, reason) == "" {
 		verdict, problem = failureOf(d, successor, successor.Marks.Revision), "it made no room for the work of "+old.Name+": "
 	}
 	switch obstacle := d.admitNow(old, reason); {
@@ -88,11 +88,11 @@ func handOver(d *planner, old *state.Server, reason state.Reason, why string, ou
 	case obstacle == "":
 		d.retire(old, reason, why+", and "+successor.Name+" has taken its place", state.VerdictOn(successor.Instance, false))
 	case !outOfTime || waits && anyLeaves(d.Pool, d.plan):
-		d.hold(old, old.Name+" waits: "+obstacle)
+		d.delay(old, old.Name+" waits: "+obstacle)
 	case dropSuccessor(d, successor, problem+obstacle, verdict):
 		d.plan.Postpone = append(d.plan.Postpone, state.Spared{Server: old, Why: obstacle})
 	default:
-		d.stranded = true
+		d.pairIsStuck = true
 	}
 }
 
@@ -107,8 +107,8 @@ func dropSuccessor(d *planner, successor *state.Server, why string, verdict *sta
 		objection = d.admitNow(successor, state.UselessSuccessor)
 	}
 	if objection != "" {
-		d.hold(successor.Predecessor, fmt.Sprintf("successor %s is of no use (%s), and cannot be removed, because %s", successor.Name, why, objection))
-		d.stranded = true
+		d.delay(successor.Predecessor, fmt.Sprintf("successor %s is of no use (%s), and cannot be removed, because %s", successor.Name, why, objection))
+		d.pairIsStuck = true
 		return false
 	}
 	d.retire(successor, state.UselessSuccessor, why, verdict)

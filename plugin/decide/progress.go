@@ -47,8 +47,8 @@ func ProgressOf(p *state.Pool, m *state.Server, next state.Plan) (RequestStage, 
 		return RequestDue, "a successor is to be launched first: " + Describe(next.Launch[launch].Offer)
 	case spared >= 0:
 		return RequestWaiting, next.Spared[spared].Why
-	case next.HeldBy[m.ID] != "":
-		return RequestWaiting, next.HeldBy[m.ID]
+	case next.DelayedBy[m.ID] != "":
+		return RequestWaiting, next.DelayedBy[m.ID]
 	case m.Successor != nil:
 		return successorProgress(p, m, retires(m.Successor))
 	case m.Predecessor != nil:
@@ -72,7 +72,7 @@ func successorProgress(p *state.Pool, s *state.Server, dropped bool) (RequestSta
 }
 
 func removalText(p *state.Pool, s *state.Server) string {
-	switch left := len(Awaited(p.Allocations(s), p.Policy)); {
+	switch left := len(awaited(p.Allocations(s), p.Policy)); {
 	case s.State == cloud.Deleting:
 		return "it is being deleted"
 	case s.PoweredOff() || !s.HasLiveNode():

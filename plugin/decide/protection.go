@@ -48,8 +48,8 @@ func protectedJob(job drain.JobKey) string {
 	return fmt.Sprintf("it runs job %s, which has the meta %s", job.ID, drain.MetaProtected)
 }
 
-// Awaited returns the allocations that must stop before the node's server may go.
-func Awaited(allocations []drain.Allocation, policy *config.Policy) []drain.Allocation {
+// awaited returns the allocations that must stop before the node's server may go.
+func awaited(allocations []drain.Allocation, policy *config.Policy) []drain.Allocation {
 	return slices.DeleteFunc(slices.Clone(allocations), func(a drain.Allocation) bool {
 		return a.System && policy.Drain.IgnoreSystemJobs
 	})

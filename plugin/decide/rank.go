@@ -25,18 +25,18 @@ const (
 	working
 )
 
-// harm says how much a removal would trouble its work.
-type harm int8
+// disturbance says how much a removal would trouble its work.
+type disturbance int8
 
 const (
-	harmless harm = iota
+	harmless disturbance = iota
 	// harmful is an Interruption, or a wait for batch work.
 	harmful
 	// unsettled has to wait for replicas before its drain can begin.
 	unsettled
 )
 
-func harmOf(impact Impact) harm {
+func disturbanceOf(impact Impact) disturbance {
 	switch {
 	case impact.Settling != "":
 		return unsettled
@@ -58,8 +58,8 @@ type candidate struct {
 	// beforeOthers is true if nodes whose work would suffer more come after it.
 	beforeOthers bool
 
-	urgency urgency
-	harm    harm
+	urgency     urgency
+	disturbance disturbance
 	// lastTried is when its sparing ends, while the cloud refuses deletes.
 	lastTried int64
 	// These are set only for a saving.
@@ -88,7 +88,7 @@ func candidateOf(p *state.Pool, s *state.Server, position int) candidate {
 	}
 	for _, s := range c.servers {
 		c.weigh(s, p.Allocations(s))
-		c.harm = max(c.harm, harmOf(ImpactOf(p, s, state.ScaleIn)))
+		c.disturbance = max(c.disturbance, disturbanceOf(ImpactOf(p, s, state.ScaleIn)))
 		// Nomad may still call a node ready whose server is being started or rebooted.
 		changing := s.Phase == state.Serving && s.State != cloud.Running
 		c.serves = c.serves || s.Phase == state.Serving && !changing
@@ -141,14 +141,14 @@ func (c candidate) forSaving(p *state.Pool) candidate {
 		}
 	}
 	// A wait for replicas passes. Otherwise another node would take its turn meanwhile, and its timer would start again.
-	c.harm = harmless
+	c.disturbance = harmless
 	return c
 }
 
 // compareRanks orders candidates before zones and the strategy do. Among those with work, the ones that were unneeded before
 // stay so: otherwise two could take turns, and neither would ever be due.
 func compareRanks(a, b *candidate) int {
-	if order := cmp.Or(cmp.Compare(a.urgency, b.urgency), cmp.Compare(a.lastTried, b.lastTried), cmp.Compare(a.harm, b.harm)); order != 0 {
+	if order := cmp.Or(cmp.Compare(a.urgency, b.urgency), cmp.Compare(a.lastTried, b.lastTried), cmp.Compare(a.disturbance, b.disturbance)); order != 0 {
 		return order
 	}
 	return cmp.Or(
@@ -186,7 +186,7 @@ func (r ranking) each(candidates []candidate) iter.Seq[*candidate] {
 			for ; len(rest) > 0 && compareRanks(first, rest[0]) == 0; rest = rest[1:] {
 				queues[rest[0].zone] = append(queues[rest[0].zone], rest[0])
 			}
-			beforeOthers := first.harm == harmless && len(rest) > 0 && rest[0].urgency == first.urgency && rest[0].harm > harmless
+			beforeOthers := first.disturbance == harmless && len(rest) > 0 && rest[0].urgency == first.urgency && rest[0].disturbance > harmless
 			for len(queues) > 0 {
 				c := r.takeFromFullest(queues)
 				if c.beforeOthers = beforeOthers; !yield(c) {

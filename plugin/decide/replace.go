@@ -56,14 +56,14 @@ func beginReplacements(d *planner) {
 // makeWay ends a deadlock: demand takes a server that never joined for room to come, which a stranded pair waits for,
 // while the server waits for that pair's share of the budget.
 func makeWay(d *planner, s *state.Server, reason state.Reason, why string) {
-	if d.stranded && d.Policy.Demand.On && reason == state.NeverJoined && d.mayDiscard(s, reason) {
+	if d.pairIsStuck && d.Policy.Demand.On && reason == state.NeverJoined && d.mayDiscard(s, reason) {
 		d.retire(s, reason, why+", and replace_budget has no room for a successor", failureOf(d, s, d.Revision()))
 	}
 }
 
 func mayBegin(d *planner, s *state.Server, reason state.Reason, strikes cloud.Strikes) bool {
 	objection, _ := Objection(d.Pool, s, reason)
-	if why := cmp.Or(objection, d.harm(s, reason)); why != "" && !repairsAnyway(d.Pool, reason) {
+	if why := cmp.Or(objection, d.refusal(s, reason)); why != "" && !repairsAnyway(d.Pool, reason) {
 		d.plan.Spared = append(d.plan.Spared, state.Spared{Server: s, Why: why})
 		if keptByWork(d.Pool, s, reason, why) && d.motive(s, reason) != state.ForMoney {
 			d.hinder(s, why)
@@ -87,7 +87,7 @@ func mayBegin(d *planner, s *state.Server, reason state.Reason, strikes cloud.St
 	default:
 		return true
 	}
-	d.hold(s, hold)
+	d.delay(s, hold)
 	return false
 }
 
@@ -132,7 +132,7 @@ func placeSuccessor(d *planner, placer *Placer, old *state.Server, reason state.
 		return true
 	}
 	d.plan.NoRoom = noRoom
-	d.hold(old, "no successor can be launched: "+noRoom.Why)
+	d.delay(old, "no successor can be launched: "+noRoom.Why)
 	return false
 }
 

@@ -89,7 +89,7 @@ func TestBeginningAReplacement(t *testing.T) {
 			w.add("a", row.change)
 			chosen := decide.Decide(w.merge(), state.Goal{Upkeep: true})
 			expect(t, "steps", steps(chosen), row.steps)
-			expectText(t, "hold", strings.Join(chosen.Holds, "; "), row.hold)
+			expectText(t, "hold", strings.Join(chosen.Delays, "; "), row.hold)
 		})
 	}
 }

@@ -23,7 +23,7 @@ func retireAsked(d *planner) {
 		reason := s.Asked
 		objection, _ := Objection(d.Pool, s, reason)
 		if objection == "" && s.HasLiveNode() && d.drainSlots <= 0 {
-			d.hold(s, "retiring waits for room under max_concurrent_drains, or for a delete to succeed")
+			d.delay(s, "retiring waits for room under max_concurrent_drains, or for a delete to succeed")
 			continue
 		}
 		if keptByWork(d.Pool, s, reason, objection) {
@@ -33,7 +33,7 @@ func retireAsked(d *planner) {
 			objection = d.admitNow(s, reason)
 		}
 		if objection != "" {
-			d.hold(s, fmt.Sprintf("%s is not retired yet, because %s", s.Name, objection))
+			d.delay(s, fmt.Sprintf("%s is not retired yet, because %s", s.Name, objection))
 			continue
 		}
 		d.retire(s, reason, askedText(reason), nil)

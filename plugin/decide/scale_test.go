@@ -71,7 +71,7 @@ func TestGrowing(t *testing.T) {
 		"not one being stopped":  {func(w *world) { w.add("a", leaving, inState(cloud.Stopping)) }, 1, "+x", ""},
 		"one of a draining pair": {func(w *world) { w.add("a", leaving); w.add("b", leaving, succeeds("a")) }, 2, "back:b +y", ""},
 		"not one past recall": {func(w *world) {
-			w.removing(w.add("a", leaving), state.Committed)
+			w.removing(w.add("a", leaving), state.Irrevocable)
 		}, 1, "+x", ""},
 	})
 }

@@ -28,7 +28,7 @@ func shapesOf(p *state.Pool) []state.Shape {
 		if s.Phase != state.Serving || len(s.Drift) > 0 {
 			continue
 		}
-		shape := state.Shape{Revision: revision, Size: p.SizeOf(s), Zone: s.HomeZone(), Node: s.Node, Seen: now, Overhead: systemJobs(p.Allocations(s))}
+		shape := state.Shape{Revision: revision, Size: p.ListedSize(s), Zone: s.HomeZone(), Node: s.Node, Seen: now, Overhead: systemJobs(p.Allocations(s))}
 		if i := place(shape.Size, shape.Zone); i < 0 {
 			shapes = append(shapes, shape)
 		} else if len(shape.Overhead) >= len(shapes[i].Overhead) {

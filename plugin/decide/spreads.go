@@ -15,15 +15,15 @@ type spreadValue struct {
 	attribute, value string
 }
 
-// Spreads counts the nodes that run each group at each value of its spread blocks.
-type Spreads struct {
+// spreads counts the nodes that run each group at each value of its spread blocks.
+type spreads struct {
 	work  *state.Work
 	nodes map[spreadValue]int
 }
 
-// NewSpreads counts among the nodes that take work.
-func NewSpreads(nodes []*drain.Node, work *state.Work) *Spreads {
-	s := &Spreads{work: work, nodes: map[spreadValue]int{}}
+// newSpreads counts among the nodes that take work.
+func newSpreads(nodes []*drain.Node, work *state.Work) *spreads {
+	s := &spreads{work: work, nodes: map[spreadValue]int{}}
 	for _, node := range nodes {
 		if node.TakesWork() {
 			for _, value := range s.valuesOf(node) {
@@ -35,7 +35,7 @@ func NewSpreads(nodes []*drain.Node, work *state.Work) *Spreads {
 }
 
 // LastOfItsValue names a group that no other node runs at this node's value, or returns "".
-func (s *Spreads) LastOfItsValue(node *drain.Node) string {
+func (s *spreads) LastOfItsValue(node *drain.Node) string {
 	for _, v := range s.valuesOf(node) {
 		if s.nodes[v] <= 1 {
 			return fmt.Sprintf("%s is spread over %s, and no other node runs it at %q; it can go once one does, or without that spread", v.group, v.attribute, v.value)
@@ -45,13 +45,13 @@ func (s *Spreads) LastOfItsValue(node *drain.Node) string {
 }
 
 // Remove counts the node as gone.
-func (s *Spreads) Remove(node *drain.Node) {
+func (s *spreads) Remove(node *drain.Node) {
 	for _, value := range s.valuesOf(node) {
 		s.nodes[value]--
 	}
 }
 
-func (s *Spreads) valuesOf(node *drain.Node) (values []spreadValue) {
+func (s *spreads) valuesOf(node *drain.Node) (values []spreadValue) {
 	for _, a := range s.work.Allocations[node.ID] {
 		job := s.work.Jobs[a.Job]
 		if job == nil || a.Stopping || a.Pinned {

@@ -33,7 +33,7 @@ func findUnneeded(p *state.Pool, purchase pack.Purchase, timers map[string]state
 	// This planner proves the removals, and makes none.
 	proof := newPlanner(p)
 	proof.saving, proof.others = true, p.Demand.Others
-	spreads, order := NewSpreads(p.Nodes, p.Work), newRanking(p)
+	spreads, order := newSpreads(p.Nodes, p.Work), newRanking(p)
 	for c := range order.each(candidates) {
 		s := c.servers[0]
 		if s.HasLiveNode() && spreads.LastOfItsValue(s.Node) != "" || proof.admit(s, state.ScaleIn) != "" {

@@ -33,7 +33,7 @@ func unreadFor(p *state.Pool, plan state.Plan, refused ...*state.Server) (keys [
 		add(p.Allocations(s))
 	}
 	if p.Policy.RequireFit && len(plan.Remove) > 0 {
-		for _, node := range lists.Filter(NodesForFit(p), (*drain.Node).Draining) {
+		for _, node := range lists.Filter(nodesForFit(p), (*drain.Node).Draining) {
 			add(p.Work.Allocations[node.ID])
 		}
 	}

@@ -14,8 +14,8 @@ import (
 const AuditEvery = 5 * time.Minute
 
 var (
-	sweepJob = Job{What: "release what deleted servers left behind"}
-	tidyJob  = Job{What: "tidy marks and metadata"}
+	sweepRoutine = Routine{What: "release what deleted servers left behind"}
+	tidyRoutine  = Routine{What: "tidy marks and metadata"}
 )
 
 // Tidier does the small writes, and finishes or undoes what another process, or a failure, has left half done.
@@ -34,7 +34,7 @@ func NewTidier(launcher *Launcher, remover *Remover) *Tidier {
 func (r *Tidier) DoChores(pool *state.Pool) {
 	chores := decide.ChoresOf(pool)
 	for _, m := range chores.Finish {
-		if r.free(m) && r.jobs.state(serverJob(m.ID)).due() {
+		if r.free(m) && r.routines.state(serverRoutine(m.ID)).due() {
 			r.remover.Start(r.memory.Resume(decide.Resumed(pool, m)))
 		}
 	}
@@ -47,15 +47,15 @@ func (r *Tidier) DoChores(pool *state.Pool) {
 	r.forEach(chores.Discard, r.resumeLaunch)
 	r.forEach(chores.Attach, r.resumeLaunch)
 	for _, m := range chores.Linger {
-		r.StartJob(Job{"delete the server again", m.ID}, m.Name, func() (time.Duration, error) { return decide.LingerTime, r.deleteAgain(r.ctx, m) })
+		r.StartRoutine(Routine{"delete the server again", m.ID}, m.Name, func() (time.Duration, error) { return decide.LingerTime, r.deleteAgain(r.ctx, m) })
 	}
 	if len(chores.Marks)+len(chores.Meta)+len(chores.Orphans) > 0 {
-		r.StartJob(tidyJob, "", func() (time.Duration, error) { return 0, r.tidy(r.ctx, chores, givenBack) })
+		r.StartRoutine(tidyRoutine, "", func() (time.Duration, error) { return 0, r.tidy(r.ctx, chores, givenBack) })
 	}
-	if !r.jobs.state(sweepJob).running && r.memory.SetSweepDue(false) {
-		r.jobs.EndPause(sweepJob)
+	if !r.routines.state(sweepRoutine).running && r.memory.SetSweepDue(false) {
+		r.routines.EndPause(sweepRoutine)
 	}
-	r.StartJob(sweepJob, "", func() (time.Duration, error) { return AuditEvery, r.sweep(r.ctx, pool) })
+	r.StartRoutine(sweepRoutine, "", func() (time.Duration, error) { return AuditEvery, r.sweep(r.ctx, pool) })
 }
 
 // free is true if nothing is launching or removing the server.
@@ -67,7 +67,7 @@ func (r *Tidier) free(m *state.Server) bool {
 func (r *Tidier) forEach(servers []*state.Server, chore func(context.Context, *state.Server) error) map[string]bool {
 	started := map[string]bool{}
 	for _, m := range servers {
-		if r.free(m) && r.StartJob(serverJob(m.ID), m.Name, func() (time.Duration, error) { return 0, chore(r.ctx, m) }) {
+		if r.free(m) && r.StartRoutine(serverRoutine(m.ID), m.Name, func() (time.Duration, error) { return 0, chore(r.ctx, m) }) {
 			started[m.ID] = true
 		}
 	}

@@ -31,7 +31,7 @@ func (r *Remover) waitUntilSafeToDelete(ctx context.Context, m *removal) error {
 	}
 	switch {
 	case err == nil:
-		if !m.progress.Advance(state.Committed) {
+		if !m.progress.Advance(state.Irrevocable) {
 			return context.Cause(ctx)
 		}
 		m.server, m.checked = server, time.Now()
@@ -159,7 +159,7 @@ func (r *Remover) checkData(ctx context.Context, m *removal, pool *state.Pool, l
 			return err
 		}
 	}
-	return keep(decide.Refusal(decide.MotiveOf(m.claim), decide.ImpactOf(pool.WithWork(work), listed, m.progress.Reason)))
+	return keep(decide.Refusal(decide.ClaimedMotive(m.claim), decide.ImpactOf(pool.WithWork(work), listed, m.progress.Reason)))
 }
 
 // liveObjection asks the client itself, since protection takes some seconds to reach Nomad's servers.

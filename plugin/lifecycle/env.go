@@ -28,7 +28,7 @@ import (
 type Workers struct {
 	Background async.Group
 	Metrics    *metrics.Metrics
-	Jobs       Jobs
+	Routines   Routines
 	// These are held by whoever works on a server, by its ID, and on a launch, by its token.
 	servers, launches async.Locks
 }
@@ -49,7 +49,7 @@ type Env struct {
 	memory   *state.Memory
 	log      hclog.Logger
 	report   *report.Reporter
-	jobs     *Jobs
+	routines *Routines
 
 	cloudClock, nomadClock report.Journal
 }
@@ -58,10 +58,10 @@ type Env struct {
 func NewEnv(ctx context.Context, o *observe.Observer, workers *Workers, superseded func() bool) *Env {
 	// The operator may have fixed whatever we were backing off from.
 	o.Memory.Failures.Forget()
-	workers.Jobs.forget(func(jobState) bool { return true })
+	workers.Routines.forget(func(routineState) bool { return true })
 	return &Env{
 		ctx: ctx, superseded: superseded, pool: o.Policy.Pool.Name, agent: o.Agent, policy: o.Policy, cloud: o.Cloud, nomad: o.Nomad,
-		observer: o, workers: workers, memory: o.Memory, log: workers.Background.Log, report: o.Report, jobs: &workers.Jobs,
+		observer: o, workers: workers, memory: o.Memory, log: workers.Background.Log, report: o.Report, routines: &workers.Routines,
 	}
 }
 

@@ -205,12 +205,12 @@ func (r *Remover) endRemoval(m *removal, err error) {
 	}
 	if failure != nil && r.ctx.Err() == nil {
 		m.log.Warn("cannot remove the server yet", "error", err)
-		if r.jobs.FirstTry(serverJob(m.ref.ID)) {
+		if r.routines.FirstTry(serverRoutine(m.ref.ID)) {
 			r.report.Emit(m.event(event.RemovalFailed, err.Error()))
 		}
 	}
 	r.workers.Metrics.Removal(r.pool, m.claim.Reason, outcome)
-	r.jobs.ended(serverJob(m.ref.ID), 0, failure)
+	r.routines.ended(serverRoutine(m.ref.ID), 0, failure)
 	r.memory.EndRemoval(m.ref.ID, err, time.Now())
 }
 

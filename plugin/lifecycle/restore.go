@@ -134,7 +134,7 @@ func (r *restorer) makeEligible(ctx context.Context, g *giveBack) error {
 	if err := r.undoDrain(ctx, node, g.ref.ID); err != nil {
 		return err
 	}
-	if r.jobs.FirstTry(serverJob(g.ref.ID)) {
+	if r.routines.FirstTry(serverRoutine(g.ref.ID)) {
 		r.log.Info("keeping server", "name", g.server.Name, "id", g.ref.ID, "why", g.why)
 		r.report.Emit(event.Event{Kind: event.Kept, Server: g.server.Name, ServerID: g.ref.ID, NodeID: g.nodeID, Why: g.why})
 	}

@@ -30,18 +30,18 @@ const (
 // the server's lock, its other write or its give-back finds that taken, and is lost until the next look.
 func (r *Tidier) tidy(ctx context.Context, chores decide.Chores, givenBack map[string]bool) error {
 	var marks, rest []func()
-	add := func(pass *[]func(), key Job, subject string, write func() (time.Duration, error)) {
+	add := func(pass *[]func(), key Routine, subject string, write func() (time.Duration, error)) {
 		*pass = append(*pass, func() {
-			if ctx.Err() == nil && !givenBack[key.ID] && r.jobs.begin(key) {
-				r.runJob(key, subject, write)
+			if ctx.Err() == nil && !givenBack[key.ID] && r.routines.begin(key) {
+				r.runRoutine(key, subject, write)
 			}
 		})
 	}
 	for _, chore := range chores.Marks {
-		add(&marks, Job{"mark the server", chore.ID}, chore.Name, r.ifFree(chore.Server, 0, func() error { return r.updateMarks(ctx, chore) }))
+		add(&marks, Routine{"mark the server", chore.ID}, chore.Name, r.ifFree(chore.Server, 0, func() error { return r.updateMarks(ctx, chore) }))
 	}
 	for _, chore := range chores.Meta {
-		add(&rest, Job{"set the node's metadata", chore.ID}, chore.Name, r.ifFree(chore.Server, metaDelay, func() error {
+		add(&rest, Routine{"set the node's metadata", chore.ID}, chore.Name, r.ifFree(chore.Server, metaDelay, func() error {
 			err := r.nomad.SetMeta(ctx, chore.Node.ID, chore.Changes)
 			if err == nil {
 				r.log.Info("updated node metadata", "name", chore.Name, "keys", fmt.Sprint(slices.Sorted(maps.Keys(chore.Changes))))
@@ -50,7 +50,7 @@ func (r *Tidier) tidy(ctx context.Context, chores decide.Chores, givenBack map[s
 		}))
 	}
 	for _, node := range chores.Orphans {
-		add(&rest, Job{"clear up the node", node.ID}, node.Name, func() (time.Duration, error) { return orphanDelay, r.clearOrphan(ctx, node) })
+		add(&rest, Routine{"clear up the node", node.ID}, node.Name, func() (time.Duration, error) { return orphanDelay, r.clearOrphan(ctx, node) })
 	}
 	run := func(_ int, write func()) error { write(); return nil }
 	return errors.Join(async.Each(marks, tidiers, run), async.Each(rest, tidiers, run))

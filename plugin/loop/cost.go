@@ -16,7 +16,7 @@ const (
 	sharesLife  = 5 * time.Minute
 )
 
-var sharesJob = lifecycle.Job{What: "read the allocations, for the share of the cost that they hold"}
+var sharesRoutine = lifecycle.Routine{What: "read the allocations, for the share of the cost that they hold"}
 
 // shares is how much of each server was allocated at one moment, by its ID.
 type shares struct {
@@ -30,7 +30,7 @@ func (r *run) reportCost(pool *state.Pool) {
 		r.Metrics.Cost(pool.Name, nil)
 		return
 	}
-	r.env.StartJob(sharesJob, "", func() (time.Duration, error) { return sharesEvery, r.readShares(pool) })
+	r.env.StartRoutine(sharesRoutine, "", func() (time.Duration, error) { return sharesEvery, r.readShares(pool) })
 	if len(pool.Offers) > 0 {
 		r.Metrics.Cost(pool.Name, r.costBySize(pool, r.shares.Load()))
 	}

@@ -66,7 +66,7 @@ func (s *removals) add(e evaluation, err error) {
 
 func (s *removals) draining() (n int) {
 	for _, removal := range s.open {
-		if removal.Stage() < state.Committed {
+		if removal.Stage() < state.Irrevocable {
 			n++
 		}
 	}

@@ -13,9 +13,9 @@ import (
 )
 
 var (
-	resolveJob = lifecycle.Job{What: "resolve the policy's names"}
-	replaceJob = lifecycle.Job{What: "replace servers"}
-	topUpJob   = lifecycle.Job{What: "top the pool up to min_size"}
+	resolveRoutine = lifecycle.Routine{What: "resolve the policy's names"}
+	replaceRoutine = lifecycle.Routine{What: "replace servers"}
+	topUpRoutine   = lifecycle.Routine{What: "top the pool up to min_size"}
 
 	upkeep = state.Goal{Upkeep: true}
 )
@@ -33,8 +33,8 @@ func (r *run) reconcile(pool *state.Pool) {
 	if r.superseded() {
 		return
 	}
-	r.Jobs.ForgetStale()
-	r.env.StartJob(resolveJob, "", func() (time.Duration, error) {
+	r.Routines.ForgetStale()
+	r.env.StartRoutine(resolveRoutine, "", func() (time.Duration, error) {
 		_, err := r.observer.Resolve(r.ctx)
 		return lifecycle.AuditEvery, err
 	})
@@ -46,7 +46,7 @@ func (r *run) reconcile(pool *state.Pool) {
 	}
 	r.tidier.DoChores(pool)
 	if decide.NeedsTopUp(pool) && !r.memory.Failures.Scaling(state.Out).Active(time.Now()) {
-		r.startSizingJob(topUpJob, func() (time.Duration, error) {
+		r.startSizingRoutine(topUpRoutine, func() (time.Duration, error) {
 			if err := r.topUp(); !lifecycle.IsNoOp(err) {
 				return 0, err
 			}
@@ -55,9 +55,9 @@ func (r *run) reconcile(pool *state.Pool) {
 	}
 }
 
-// startSizingJob is for a job that changes the pool's size. It does not begin while a Scale runs.
-func (r *run) startSizingJob(job lifecycle.Job, f func() (time.Duration, error)) {
-	r.env.StartJob(job, "", func() (time.Duration, error) {
+// startSizingRoutine is for one that changes the pool's size. It does not begin while a Scale runs.
+func (r *run) startSizingRoutine(routine lifecycle.Routine, f func() (time.Duration, error)) {
+	r.env.StartRoutine(routine, "", func() (time.Duration, error) {
 		unlock := r.size.Try("")
 		if unlock == nil {
 			return 0, nil
@@ -73,23 +73,23 @@ func (r *run) considerUpkeep(pool *state.Pool) {
 	case !first.Acts():
 		r.replacing.Update(r.log, decide.Obstacles(first)...)
 		var err error
-		if why := r.Jobs.Failure(resolveJob); why != "" && decide.NeedsRecipe(pool) {
+		if why := r.Routines.Failure(resolveRoutine); why != "" && decide.NeedsRecipe(pool) {
 			err = errors.New(why)
 		}
 		r.report.Replacing(first, err)
 	case r.Policy.DryRun:
-		r.env.StartJob(replaceJob, "", func() (time.Duration, error) {
-			recipe, _ := r.observer.ResolveForLaunch(r.ctx) // the job that resolves names reports a failure
+		r.env.StartRoutine(replaceRoutine, "", func() (time.Duration, error) {
+			recipe, _ := r.observer.ResolveForLaunch(r.ctx) // the routine that resolves names reports a failure
 			e, err := r.evaluateUpkeep(recipe)
-			r.replacing.Update(r.log, append(decide.DryRunNotes(e.plan), decide.NotesOf("dry run: ", e.plan.Holds)...)...)
+			r.replacing.Update(r.log, append(decide.DryRunNotes(e.plan), decide.NotesOf("dry run: ", e.plan.Delays)...)...)
 			return lifecycle.AuditEvery, err
 		})
 	default:
 		seen := glanceAt(pool, first)
-		if before := r.lastGlance.Swap(&seen); before != nil && *before != seen && r.Jobs.FirstTry(replaceJob) {
-			r.Jobs.EndPause(replaceJob)
+		if before := r.lastGlance.Swap(&seen); before != nil && *before != seen && r.Routines.FirstTry(replaceRoutine) {
+			r.Routines.EndPause(replaceRoutine)
 		}
-		r.startSizingJob(replaceJob, r.keepUp)
+		r.startSizingRoutine(replaceRoutine, r.keepUp)
 	}
 }
 

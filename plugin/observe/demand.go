@@ -26,7 +26,7 @@ func (o *Observer) AddDemand(ctx context.Context, pool *state.Pool, reading *sta
 	if reading.OwnNode, err = o.Nomad.OwnNode(ctx); err != nil {
 		return err
 	}
-	if work.Last, err = o.SilentWork(ctx, pool); err != nil {
+	if work.Last, err = o.silentWork(ctx, pool); err != nil {
 		return err
 	}
 	if decide.NeedsWriters(pool) {

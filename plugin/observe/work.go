@@ -60,7 +60,7 @@ func (o *Observer) Work(ctx context.Context, pool *state.Pool) (*state.Work, err
 		}
 		return err
 	}, func() (err error) {
-		work.Last, err = o.SilentWork(ctx, pool)
+		work.Last, err = o.silentWork(ctx, pool)
 		return err
 	})
 	return work, async.First(err)
@@ -133,8 +133,8 @@ func (o *Observer) WorkLostWith(ctx context.Context, node *drain.Node) (*state.W
 	return work, err
 }
 
-// SilentWork reads what the pool's silent nodes ran, by node ID.
-func (o *Observer) SilentWork(ctx context.Context, pool *state.Pool) (map[string][]drain.Allocation, error) {
+// silentWork reads what the pool's silent nodes ran, by node ID.
+func (o *Observer) silentWork(ctx context.Context, pool *state.Pool) (map[string][]drain.Allocation, error) {
 	silent := decide.Silent(pool)
 	last := make([][]drain.Allocation, len(silent))
 	err := async.Each(silent, workReaders, func(i int, s *state.Server) (err error) {

@@ -118,14 +118,14 @@ func sparedUntil(p *Pool, s *Server) time.Time {
 	dated := d.Claim != nil && (d.Status == drain.DrainCanceled || !d.Overridden.IsZero())
 	if dated || until.After(vetoed) {
 		// A sparing that began before it must not cut its hour short.
-		return later(until, SparingEnd(vetoed))
+		return later(until, sparingEnd(vetoed))
 	}
 	// Nomad does not date every veto, so one that we have yet to record counts from now.
-	return SparingEnd(p.Now)
+	return sparingEnd(p.Now)
 }
 
-// SparingEnd returns the end of a sparing that begins then. Marks and Nomad keep whole seconds, so it rounds up.
-func SparingEnd(from time.Time) time.Time {
+// sparingEnd returns the end of a sparing that begins then. Marks and Nomad keep whole seconds, so it rounds up.
+func sparingEnd(from time.Time) time.Time {
 	return from.Add(sparingTime + time.Second).Truncate(time.Second)
 }
 

@@ -25,7 +25,7 @@ func (m *Memory) recall(p *Pool) {
 		}
 	})
 	if p.Hold.On() {
-		p.WhyHeld = p.Hold.String()
+		p.WhyUnavailable = p.Hold.String()
 	}
 }
 

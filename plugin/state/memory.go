@@ -119,14 +119,14 @@ func (m *Memory) Created(ref cloud.Ref, now time.Time) {
 // kept it. Without one, that of a sparing in force still stands.
 func (m *Memory) Spare(id, setback string, now time.Time) time.Time {
 	m.Update(id, func(s *ServerMemory) { s.spare(setback, now) })
-	return SparingEnd(now)
+	return sparingEnd(now)
 }
 
 func (s *ServerMemory) spare(setback string, now time.Time) {
 	if setback != "" || !s.SparedUntil.After(now) {
 		s.Setback = setback
 	}
-	s.SparedUntil = SparingEnd(now)
+	s.SparedUntil = sparingEnd(now)
 }
 
 // Keep stops the server from being picked for as long as a node's metadata takes to reach Nomad's listing.

@@ -59,7 +59,7 @@ func (s *Store) Others(settings Settings, heard []Notice, now time.Time) (others
 		}
 		other := *n.Pool
 		if now.Sub(n.At) > max(3*n.Interval, shortestSilence) {
-			other.WhyHeld = cmp.Or(other.WhyHeld, "it is being scaled, or its cloud cannot be seen")
+			other.WhyUnavailable = cmp.Or(other.WhyUnavailable, "it is being scaled, or its cloud cannot be seen")
 		}
 		others = append(others, &other)
 	}
@@ -85,21 +85,49 @@ type sentServer struct {
 	Coming, Unneeded, Retired bool `json:",omitempty"`
 }
 
-// MarshalJSON is for a Notice.
-func (s *Server) MarshalJSON() ([]byte, error) {
-	return json.Marshal(sentServer{s.ID, s.NodeID(), s.Traits.Size, s.HomeZone(), s.Phase, s.Coming, s.Unneeded, s.Retired})
+// sentPool is a Pool in JSON. Its Servers hide those of the Pool.
+type sentPool struct {
+	*Pool
+	Servers []sentServer
 }
 
-// UnmarshalJSON is for a Notice.
-func (s *Server) UnmarshalJSON(data []byte) error {
-	var sent sentServer
-	err := json.Unmarshal(data, &sent)
-	*s = Server{
+// sentNotice is a Notice in JSON.
+type sentNotice struct {
+	Pool     sentPool
+	Nomad    string
+	At       time.Time
+	Interval time.Duration
+}
+
+// MarshalJSON leaves out all that is of use only where the pool is decided.
+func (n Notice) MarshalJSON() ([]byte, error) {
+	pool := sentPool{Pool: n.Pool}
+	for _, s := range n.Pool.Servers {
+		pool.Servers = append(pool.Servers, sentServer{s.ID, s.NodeID(), s.Traits.Size, s.HomeZone(), s.Phase, s.Coming, s.Unneeded, s.Retired})
+	}
+	return json.Marshal(sentNotice{pool, n.Nomad, n.At, n.Interval})
+}
+
+// UnmarshalJSON undoes MarshalJSON.
+func (n *Notice) UnmarshalJSON(data []byte) error {
+	sent := sentNotice{Pool: sentPool{Pool: new(Pool)}}
+	if err := json.Unmarshal(data, &sent); err != nil {
+		return err
+	}
+	*n = Notice{Pool: sent.Pool.Pool, Nomad: sent.Nomad, At: sent.At, Interval: sent.Interval}
+	for _, s := range sent.Pool.Servers {
+		n.Pool.Servers = append(n.Pool.Servers, s.server())
+	}
+	return nil
+}
+
+func (sent sentServer) server() *Server {
+	s := &Server{
 		Instance: &cloud.Instance{Ref: cloud.Ref{ID: sent.ID, Zone: sent.Zone}, Traits: cloud.Traits{Size: sent.Size}},
 		Phase:    sent.Phase, Coming: sent.Coming, Unneeded: sent.Unneeded, Retired: sent.Retired,
 	}
 	if sent.NodeID != "" {
 		s.Node = &drain.Node{ID: sent.NodeID}
 	}
-	return err
+	return s
 }

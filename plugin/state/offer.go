@@ -76,8 +76,8 @@ type Offer struct {
 	Open bool
 }
 
-// SizeOf takes a server of a size that is not listed for one of the first that is.
-func (p *Pool) SizeOf(s *Server) string {
+// ListedSize takes a server of a size that is not listed for one of the first that is.
+func (p *Pool) ListedSize(s *Server) string {
 	if offer, listed := p.OfferOf(s); listed || len(p.Offers) == 0 {
 		return offer.SizeName
 	}

@@ -27,10 +27,10 @@ type Plan struct {
 	Spared   []Spared
 	// Hindered lists the servers that the policy or a person wants gone, and that their work keeps.
 	Hindered []Spared
-	// Holds says why replacing waits.
-	Holds []string
-	// HeldBy says which of them each server waits for, by its ID.
-	HeldBy map[string]string
+	// Delays says why replacing waits.
+	Delays []string
+	// DelayedBy says which of them each server waits for, by its ID.
+	DelayedBy map[string]string
 
 	// Short is by how many servers the plan misses the wanted count, and WhyShort says why.
 	Short    int

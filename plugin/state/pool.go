@@ -15,8 +15,8 @@ type Pool struct {
 	Name     string
 	Priority int
 	DryRun   bool
-	// WhyHeld says why it is not even asked to grow, or is empty.
-	WhyHeld string
+	// WhyUnavailable says why it is not even asked to grow, or is empty.
+	WhyUnavailable string
 	// Servers is all of them, oldest first.
 	Servers []*Server
 	// Count is the pool's size, as the agent is told it.

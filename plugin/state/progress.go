@@ -13,9 +13,9 @@ type Stage int
 
 // The stages.
 const (
-	Admitted  Stage = iota
-	Draining        // the drain carries our claim
-	Committed       // it can no longer be called off
+	Admitted    Stage = iota
+	Draining          // the drain carries our claim
+	Irrevocable       // it can no longer be called off
 	Ended
 )
 
@@ -31,19 +31,19 @@ type Progress struct {
 	endedAs Moment
 	endedAt time.Time
 
-	mu                 sync.Mutex
-	stage              Stage
-	cancel             context.CancelCauseFunc
-	calledOff, err     error
-	waiting, committed bool
-	changed            chan<- struct{}
+	mu                   sync.Mutex
+	stage                Stage
+	cancel               context.CancelCauseFunc
+	calledOff, err       error
+	waiting, irrevocable bool
+	changed              chan<- struct{}
 }
 
 // Underway is how far this process had come with a removal when the pool was merged. The zero Underway is none.
 type Underway struct {
 	Reason Reason
-	// Committed is true once it is too late to take it back.
-	Committed bool
+	// Irrevocable is true once it is too late to take it back.
+	Irrevocable bool
 	// Returning is true once the server is to stay, and is being given back.
 	Returning bool
 	// Waiting is true once its drain may take long, and the agent need not wait for it.
@@ -110,7 +110,7 @@ func (r *Progress) longOver(now time.Time) bool {
 func (r *Progress) underway() Underway {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return Underway{Reason: r.Reason, Committed: r.committed, Returning: r.Returning.Load(), Waiting: r.waiting}
+	return Underway{Reason: r.Reason, Irrevocable: r.irrevocable, Returning: r.Returning.Load(), Waiting: r.waiting}
 }
 
 // Take returns true to its first caller, who is to carry the removal out until cancel is called.
@@ -149,7 +149,7 @@ func (r *Progress) Advance(to Stage) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.calledOff == nil {
-		r.committed = r.committed || to == Committed
+		r.irrevocable = r.irrevocable || to == Irrevocable
 		r.moveTo(to)
 	}
 	return r.calledOff == nil
@@ -174,7 +174,7 @@ func (r *Progress) Waiting() bool {
 func (r *Progress) CallOff(cause error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.stage >= Committed {
+	if r.stage >= Irrevocable {
 		return
 	}
 	if r.calledOff = cmp.Or(r.calledOff, cause); r.cancel != nil {

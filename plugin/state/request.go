@@ -22,5 +22,5 @@ func UnrecordedVeto(p *Pool, s *Server) time.Time {
 	if claimOn(s.Node, pool, s.ID) == nil || !Vetoed(s.Instance, s.Node, pool) || s.Marks.SparedUntil.After(s.Node.LastDrain.Started) {
 		return time.Time{}
 	}
-	return later(s.SparedUntil, SparingEnd(s.Node.LastDrain.Started))
+	return later(s.SparedUntil, sparingEnd(s.Node.LastDrain.Started))
 }

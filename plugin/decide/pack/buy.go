@@ -92,7 +92,7 @@ func (b *buyer) useNodes(cluster cluster, pools []*state.Pool, items []*item, no
 func (b *buyer) booting() (loads []load) {
 	for _, o := range b.options {
 		for _, server := range o.pool.Servers {
-			if !server.Coming || o.pool.SizeOf(server) != o.SizeName {
+			if !server.Coming || o.pool.ListedSize(server) != o.SizeName {
 				continue
 			}
 			s := slot{option: o, zones: o.offered, booting: true, serverID: server.ID}
@@ -126,7 +126,7 @@ func (b *buyer) buyFrom(tier int, withinLimits bool) {
 		if withinLimits {
 			s.zones = o.open
 		}
-		if o.tier == tier && o.pool.WhyHeld == "" && s.zones != 0 && m.budget.allows(o) > 0 {
+		if o.tier == tier && o.pool.WhyUnavailable == "" && s.zones != 0 && m.budget.allows(o) > 0 {
 			m.choices = append(m.choices, s)
 		}
 	}

@@ -39,7 +39,7 @@ func (b *buyer) explain(p piece) {
 		}
 		lack := b.lackIn(pool, p.item)
 		if lack == "" {
-			p.Pool, p.Why = pool.Name, pool.WhyHeld
+			p.Pool, p.Why = pool.Name, pool.WhyUnavailable
 			return
 		}
 		reasons = append(reasons, lack)

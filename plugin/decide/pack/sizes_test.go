@@ -151,7 +151,7 @@ func TestWorkGoesToTheFirstPoolThatCanGrow(t *testing.T) {
 		"at its max":           {func(first, _ *state.Pool) { first.Limits.Servers = 1 }, 1, 2},
 		"at its quota":         {func(first, _ *state.Pool) { first.Limits.Quotas = []cloud.Quota{{Name: "cores", Limit: 2}} }, 2, 1},
 		"with no capacity":     {func(first, _ *state.Pool) { soldOutAll(first) }, 0, 3},
-		"paused":               {func(first, _ *state.Pool) { first.WhyHeld = "it is paused" }, 0, 3},
+		"paused":               {func(first, _ *state.Pool) { first.WhyUnavailable = "it is paused" }, 0, 3},
 		"in a dry run":         {func(first, _ *state.Pool) { first.DryRun = true }, 0, 3},
 		"then by price":        {func(first, second *state.Pool) { first.Priority = second.Priority }, 0, 3},
 		"then by name":         {func(first, second *state.Pool) { first.Priority, first.Offers = second.Priority, second.Offers }, 3, 0},
@@ -186,9 +186,9 @@ func TestWorkThatOnlyAFullPoolCanRunDoesNotDrawBackWhatHasSpilled(t *testing.T) 
 
 func TestWorkThatWaitsForAPausedPoolIsNotUnplaceable(t *testing.T) {
 	waiting, pool := queue{}, emptyPool("workers", offer("small", 1, 2, 1))
-	pool.WhyHeld = "it is paused"
+	pool.WhyUnavailable = "it is paused"
 	waiting.wait(1, needing(1))
-	if o := waiting.buy(pool).Outcomes[0]; o.Unplaceable > 0 || o.NewServers > 0 || o.Pool != pool.Name || o.Why != pool.WhyHeld {
+	if o := waiting.buy(pool).Outcomes[0]; o.Unplaceable > 0 || o.NewServers > 0 || o.Pool != pool.Name || o.Why != pool.WhyUnavailable {
 		t.Errorf("%+v", o)
 	}
 }
