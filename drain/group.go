@@ -47,7 +47,6 @@ func (g *Group) addTask(task taskReply) {
 func (g *Group) addNetworks(networks []networkReply) {
 	for _, network := range networks {
 		g.unforeseenIf(!slices.Contains([]string{"", "host", "bridge", "none"}, network.Mode), "the network "+network.Mode)
-		g.unforeseenIf(network.MBits > 0, "network bandwidth")
 		for _, port := range slices.Concat(network.ReservedPorts, network.DynamicPorts) {
 			if port.HostNetwork != "" && port.HostNetwork != defaultNetwork {
 				g.unforeseenIf(true, "the host network "+port.HostNetwork)

@@ -96,7 +96,7 @@ func TestUnjudgedNeeds(t *testing.T) {
 		`"Volumes":{"v":{"Type":"host","Source":"${meta.disk}"}}`:                  {"a volume with an interpolated source", "a volume with an interpolated source"},
 		`"Tasks":[{"Resources":{"Cores":2,"NUMA":{"Affinity":"require"}}}]`:        {"a NUMA affinity", "a NUMA affinity"},
 		`"Tasks":[{"Resources":{"Networks":[{"MBits":10}]}}]`:                      {"network bandwidth", "network bandwidth"},
-		`"Networks":[{"MBits":10}]`:                                                {"network bandwidth", ""},
+		`"Networks":[{"MBits":10}]`:                                                {},
 		`"Networks":[{"Mode":"bridge"}]`:                                           {},
 		byID:                                                                       {"a device with constraints", "a constraint on ${device.ids}"},
 	} {
