@@ -3,6 +3,7 @@ package decide
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -10,11 +11,12 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
-// Placer hands out offers: the first size that can be had, in the emptiest zone, within quota.
+// Placer hands out offers: the best size that can be had, in the emptiest zone, within quota.
 // It keeps count as it goes, and is not safe for concurrent use.
 type Placer struct {
 	cooldowns map[state.OfferKey]state.Cooldown
 	offers    []cloud.Offer
+	byPrice   map[string]int
 	inZone    map[string]int
 	limits    state.Limits
 	cooling   map[state.OfferKey]string
@@ -26,7 +28,7 @@ type Placer struct {
 // NewPlacer starts from the pool as it is. It must have a Recipe.
 func NewPlacer(p *state.Pool) *Placer {
 	placer := &Placer{
-		offers: p.Recipe.Offers, inZone: countByZone(p), limits: p.Limits.Clone(),
+		offers: p.Recipe.Offers, byPrice: ranksByPrice(p), inZone: countByZone(p), limits: p.Limits.Clone(),
 		cooldowns: p.Memory.Cooldowns, cooling: map[state.OfferKey]string{}, failed: map[state.OfferKey]string{}, trials: map[string]int{},
 	}
 	for zone, cooldown := range p.Memory.BadZones {
@@ -70,7 +72,37 @@ func (pl *Placer) compare(order state.Order, a, b *cloud.Offer) int {
 		}
 		return 0
 	}
-	return cmp.Or(cmp.Compare(avoided(a), avoided(b)), cmp.Compare(order.Rank(a), order.Rank(b)), cmp.Compare(pl.inZone[a.Zone], pl.inZone[b.Zone]))
+	return cmp.Or(cmp.Compare(avoided(a), avoided(b)), cmp.Compare(pl.rank(order, a), pl.rank(order, b)), cmp.Compare(pl.inZone[a.Zone], pl.inZone[b.Zone]))
+}
+
+// rank goes by price for an order that names no size, such as one for min_size.
+func (pl *Placer) rank(order state.Order, offer *cloud.Offer) int {
+	if len(order.Sizes) == 0 && pl.byPrice != nil {
+		return pl.byPrice[offer.SizeName]
+	}
+	return order.Rank(offer)
+}
+
+// ranksByPrice gives each size its place: the cheapest first, then those without a price, and those with a device last.
+// It is nil where the order of the list decides: without prices, or in a pool that is not sized by demand.
+func ranksByPrice(p *state.Pool) map[string]int {
+	if !p.Policy.Demand.On || !slices.ContainsFunc(p.Offers, func(offer state.Offer) bool { return offer.Priced }) {
+		return nil
+	}
+	price := func(offer state.Offer) float64 {
+		if !offer.Priced {
+			return math.Inf(1)
+		}
+		return offer.Price
+	}
+	sorted := slices.SortedStableFunc(slices.Values(p.Offers), func(a, b state.Offer) int {
+		return cmp.Or(cmp.Compare(min(a.Devices, 1), min(b.Devices, 1)), cmp.Compare(price(a), price(b)), cmp.Compare(a.Rank, b.Rank))
+	})
+	ranks := map[string]int{}
+	for i, offer := range sorted {
+		ranks[offer.SizeName] = i
+	}
+	return ranks
 }
 
 // Take counts a server of this offer.
