@@ -189,7 +189,7 @@ func TestCloudInitConfiguresNomad(t *testing.T) {
 		file := root + "/etc/nomad.d/nomad.hcl"
 		sed := config.Commands[slices.IndexFunc(config.Commands, func(command string) bool { return strings.HasPrefix(command, "sed ") })]
 		run(t, exec.Command("sh", "-c", strings.ReplaceAll(sed, " /", " "+root+"/")))
-		if content, _ := os.ReadFile(file); !strings.Contains(string(content), `instance_id = "`+id+`"`) {
+		if content, _ := os.ReadFile(file); !strings.Contains(string(content), `"unique.instance_id" = "`+id+`"`) {
 			t.Errorf("%s: the ID is not in the node's meta:\n%s", path, content)
 		}
 		run(t, exec.Command(nomad, "config", "validate", file))

@@ -189,7 +189,7 @@ func (s *story) live() {
 		}
 		return node != nil && node.Status == api.NodeStatusReady
 	})
-	if node.Name != m.Name || node.Meta["instance_id"] != m.ID || node.HTTPAddr != address+":4646" || !node.TLSEnabled {
+	if node.Name != m.Name || node.Meta["unique.instance_id"] != m.ID || node.HTTPAddr != address+":4646" || !node.TLSEnabled {
 		s.Errorf("the server %s, %s, joined as %s at %s, with TLS %t and %v", m.Name, m.ID, node.Name, node.HTTPAddr, node.TLSEnabled, node.Meta)
 	}
 

@@ -24,7 +24,7 @@ target "os-nova" {
     # Where each pool's pause and history are kept, as a Nomad variable.
     state_path = "nomad-autoscaler/pools/os-nova"
     # The template puts the ID there.
-    id_attribute = "meta.instance_id"
+    id_attribute = "meta.unique.instance_id"
     # All that a policy or a template can read, and so send to a server. Keep this file and your logins out of both.
     template_dir = "templates"
     template_env = "NODE_TLS_CA,NODE_TLS_CERT,NODE_TLS_KEY"

@@ -45,7 +45,7 @@ func indexOf(nodes []*drain.Node, agent *config.Agent, earlier *NodeIndex) *Node
 			x.Claimed = append(x.Claimed, node)
 			file(x.byClaim, strings.ToLower(server), alone)
 		}
-		for _, id := range [...]string{Attribute(node, agent.IDAttribute), Attribute(node, DefaultIDAttribute), node.Name, node.ID} {
+		for _, id := range [...]string{Attribute(node, agent.IDAttribute), exactly(node, DefaultIDAttribute), exactly(node, plainIDAttribute), node.Name, node.ID} {
 			file(x.byID, strings.ToLower(id), alone)
 		}
 		for _, address := range node.Addresses {

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"strings"
@@ -11,7 +12,9 @@ import (
 const (
 	maxHostLabel = 63
 	// DefaultIDAttribute is where the example cloud-init puts the server's ID.
-	DefaultIDAttribute = "meta.instance_id"
+	DefaultIDAttribute = "meta.unique.instance_id"
+	// plainIDAttribute is where earlier copies of it do. Without "unique.", each node is a class of its own to Nomad.
+	plainIDAttribute = "meta.instance_id"
 )
 
 // Host is a machine, as it sees itself.
@@ -27,7 +30,18 @@ func (h Host) Is(s *Server) bool {
 }
 
 // Attribute returns a node's attribute, or its metadata for a name that begins with "meta.".
+// Each of the two keys for a server's ID stands in for the other, since a pool has nodes of both while its template changes.
 func Attribute(node *drain.Node, name string) string {
+	switch name {
+	case DefaultIDAttribute:
+		return cmp.Or(exactly(node, name), exactly(node, plainIDAttribute))
+	case plainIDAttribute:
+		return cmp.Or(exactly(node, name), exactly(node, DefaultIDAttribute))
+	}
+	return exactly(node, name)
+}
+
+func exactly(node *drain.Node, name string) string {
 	if name == "" {
 		return ""
 	}
