@@ -16,6 +16,9 @@ const (
 	mostOverBound = 1.3
 )
 
+// briefWait is a few evaluations, and well under a boot.
+const briefWait = 10 * time.Second
+
 // report is our result beside those of the percentage policies.
 type report struct {
 	setup
@@ -67,7 +70,7 @@ func (r report) print(out io.Writer, all bool) {
 		line(slices.MinFunc(r.percentage, cheaper), ": the cheapest")
 	}
 	_ = table.Flush()
-	fmt.Fprintln(out)
+	fmt.Fprintf(out, "\nOur mean wait is %.1f s, and %d allocations waited over %s.\n\n", r.ours.meanWait().Seconds(), r.ours.waitedOver(briefWait), briefWait)
 	for _, v := range r.verdicts() {
 		fmt.Fprintln(out, v)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -59,6 +60,19 @@ type result struct {
 // wait returns a percentile, by the nearest rank.
 func (r result) wait(percentile float64) time.Duration {
 	return r.waits[int(math.Ceil(percentile*float64(len(r.waits))/100))-1]
+}
+
+func (r result) meanWait() time.Duration {
+	var sum time.Duration
+	for _, wait := range r.waits {
+		sum += wait
+	}
+	return sum / time.Duration(len(r.waits))
+}
+
+func (r result) waitedOver(limit time.Duration) int {
+	within, _ := slices.BinarySearch(r.waits, limit+1)
+	return len(r.waits) - within
 }
 
 // replay plays the trace under a fake clock, until all its work has run and the pool is back at its min.
