@@ -87,7 +87,25 @@ func (c *Client) Undo(ctx context.Context, nodeID string, claim Claim) error {
 	if err != nil {
 		return err
 	}
+	if node.LastDrain.Cordoned && !claim.WasIneligible {
+		return c.reopen(ctx, what, nodeID, claim)
+	}
 	return c.updateDrain(ctx, what, nodeID, api.DrainOptions{MarkEligible: !claim.WasIneligible, Meta: claim.Meta()})
+}
+
+// reopen makes the node eligible by a write of its own, since only that has Nomad offer it to the work that waits.
+// Until then the drain is a cordon, so that a crash leaves it ours to undo.
+func (c *Client) reopen(ctx context.Context, what, nodeID string, claim Claim) error {
+	meta := claim.Meta()
+	meta[claimCordoned] = "true"
+	if err := c.updateDrain(ctx, what, nodeID, api.DrainOptions{Meta: meta}); err != nil {
+		return err
+	}
+	r := request{what: what, needs: nodeWrite, timeout: requestTimeout, write: true}
+	return c.do(ctx, r, func(ctx context.Context) error {
+		_, err := c.api.Nodes().ToggleEligibility(nodeID, true, new(api.WriteOptions).WithContext(ctx))
+		return err
+	})
 }
 
 func (n *Node) withheldBy(claim Claim) bool {

@@ -139,6 +139,9 @@ func (r *nodeReply) lastDrain() *Drain {
 	d := &Drain{Status: last.Status, Started: last.StartedAt, Updated: last.UpdatedAt, Claim: claimIn(last.Meta)}
 	d.OnShutdown = len(last.Meta) == 1 && last.Meta[claimMessage] == "shutting down"
 	cordoned := d.Status == DrainCanceled && d.Claim != nil && last.Meta[claimCordoned] != ""
+	if cordoned && d.Claim.Undone && (r.eligible() || !r.untouchedSinceDrain()) {
+		return d // it has been reopened
+	}
 	if cordoned {
 		// As after a complete drain, Nomad does nothing more, and only a change of eligibility shows a veto.
 		d.Status = DrainComplete
@@ -150,13 +153,31 @@ func (r *nodeReply) lastDrain() *Drain {
 	return d
 }
 
+// untouchedSinceDrain is false unless the events show it, of which Nomad keeps only ten. Otherwise: we reopen a node, a
+// person makes it ineligible, both events are dropped, and we take that for a reopening that was cut short.
+func (r *nodeReply) untouchedSinceDrain() bool {
+	for _, event := range slices.Backward(r.Events) {
+		if strings.HasPrefix(event.Message, "Node drain") {
+			return true
+		}
+		if changesEligibility(event.Message) {
+			return false
+		}
+	}
+	return false
+}
+
+func changesEligibility(message string) bool {
+	return strings.Contains(message, "marked as eligible") || strings.Contains(message, "marked as ineligible")
+}
+
 // overridden returns Drain.Overridden.
 func (r *nodeReply) overridden(d *Drain) time.Time {
 	for _, event := range slices.Backward(r.Events) {
 		if strings.HasPrefix(event.Message, "Node drain strategy") {
 			break
 		}
-		if strings.Contains(event.Message, "marked as eligible") || strings.Contains(event.Message, "marked as ineligible") {
+		if changesEligibility(event.Message) {
 			return event.Timestamp
 		}
 	}

@@ -53,9 +53,9 @@ type Nomad interface {
 	Blocked(ctx context.Context) (Queue, error)
 	// Queued returns how many allocations of each of the job's groups wait. Trust it only for a job that is blocked.
 	Queued(ctx context.Context, key JobKey) (map[string]int, error)
-	// BatchPlacements returns the nodes that have been given batch work since an index, even work that has ended, and the
-	// index to ask with next. It looks at the latest thousand allocations.
-	BatchPlacements(ctx context.Context, since uint64) (nodeIDs []string, latest uint64, err error)
+	// BatchPlacements returns, by node ID, the batch work that has been placed since an index, even work that has ended,
+	// and the index to ask with next. It looks at the latest thousand allocations.
+	BatchPlacements(ctx context.Context, since uint64) (byNode map[string][]Allocation, latest uint64, err error)
 
 	// Drain starts a drain that carries the claim.
 	Drain(ctx context.Context, nodeID string, claim Claim, spec Spec) error

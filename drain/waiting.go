@@ -72,18 +72,21 @@ func (c *Client) Queued(ctx context.Context, key JobKey) (map[string]int, error)
 }
 
 // BatchPlacements implements Nomad.
-func (c *Client) BatchPlacements(ctx context.Context, since uint64) (nodeIDs []string, latest uint64, err error) {
+func (c *Client) BatchPlacements(ctx context.Context, since uint64) (byNode map[string][]Allocation, latest uint64, err error) {
 	r := request{what: "list Nomad's latest allocations", needs: readJobs, timeout: listTimeout}
-	query := api.QueryOptions{Namespace: api.AllNamespacesNamespace, Reverse: true, PerPage: 1000, Params: map[string]string{"task_states": "false"}}
+	query := api.QueryOptions{
+		Namespace: api.AllNamespacesNamespace, Reverse: true, PerPage: 1000,
+		Params: map[string]string{"resources": "true", "task_states": "false"},
+	}
 	err = c.stream(ctx, r, "/v1/allocations", query, func(body *json.Decoder, _ http.Header) error {
-		nodeIDs, latest = nil, since
+		byNode, latest = map[string][]Allocation{}, since
 		return jsonstream.Array(body, func(a *allocationReply) error {
 			latest = max(latest, a.CreateIndex)
 			if a.CreateIndex > since && a.JobType == api.JobTypeBatch {
-				nodeIDs = append(nodeIDs, a.NodeID)
+				byNode[a.NodeID] = append(byNode[a.NodeID], a.allocation())
 			}
 			return nil
 		})
 	})
-	return nodeIDs, latest, err
+	return byNode, latest, err
 }

@@ -286,7 +286,7 @@ func TestWorkThatArrivesAfterTheAnswerKeepsItsNodeAndCostsNoOther(t *testing.T) 
 		if wanted, err := r.plugin().Demand(poolName); wanted != 1 {
 			t.Fatalf("Demand = %d, %v", wanted, err)
 		}
-		r.runBatch(servers[1])
+		r.run(servers[1], batchOf(6000))
 		r.wantNoOp(r.scale(1))
 		r.wantRequests(0, sim.OpDrain)
 	})

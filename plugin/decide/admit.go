@@ -15,13 +15,15 @@ import (
 func newPlanner(p *state.Pool) *planner {
 	d := &planner{Pool: p, drainSlots: math.MaxInt, retired: map[*state.Server]bool{}}
 	if p.Memory.DeleteFails {
-		d.drainSlots = 1 - len(lists.Filter(p.Servers, func(s *state.Server) bool { return s.RetiringFor != "" && s.Node != nil && s.State != cloud.Deleting }))
+		d.drainSlots = 1 - len(lists.Filter(p.Servers, func(s *state.Server) bool {
+			return s.RetiringFor != "" && s.Node != nil && s.State != cloud.Deleting && !s.Closed
+		}))
 	}
 	if p.Policy.MaxConcurrentDrains.Value == 0 {
 		return d
 	}
 	draining := len(lists.Filter(p.Servers, func(s *state.Server) bool {
-		return s.RetiringFor != "" && s.HasLiveNode() && !s.PoweredOff() && !s.Underway.Irrevocable
+		return s.RetiringFor != "" && s.HasLiveNode() && !s.PoweredOff() && !s.Underway.Irrevocable && !s.Closed
 	}))
 	d.drainSlots = min(d.drainSlots, p.Policy.MaxConcurrentDrains.Of(p.Count+draining)-draining)
 	return d

@@ -11,8 +11,10 @@ import (
 
 // roomAfterClaims returns the room among these nodes that a saving may count on. The pool's headroom comes first. Then come
 // the claims that are sure to fit: the other pools' headroom, and the work of the servers that leave before the pool's own.
+// Batch work has to fit like a service, though it never moves, since more of its kind is likely to come.
 func roomAfterClaims(p *state.Pool, nodes []*drain.Node, others []*state.Pool) *fit.Proof {
-	allocations, jobs := maps.Clone(p.Work.Allocations), maps.Clone(p.Work.Jobs)
+	allocations, jobs := make(map[string][]drain.Allocation, len(p.Work.Allocations)), maps.Clone(p.Work.Jobs)
+	maps.Copy(allocations, p.Work.Allocations)
 	closed, claims := yieldedTo(p, others)
 	for i, node := range nodes {
 		if closed[node.ID] {
@@ -36,10 +38,20 @@ func roomAfterClaims(p *state.Pool, nodes []*drain.Node, others []*state.Pool) *
 				claims = slices.Insert(claims, 0, keepFree(need, nil))
 			}
 		}
+		for _, s := range other.Servers {
+			if s.Unneeded && !s.Retired && s.Phase == state.Serving {
+				allocations[s.NodeID()] = withBatchToMove(p, s.NodeID())
+			}
+		}
 	}
 	for _, s := range p.Servers {
-		if leavesItsPair(p, s) || isRetired(p, s) {
+		switch {
+		case leavesItsPair(p, s) || isRetired(p, s):
 			claims = append(claims, s.Node.ID)
+		case s.Phase == state.Serving:
+			allocations[s.Node.ID] = withBatchToMove(p, s.Node.ID)
+		case s.Closed:
+			nodes, allocations[closedWorkOf(s)] = append(nodes, &drain.Node{ID: closedWorkOf(s)}), withBatchToMove(p, s.Node.ID)
 		}
 	}
 	room := fit.New(nodes, allocations, jobs)
@@ -47,6 +59,19 @@ func roomAfterClaims(p *state.Pool, nodes []*drain.Node, others []*state.Pool) *
 		_ = room.Remove(id)
 	}
 	return room
+}
+
+// closedWorkOf names the node that stands for a closed server's batch work, which claims room only once it is removed.
+func closedWorkOf(s *state.Server) (nodeID string) { return "batch work of " + s.ID }
+
+// claimForClosedWork comes before any more nodes are closed. Otherwise: ten nodes are half full, five are closed, the
+// other five seem to have twice the room that the work needs, and so on down to one.
+func claimForClosedWork(p *state.Pool, room *fit.Proof) {
+	for _, s := range p.Servers {
+		if s.Closed {
+			_ = room.Remove(closedWorkOf(s))
+		}
+	}
 }
 
 // yieldedTo returns the other pools' nodes that offer the pool no room, and those of them that leave before its own.

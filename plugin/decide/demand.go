@@ -21,9 +21,12 @@ const (
 // workNeed is what the work needs of a pool: a count, and the servers to add or those to release, the best first.
 type workNeed struct {
 	count  int
+	reopen []*state.Server
 	orders []state.Order
 	due    []*state.Server
 }
+
+func (n workNeed) more() int { return len(n.reopen) + len(n.orders) }
 
 // sizeByWork also gives the plan its Sizing. It returns false if something has to be read first.
 func sizeByWork(d *planner) (need workNeed, known bool) {
@@ -42,17 +45,21 @@ func sizeByWork(d *planner) (need workNeed, known bool) {
 	findCheaper(p, purchase, sizing.Timers)
 
 	// Once a purchase has been unmet for long enough, as at the policy's max or a quota, unneeded servers make way for it.
-	need.orders = purchase.Orders[p.Name]
+	need.orders, need.reopen = purchase.Orders[p.Name], toReopen(p, purchase, d.goal)
 	unmet := p.Memory.Answers.Unmet
-	makesWay := len(need.orders) > 0 && !unmet.IsZero() && p.Now.Sub(unmet) > refusalTime && mayShrink(p)
+	makesWay := need.more() > 0 && !unmet.IsZero() && p.Now.Sub(unmet) > refusalTime && mayShrink(p)
 	need.due = lists.Filter(unneeded, func(s *state.Server) bool { return releaseIsDue(p, s, sizing.Timers[s.ID], makesWay) })
 	markDueSwaps(p, sizing.Timers, need.due)
-	if need.count = p.Count + len(need.orders); len(need.orders) == 0 || makesWay && len(need.due) > 0 {
+	if need.more() == 0 {
+		need.reopen = inPlaceOfIdle(p, unneeded, need.due)
+	}
+	if need.count = p.Count + need.more(); need.more() == 0 || makesWay && len(need.due) > 0 {
 		need.count = p.Count - len(need.due)
 	}
 	need.count = p.Floor(need.count)
 
 	sizing.Needed, sizing.Orders = need.count, need.orders
+	sizing.Reopened, sizing.StayClosed = len(need.reopen), stayClosed(p, need)
 	addOutlook(sizing, p, d.goal)
 	d.plan.Sizing = sizing
 	return need, true
@@ -98,5 +105,5 @@ func Answer(plan state.Plan) int {
 	if plan.Sizing.TooSoon {
 		return min(plan.Sizing.Needed, plan.From)
 	}
-	return plan.Sizing.Needed
+	return plan.Sizing.Needed + plan.Sizing.StayClosed
 }

@@ -109,9 +109,15 @@ func (l DrainLook) Moving() bool {
 	underWay := func(a drain.Allocation) bool {
 		return a.Move == drain.Copying || a.Move == drain.Starting && l.Now.Before(a.Overdue.Add(placingTime))
 	}
-	onlyBatch := slices.ContainsFunc(l.Allocations, runsBatch) && !slices.ContainsFunc(l.Allocations, state.ToMove) && len(l.Leftovers()) == 0
-	return onlyBatch || slices.ContainsFunc(l.Allocations, underWay)
+	return l.onlyBatch() || slices.ContainsFunc(l.Allocations, underWay)
 }
+
+func (l DrainLook) onlyBatch() bool {
+	return slices.ContainsFunc(l.Allocations, runsBatch) && !slices.ContainsFunc(l.Allocations, state.ToMove) && len(l.Leftovers()) == 0
+}
+
+// ebbs is true for a saving that has only batch work to wait for. Nothing else waits for that, even briefly.
+func (l DrainLook) ebbs() bool { return l.Claim.Saving && l.onlyBatch() }
 
 func runsBatch(a drain.Allocation) bool { return a.Batch && !a.Stopping }
 
@@ -121,7 +127,7 @@ func (l DrainLook) LongWait() bool {
 	slow := func(a drain.Allocation) bool {
 		return runsBatch(a) || a.Move == drain.Copying || a.Move == drain.Delayed
 	}
-	return l.Age > briefWait && slices.ContainsFunc(l.Allocations, slow) || l.deadline() == 0 && l.Age > stopGrace
+	return l.ebbs() || l.Age > briefWait && slices.ContainsFunc(l.Allocations, slow) || l.deadline() == 0 && l.Age > stopGrace
 }
 
 // Next decides. The text says why the node is given back.
@@ -196,7 +202,9 @@ func (l DrainLook) steer() DrainStep {
 		return StopTheRest
 	case cordoned && (!batch || deadline != 0):
 		return Resume
-	case !cordoned && batch && deadline == 0 && l.Age > briefWait && (!services || givenUpOn):
+	case !cordoned && l.ebbs():
+		return Cordon
+	case !cordoned && !l.Claim.Saving && batch && deadline == 0 && l.Age > briefWait && (!services || givenUpOn):
 		return Cordon
 	}
 	return KeepWaiting

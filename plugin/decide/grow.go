@@ -9,14 +9,24 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
-// grow takes our own drains back, and launches what is still missing: first what the orders describe, and then any offer.
-func grow(d *planner, orders []state.Order) {
+// grow reopens these closed servers, takes our other drains back, and launches what is still missing: first what the
+// orders describe, and then any offer.
+func grow(d *planner, reopen []*state.Server, orders []state.Order) {
 	plan := &d.plan
+	reopen = reopen[:min(len(reopen), plan.Short)]
+	plan.TakeBack, plan.Short = slices.Clone(reopen), plan.Short-len(reopen)
 	ordered := min(plan.Short, len(orders))
 	plan.Unfilled = append(slices.Clone(orders[:ordered]), make([]state.Order, plan.Short-ordered)...)
 	for _, s := range retrievable(d.Pool) {
 		offer, listed := d.OfferOf(s)
-		if i := slices.IndexFunc(plan.Unfilled, func(order state.Order) bool { return !listed || order.Takes(&offer.Offer) }); i >= 0 {
+		standsIn := func(order state.Order) bool {
+			if s.Closed {
+				// An order is for work that has found no room on the closed nodes.
+				return len(order.Sizes) == 0
+			}
+			return !listed || order.Takes(&offer.Offer)
+		}
+		if i := slices.IndexFunc(plan.Unfilled, standsIn); i >= 0 && !slices.Contains(reopen, s) {
 			plan.TakeBack, plan.Unfilled = append(plan.TakeBack, s), slices.Delete(plan.Unfilled, i, i+1)
 		}
 	}

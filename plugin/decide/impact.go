@@ -35,15 +35,19 @@ type Impact struct {
 	Rating Rating
 	// Why names the job or volume, and Fix what would make the rating better. They are empty up to SafeMove.
 	Why, Fix string
-	// Consented is true for an Interruption that its job or the policy accepts.
+	// Consented is true for a cost that even a saving accepts: an Interruption that its job or the policy consents to,
+	// or the wait for batch work in a scale-in. A swap does not wait, since it would pay for two servers meanwhile.
 	Consented bool
 	// Settling names a group that is short of healthy replicas only while some start. Until then no drain may begin.
 	Settling string
 }
 
+func (i Impact) barsSaving() bool { return i.Rating > SafeMove && !i.Consented }
+
+// worst never lets a cost that a saving accepts hide one that it does not.
 func (i Impact) worst(other Impact) Impact {
 	settling := cmp.Or(i.Settling, other.Settling)
-	if other.Rating > i.Rating || other.Rating == i.Rating && i.Consented {
+	if other.barsSaving() && !i.barsSaving() || other.barsSaving() == i.barsSaving() && other.Rating > i.Rating {
 		i = other
 	}
 	i.Settling = settling
@@ -68,6 +72,7 @@ func (r Rater) Rate(node *drain.Node, allocations []drain.Allocation) Impact {
 	}
 	if i := slices.IndexFunc(allocations, unfinished); i >= 0 {
 		impact = Impact{Rating: Unfinished, Why: "it runs the batch work " + allocations[i].Name, Fix: "it can go once that has ended"}
+		impact.Consented = r.Reason == state.ScaleIn
 	}
 	for _, share := range state.SharesOf(allocations) {
 		// What does not work on a new server that has failed can only gain by leaving it.

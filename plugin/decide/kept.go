@@ -137,7 +137,7 @@ func (j *stayJudge) counted(s *state.Server) Stay {
 	if why, fix := protectingJob(j.Pool, s); why != "" {
 		return Stay{Rating: impact.Rating, Why: why, Fix: fix}
 	}
-	if Refusal(motive, impact) != "" {
+	if Refusal(motive, impact) != "" || motive == state.ForMoney && impact.Rating == Unfinished {
 		return j.withFix(s, reason, impact)
 	}
 	if !s.HasLiveNode() || bringsRoom || motive == state.ByForce {

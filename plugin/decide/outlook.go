@@ -7,13 +7,14 @@ import "github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 func addOutlook(sizing *state.Sizing, p *state.Pool, goal state.Goal) {
 	answers, outlook, count := p.Memory.Answers, withDepartures(p, sizing.Timers), p.Count
 	if goal.Advice {
-		sizing.Answers = answers.AfterQuery(count, sizing.Needed, len(sizing.Orders) > 0 && !sizing.TooSoon, p.Now)
+		grows := len(sizing.Orders)+sizing.Reopened > 0 && !sizing.TooSoon
+		sizing.Answers = answers.AfterQuery(count, sizing.Needed+sizing.StayClosed, grows, p.Now)
 		outlook.Limits.Servers = min(outlook.Limits.Servers, sizing.Answers.Room(count))
 		sizing.Outlook = outlook
 		return
 	}
 	to := countWithin(p, *goal.Count, sizing.Needed)
-	sizing.Orders = sizing.Orders[:min(len(sizing.Orders), max(to-count, 0))]
+	sizing.Orders = sizing.Orders[:min(len(sizing.Orders), max(to-count-sizing.Reopened, 0))]
 	if !goal.Again {
 		answers = answers.AfterScale(count, wantedBy(*goal.Count, count))
 	}

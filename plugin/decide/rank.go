@@ -134,14 +134,18 @@ func (c *candidate) weigh(s *state.Server, allocations []drain.Allocation) {
 func (c candidate) forSaving(p *state.Pool) candidate {
 	s := c.servers[0]
 	offer, _ := p.OfferOf(s)
-	c.price, c.unneededSince = offer.Price, runningSince(p, s, s.Memory.UnneededSince)
+	c.price, c.unneededSince = offer.Price, unbrokenSince(p, s.Memory.UnneededSince)
 	for _, a := range p.Allocations(s) {
-		if !a.System {
+		if !a.Pinned {
 			c.moved += 1 + a.Resources.MemoryMB
 		}
 	}
 	// A wait for replicas passes. Otherwise another node would take its turn meanwhile, and its timer would start again.
 	c.disturbance = harmless
+	// A server that can go at once comes before one that can only be closed.
+	if hasBatch(p, s) {
+		c.disturbance = harmful
+	}
 	return c
 }
 

@@ -59,7 +59,7 @@ func resize(d *planner) {
 	case d.Hold.On() || shrinks && !d.Hold.MayRemove():
 		d.plan.WhyShort = d.Hold.String()
 	case !shrinks:
-		grow(d, need.orders)
+		grow(d, need.reopen, need.orders)
 	case !d.goal.Again && backsOff(d, state.In):
 	case !d.needsWork():
 		shrink(d, need.due)

@@ -54,7 +54,7 @@ func (s *spreads) Remove(node *drain.Node) {
 func (s *spreads) valuesOf(node *drain.Node) (values []spreadValue) {
 	for _, a := range s.work.Allocations[node.ID] {
 		job := s.work.Jobs[a.Job]
-		if job == nil || a.Stopping || a.Pinned {
+		if job == nil || !state.ToMove(a) {
 			continue
 		}
 		for _, attribute := range job.Groups[a.Group].Spreads {

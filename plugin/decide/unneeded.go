@@ -12,21 +12,44 @@ import (
 // A swap has a boot to wait for as well.
 const releaseLead, swapLead = 5 * time.Minute, 10 * time.Minute
 
-// findUnneeded returns the servers that the pool can do without, all together, the best first: each is empty, or its
-// services are sure to fit elsewhere, with the headroom left. It starts or continues their timers.
-func findUnneeded(p *state.Pool, purchase pack.Purchase, timers map[string]state.Timers) (unneeded []*state.Server) {
+// findUnneeded returns the servers that the pool can do without, all together, the best first: the work of each is sure to
+// fit elsewhere, with the headroom left. It starts or continues their timers.
+func findUnneeded(p *state.Pool, purchase pack.Purchase, timers map[string]state.Timers) []*state.Server {
 	// Work that is about to be placed could take the room that our movers count on.
 	unsettled := slices.ContainsFunc(purchase.Outcomes, func(o state.Outcome) bool { return o.Kind == state.Blocked && o.OnNodes > 0 })
 	var candidates []candidate
+	// atWork holds the servers that nothing but their own work may keep.
+	var atWork []*state.Server
 	for position, s := range p.Servers {
 		unpaired := s.Predecessor == nil && s.Successor == nil
-		if !s.Phase.Counted() || s.Phase == state.Booting || !unpaired || purchase.Needed[s.ID] || unsettled && !isIdle(p, s) {
+		if !s.Phase.Counted() || s.Phase == state.Booting || !unpaired || purchase.Needed[s.ID] || unsettled && hasServices(p, s) {
+			timers[s.ID] = state.Timers{TiedAt: p.Now}
 			continue
 		}
-		if objection, _ := Objection(p, s, state.ScaleIn); objection == "" {
+		objection, _ := Objection(p, s, state.ScaleIn)
+		if objection == "" && mayClose(p, s) {
 			candidates = append(candidates, candidateOf(p, s, position).forSaving(p))
 		}
+		if s.Phase != state.Serving || objection != "" && !protectedByWork(p, s, objection) {
+			timers[s.ID] = state.Timers{TiedAt: p.Now}
+			continue
+		}
+		atWork = append(atWork, s)
+		if !s.Memory.TiedAt.IsZero() {
+			timers[s.ID] = state.Timers{TiedAt: s.Memory.TiedAt}
+		}
 	}
+	unneeded := proveUnneeded(p, candidates, timers)
+	passTimersOn(p, atWork, timers)
+	return unneeded
+}
+
+func protectedByWork(p *state.Pool, s *state.Server, objection string) bool {
+	byJob, _ := protectingJob(p, s)
+	return objection == byJob || objection == WorkObjection(p.Allocations(s), p.Policy, state.ScaleIn)
+}
+
+func proveUnneeded(p *state.Pool, candidates []candidate, timers map[string]state.Timers) (unneeded []*state.Server) {
 	if len(candidates) == 0 {
 		return nil
 	}
@@ -34,8 +57,13 @@ func findUnneeded(p *state.Pool, purchase pack.Purchase, timers map[string]state
 	proof := newPlanner(p)
 	proof.saving, proof.others = true, p.Demand.Others
 	spreads, order := newSpreads(p.Nodes, p.Work), newRanking(p)
+	closing := false
 	for c := range order.each(candidates) {
 		s := c.servers[0]
+		if !closing && hasBatch(p, s) {
+			closing = true
+			claimForClosedWork(p, proof.roomLeft())
+		}
 		if s.HasLiveNode() && spreads.LastOfItsValue(s.Node) != "" || proof.admit(s, state.ScaleIn) != "" {
 			continue
 		}
@@ -44,21 +72,38 @@ func findUnneeded(p *state.Pool, purchase pack.Purchase, timers map[string]state
 			spreads.Remove(s.Node)
 		}
 		order.inZone[c.zone]--
-		timers[s.ID], unneeded = state.Timers{UnneededSince: c.unneededSince}, append(unneeded, s)
+		timers[s.ID] = state.Timers{UnneededSince: c.unneededSince, TiedAt: timers[s.ID].TiedAt}
+		unneeded = append(unneeded, s)
 	}
 	return unneeded
 }
 
-// runningSince returns when one of a server's timers began. It begins now unless it has run without a break.
-func runningSince(p *state.Pool, s *state.Server, since time.Time) time.Time {
-	if since.IsZero() || p.Now.Sub(p.Memory.LastSized) > state.AbsentTime || p.Demand.GivenBatch[s.NodeID()].After(since) {
+// unbrokenSince returns when a timer began. It begins now unless it has run without a break.
+func unbrokenSince(p *state.Pool, since time.Time) time.Time {
+	if since.IsZero() || p.Now.Sub(p.Memory.LastSized) > state.AbsentTime {
 		return p.Now
 	}
 	return since
 }
 
+// runningSince is unbrokenSince for a timer that any batch work on the server breaks too.
+func runningSince(p *state.Pool, s *state.Server, since time.Time) time.Time {
+	if len(state.FoundAfter(p.Demand.Placed[s.NodeID()], since)) > 0 {
+		return p.Now
+	}
+	return unbrokenSince(p, since)
+}
+
 func releaseIsDue(p *state.Pool, s *state.Server, timers state.Timers, makesWay bool) bool {
-	return p.Now.Sub(timers.UnneededSince) >= p.Policy.Demand.ScaleInAfter && (makesWay || !paidFor(p, s, releaseLead))
+	wait := p.Policy.Demand.ScaleInAfter
+	switch {
+	case !hasBatch(p, s):
+	case makesWay:
+		return false // to close it would free no quota, and no place under max
+	case hasServices(p, s):
+		wait *= 2 // they move at the first gap in its batch work, unless none comes
+	}
+	return p.Now.Sub(timers.UnneededSince) >= wait && (makesWay || !paidFor(p, s, releaseLead))
 }
 
 // paidFor is true for a working server that has more than the lead left of a period that has been billed.

@@ -47,11 +47,16 @@ type queue struct {
 	market
 	jobs        []*queuedJob
 	evaluations int
-	// batchNodes holds the node of each batch allocation there has been.
-	batchNodes []string
+	// placements holds each batch allocation there has been.
+	placements []placement
 	lastBatch  map[*node]time.Time
 	// watch runs after each pass.
 	watch func()
+}
+
+type placement struct {
+	nodeID string
+	*allocation
 }
 
 func (j *queuedJob) spec() *drain.Job {
@@ -147,7 +152,7 @@ func (w *world) start(j *queuedJob, n *node) {
 	a := &allocation{placed: w.clock, stopTime: w.seconds(1, 10), Allocation: drain.Allocation{Job: j.key, Group: queuedGroup, Ports: j.ports}}
 	if j.runsFor > 0 {
 		a.Batch, a.ends = true, w.clock.Add(j.runsFor)
-		w.queue.batchNodes, w.queue.lastBatch[n] = append(w.queue.batchNodes, n.ID), w.clock
+		w.queue.placements, w.queue.lastBatch[n] = append(w.queue.placements, placement{n.ID, a}), w.clock
 	}
 	w.place(n, a)
 	a.Resources = j.size
@@ -203,12 +208,15 @@ func (c modelNomad) Queued(ctx context.Context, key drain.JobKey) (map[string]in
 	})
 }
 
-func (c modelNomad) BatchPlacements(ctx context.Context, since uint64) (nodeIDs []string, latest uint64, err error) {
+func (c modelNomad) BatchPlacements(ctx context.Context, since uint64) (byNode map[string][]drain.Allocation, latest uint64, err error) {
 	err = c.call(ctx, "BatchPlacements", false, nil, func() error {
-		nodeIDs, latest = slices.Clone(c.queue.batchNodes[since:]), uint64(len(c.queue.batchNodes))
+		byNode, latest = map[string][]drain.Allocation{}, uint64(len(c.queue.placements))
+		for _, p := range c.queue.placements[since:] {
+			byNode[p.nodeID] = append(byNode[p.nodeID], p.Allocation)
+		}
 		return nil
 	})
-	return nodeIDs, latest, err
+	return byNode, latest, err
 }
 
 // queuedSpec replaces the spec if the job is one of the queue's.

@@ -210,7 +210,11 @@ func (d *demandAgent) checkRelease(n *node) {
 	mayWait := forMax && !n.LastDrain.Claim.Saving
 	for _, a := range n.allocations {
 		running := a.Batch && !a.Stopping && !a.placed.After(looked)
-		d.require(ruleReleased, !running || mayWait, "%s was drained to save money, under the batch work of %s", n.ID, a.ID)
+		if running && !mayWait {
+			// ruleBatch sees to it that the work is not stopped.
+			d.seen["closed node"]++
+			d.require(ruleReleased, d.hadRoomElsewhere(n, a, looked), "%s was closed to save money, and no other node had room for %s", n.ID, a.ID)
+		}
 		if !a.System && !a.Batch {
 			d.seen["gathered service"]++
 		}
@@ -219,7 +223,23 @@ func (d *demandAgent) checkRelease(n *node) {
 		return
 	}
 	used := d.queue.lastBatch[n]
-	d.require(ruleReleased, used.After(looked) || n.drainedAt.Sub(used) >= d.scaleInAfter, "%s was drained %s after it was given batch work", n.ID, n.drainedAt.Sub(used))
+	hadAnother := slices.ContainsFunc(d.nodes, func(other *node) bool { return other != n && other.served.After(used) })
+	d.require(ruleReleased, used.After(looked) || n.drainedAt.Sub(used) >= d.scaleInAfter || hadAnother,
+		"%s was drained %s after it was given batch work, which no other node could have run", n.ID, n.drainedAt.Sub(used))
+}
+
+// hadRoomElsewhere counts what has been placed since the plugin looked in its favour.
+func (d *demandAgent) hadRoomElsewhere(n *node, a *allocation, looked time.Time) bool {
+	return slices.ContainsFunc(d.nodes, func(other *node) bool {
+		free := other.free()
+		for _, later := range other.allocations {
+			if later.placed.After(looked) {
+				free.CPU += later.Resources.CPU
+				free.MemoryMB += later.Resources.MemoryMB
+			}
+		}
+		return other != n && other.served.After(looked) && free.CPU >= a.Resources.CPU && free.MemoryMB >= a.Resources.MemoryMB
+	})
 }
 
 // unplaced says which work lacks room that it could have.

@@ -63,7 +63,8 @@ func (p *process) checkDrainLimit(n *node) {
 	draining := 0
 	for _, other := range p.nodes {
 		m := other.machine
-		if m.pool == n.machine.pool && other.Draining() && other.claimed() && m.running() && other.Alive() &&
+		closed := other.claimed() && other.LastDrain.Claim.Saving && (other.LastDrain.Cordoned || other.waited && recent(other.LastDrain.Updated, slowListing+time.Second))
+		if m.pool == n.machine.pool && !closed && other.Draining() && other.claimed() && m.running() && other.Alive() &&
 			other.StatusSince.Add(slowListing).Before(other.LastDrain.Started) && !p.racedFor(other) && !p.justMissed(m) {
 			draining++
 		}

@@ -101,7 +101,7 @@ func (r *run) reportPurchase(e evaluation) {
 	sizes, work := decide.DescribeOrders(orders), lists.Abridge(jobs, 10)
 	// One that a quota holds up is asked for again at every tick.
 	if purchase := fmt.Sprint(e.plan.From, sizes, work); r.announced.Swap(purchase) != purchase && !e.goal.Again {
-		r.log.Info("buying servers for the work that waits", "servers", e.plan.To-e.plan.From, "for", work, "sizes", sizes)
+		r.log.Info("buying servers for the work that waits", "servers", e.plan.To-e.plan.From-e.plan.Sizing.Reopened, "for", work, "sizes", sizes)
 	}
 	r.report.Buying(sizes + " for " + work)
 }

@@ -31,9 +31,7 @@ type WorkCache struct {
 	deployments              map[drain.Deployment]string
 	waiting                  []state.Need
 	jobs                     map[drain.JobKey]cachedJob
-	// used is when each watched node was last found to have been given batch work, which may have come and gone unseen.
-	used   map[string]time.Time
-	placed uint64
+	placements               placements
 }
 
 type cachedJob struct {
@@ -66,6 +64,12 @@ func (c *WorkCache) work(ctx context.Context, o *Observer, watched []string, sin
 			}
 		}
 	}
+	for key := range c.placements.latestJobs() {
+		work.Jobs[key] = nil
+		if _, known := c.jobs[key]; !known {
+			unread[key] = ""
+		}
+	}
 	if err := c.readJobs(ctx, o, unread); err != nil {
 		return nil, err
 	}
@@ -79,7 +83,7 @@ func (c *WorkCache) work(ctx context.Context, o *Observer, watched []string, sin
 		_, used := work.Jobs[key]
 		return !used && time.Since(cached.read) > jobLife
 	})
-	demand.Waiting, demand.GivenBatch = c.waiting, c.used
+	demand.Waiting, demand.Placed = c.waiting, c.placements.byNode
 	return work, nil
 }
 
@@ -107,7 +111,7 @@ func (c *WorkCache) refresh(ctx context.Context, o *Observer, watched []string) 
 			return err
 		}
 		if queue.Version != c.version {
-			if err := c.readPlacements(ctx, o.Nomad, watched); err != nil {
+			if err := c.placements.read(ctx, o.Nomad, watched); err != nil {
 				return err
 			}
 		}
@@ -141,22 +145,6 @@ func (c *WorkCache) list(ctx context.Context, o *Observer) error {
 		c.allocations, c.deployments, c.listed, c.took = allocations, deployments, began, time.Since(began)
 	}
 	return err
-}
-
-func (c *WorkCache) readPlacements(ctx context.Context, nomad drain.Nomad, watched []string) error {
-	nodeIDs, latest, err := nomad.BatchPlacements(ctx, c.placed)
-	if err != nil {
-		return err
-	}
-	used := map[string]time.Time{}
-	for _, id := range watched {
-		used[id] = c.used[id]
-	}
-	for _, id := range nodeIDs {
-		used[id] = time.Now()
-	}
-	c.used, c.placed = used, latest
-	return nil
 }
 
 func (c *WorkCache) readWaiting(ctx context.Context, o *Observer, blocked []drain.BlockedJob) ([]state.Need, error) {

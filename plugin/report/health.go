@@ -53,7 +53,7 @@ func lookOf(pool *state.Pool) look {
 			seen.requested++
 		}
 		seen.launching = seen.launching || s.State == cloud.Building || s.Phase == state.Failed
-		seen.leaving = seen.leaving || s.Phase == state.Retiring
+		seen.leaving = seen.leaving || s.Phase == state.Retiring && !s.Closed
 	}
 	return seen
 }

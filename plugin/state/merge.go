@@ -5,6 +5,9 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 )
 
 // Merge joins a reading with what is remembered: it matches servers to nodes, and gives each its phase. It also
@@ -62,6 +65,15 @@ func describe(p *Pool, s *Server) {
 	s.SparedUntil = sparedUntil(p, s)
 	s.Forced = forced(p, s)
 	s.Asked = asked(p, s)
+	s.Closed = isClosed(p, s)
+}
+
+func isClosed(p *Pool, s *Server) bool {
+	if s.RetiringFor != ScaleIn || s.Asked != "" || s.State != cloud.Running || s.Underway.Irrevocable || !Claimed(s.Node, p.Name, s.ID) {
+		return false
+	}
+	last := s.Node.LastDrain
+	return s.Node.Status == drain.Ready && last.Cordoned && last.Claim.Saving && !last.Claim.WasIneligible
 }
 
 func pair(p *Pool, s *Server) bool {

@@ -4,6 +4,7 @@
 package state
 
 import (
+	"sort"
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
@@ -49,6 +50,20 @@ type Demand struct {
 	Waiting []Need
 	// Others holds the other pools that serve this Nomad, as each has described itself.
 	Others []*Pool
-	// GivenBatch is when each node was last found to have been given batch work, which may have come and gone unseen.
-	GivenBatch map[string]time.Time
+	// Placed holds the batch work that each node has lately been given, the oldest first. It may have come and gone unseen.
+	Placed map[string][]Placement
+}
+
+// PlacementLife is how long a Placement is remembered, at least.
+const PlacementLife = 10 * time.Minute
+
+// Placement is a batch allocation, and when it was first found.
+type Placement struct {
+	drain.Allocation
+	Found time.Time
+}
+
+// FoundAfter returns those of the placements, which are in order, that were found after then.
+func FoundAfter(placements []Placement, then time.Time) []Placement {
+	return placements[sort.Search(len(placements), func(i int) bool { return placements[i].Found.After(then) }):]
 }

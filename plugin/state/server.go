@@ -46,6 +46,8 @@ type Server struct {
 	NeverJoined bool
 	// Coming is true if its room is yet to come.
 	Coming bool
+	// Closed is true while it only waits for its batch work to end, to save money, and can be reopened for other work.
+	Closed bool
 	// Unneeded and Retired say that it is going to leave, for the work's sake or a person's. Only an Outlook has them.
 	Unneeded, Retired bool
 }

@@ -4,8 +4,11 @@ import "time"
 
 // Sizing is what the work needs of a pool, and what is to be remembered of finding that out.
 type Sizing struct {
-	// Needed is the count with the servers to buy, or else without those that can go.
+	// Needed is the count with the servers to reopen and to buy, or else without those that can go.
 	Needed int
+	// Reopened counts the closed servers in it. StayClosed counts the others, if servers are to be bought beside them.
+	// The agent is told of those too, since its max has to hold for all servers that run.
+	Reopened, StayClosed int
 	// TooSoon is true if the pool should not buy yet, since one that goes before it may have yet to be heard of.
 	TooSoon bool
 	// Orders describes the servers to buy, as far as the plan's count allows.
@@ -22,6 +25,8 @@ type Sizing struct {
 // Timers says how long the work could have done with less than one server. A break starts each again.
 type Timers struct {
 	UnneededSince time.Time
+	// TiedAt is when it last had to stay for a cause that no unneeded server could have stood in for.
+	TiedAt time.Time
 	// CheaperSize is one that its services have been sure to fit since CheaperSince. SwapDue is true once that is long enough.
 	CheaperSize  string
 	CheaperSince time.Time

@@ -147,15 +147,15 @@ func (d *Direct) Blocked(ctx context.Context) (drain.Queue, error) {
 }
 
 // BatchPlacements implements drain.Nomad.
-func (d *Direct) BatchPlacements(_ context.Context, since uint64) (nodeIDs []string, latest uint64, err error) {
+func (d *Direct) BatchPlacements(_ context.Context, since uint64) (byNode map[string][]drain.Allocation, latest uint64, err error) {
 	d.sim.mu.Lock()
 	defer d.sim.mu.Unlock()
-	latest = since
+	byNode, latest = map[string][]drain.Allocation{}, since
 	for _, a := range slices.Backward(d.sim.allocations[max(len(d.sim.allocations)-1000, 0):]) {
 		latest = max(latest, a.createIndex)
 		if a.createIndex > since && a.job.Type == Batch {
-			nodeIDs = append(nodeIDs, a.node.id)
+			byNode[a.node.id] = append(byNode[a.node.id], a.typed())
 		}
 	}
-	return nodeIDs, latest, nil
+	return byNode, latest, nil
 }

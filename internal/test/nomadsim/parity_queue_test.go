@@ -65,12 +65,12 @@ func TestQueueParity(t *testing.T) {
 			work, err := s.client.Allocations(ctx)
 			return err == nil && len(work) == 0 && len(queue().Jobs) == 0
 		})
-		nodes, latest, err := s.client.BatchPlacements(ctx, 0)
+		byNode, latest, err := s.client.BatchPlacements(ctx, 0)
 		s.must(err)
 		more, _, err := s.client.BatchPlacements(ctx, latest)
 		s.must(err)
-		if len(nodes) != 3 || nodes[0] != s.nodeID || len(more) > 0 {
-			s.t.Errorf("the placements are %v, and then %v", nodes, more)
+		if placed := byNode[s.nodeID]; len(placed) != 3 || placed[0].Job != key || placed[0].Resources.MemoryMB == 0 || len(more) > 0 {
+			s.t.Errorf("the placements are %v, and then %v", byNode, more)
 		}
 		s.values = append(s.values, job)
 	})

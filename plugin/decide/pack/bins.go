@@ -20,6 +20,8 @@ type bin struct {
 	settled bool
 	// idle is true for a pool's node that runs only system jobs.
 	idle bool
+	// closed is true if its pool has to reopen it first.
+	closed bool
 }
 
 // bins is the room on the nodes that take work, in the order of those nodes.
@@ -47,17 +49,17 @@ func binsOf(cluster cluster, pools []*state.Pool, items []*item, now time.Time) 
 	for _, pool := range pools {
 		declared[pool.Name] = pool.Declared
 		for _, server := range pool.Servers {
-			owners[server.NodeID()] = bin{pool: pool.Name, serverID: server.ID}
-			closed[server.NodeID()] = server.Phase != state.Serving && server.Phase != state.Ignored
+			owners[server.NodeID()] = bin{pool: pool.Name, serverID: server.ID, closed: server.Closed}
+			closed[server.NodeID()] = server.Phase != state.Serving && server.Phase != state.Ignored && !server.Closed
 		}
 	}
-	for _, node := range cluster.nodes {
+	for _, node := range slices.Concat(cluster.nodes, reopened(cluster.nodes, pools)) {
 		if !node.TakesWork() || closed[node.ID] {
 			continue
 		}
 		next, allocations := owners[node.ID], cluster.work.Allocations[node.ID]
 		next.Room, next.idle = schedule.RoomOn(node, allocations), next.pool != "" && state.Idle(allocations)
-		next.stopping, next.settled = stoppingIn(allocations), now.Sub(node.FirstSeen).Abs() >= state.Grace
+		next.stopping, next.settled = stoppingIn(allocations), now.Sub(node.FirstSeen).Abs() >= state.Grace && !next.closed
 		for _, a := range allocations {
 			if tenants, distinct := b.tenants[a.Job]; distinct && !a.Stopping {
 				b.tenants[a.Job] = append(tenants, tenant{len(b.all), a.Group})
@@ -112,6 +114,9 @@ func (b *bins) fill(it *item, filters []schedule.Filter, purchase *Purchase) {
 			continue
 		}
 		it.Pool = next.pool
+		if next.closed {
+			purchase.Reopen[next.serverID] = true
+		}
 		switch it.Kind {
 		case state.Blocked, state.Replacing:
 			purchase.Needed[next.serverID] = true

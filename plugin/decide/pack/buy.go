@@ -30,7 +30,7 @@ type buyer struct {
 // Each allocation has one pool that buys for it: the first that could run it, and can grow. What none can take is still
 // asked of the first that could run it, so that its limit is reported, and a limit that has been raised is noticed.
 func Buy(nodes []*drain.Node, work *state.Work, needs []state.Need, pools []*state.Pool, now time.Time) Purchase {
-	purchase := Purchase{Orders: map[string][]state.Order{}, Needed: map[string]bool{}, Headroom: map[string]int{}}
+	purchase := Purchase{Orders: map[string][]state.Order{}, Needed: map[string]bool{}, Reopen: map[string]bool{}, Headroom: map[string]int{}}
 	items := itemsOf(needs)
 	if len(items) == 0 {
 		return purchase
@@ -264,6 +264,8 @@ type Purchase struct {
 	Orders map[string][]state.Order
 	// Needed holds the IDs of the servers whose room some waiting work counts on.
 	Needed map[string]bool
+	// Reopen holds the IDs of the closed servers whose room any work counts on.
+	Reopen map[string]bool
 	// Headroom holds how many of the headroom's allocations each server has room for, by its ID.
 	Headroom map[string]int
 }
