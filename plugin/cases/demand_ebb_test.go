@@ -48,7 +48,7 @@ func TestTrickleOfBatchJobsDoesNotKeepABurstsServers(t *testing.T) {
 				r.byDemand(nil)
 				r.nomad.PlaceAsNomad(1)
 				r.nomad.AddJob(nomadsim.JobSpec{Type: nomadsim.System})
-				r.nomad.Submit(batchOf(7000), 20, 70*time.Second)
+				r.nomad.Submit(batchOf(7000), 20, 30*time.Second)
 				r.follow(time.Minute, noMax)
 				r.wantAllPlacedOn(20)
 				trickle := func(d time.Duration) {
