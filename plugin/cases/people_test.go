@@ -397,3 +397,18 @@ func TestNodeMetaMergesWithWhatPeopleSet(t *testing.T) {
 		wantMeta(byHand, keys{"team": "", "rack": "r7", "unique.autoscaler.keys": ""})
 	})
 }
+
+func TestServerStoppedInItsDrainWhoseNodeIsForgottenUnseenIsNotDeleted(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		s := r.seed(1)[0]
+		allocation := r.runBatch(s)
+		r.drive(0, 30*time.Second)
+		r.restart()
+		r.nomad.FinishAllocation(allocation)
+		r.cloud.SetState(s.ID, cloud.Stopped)
+		r.nomad.Purge(s.node)
+		r.drive(0, 10*time.Minute)
+		r.wantServers(s)
+		r.wantRequests(0, sim.OpDelete)
+	})
+}

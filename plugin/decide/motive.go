@@ -81,7 +81,9 @@ func ImpactOf(p *state.Pool, s *state.Server, reason state.Reason) (impact Impac
 	case impact.Rating == Data:
 	case s.Marks.DownData || s.Memory.DownData:
 		return Impact{Rating: Data, Why: "its node held a host volume or a sticky disk when it went down", Fix: "bring the node back"}
-	case unrated && s.RetiringFor == "":
+	// The mark of a removal is no rating. Otherwise: the plugin dies in a drain, the node is given a volume, someone stops
+	// the server, Nomad forgets the node, and the next process deletes it.
+	case unrated && !s.Underway.Irrevocable:
 		return Impact{Rating: Data, Why: "Nomad has forgotten its node, which may have held data", Fix: "delete it by hand"}
 	}
 	return impact
