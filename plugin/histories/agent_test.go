@@ -114,6 +114,10 @@ func (a *agent) poll(p *process) map[*pool]sdk.TargetStatus {
 					statuses[pool] = *status
 					p.checkNotEmpty(pool, *status)
 				}
+				// A slower answer may be that of an earlier look.
+				if err == nil && status.Ready && time.Since(began) < time.Second {
+					p.noteMatched(pool)
+				}
 			})
 		})
 	}

@@ -135,10 +135,18 @@ func (w *world) hasBusySuccessor(old *machine) bool {
 }
 
 // cramped is true if the cloud's limits may hold a roll or a purchase up for good. So may max, if it is below what the
-// running work needs, or allows no server for a roll whose successor's room other work has taken.
+// running work needs, or allows no server for a roll whose successor's room other work has taken,
+// or none for a replica without which its group's others may not be moved.
 func (d *demandAgent) cramped(p *pool) bool {
 	count, l := int(d.last[p].Count), d.queue.limits[p]
-	return l.cores > 0 || l.soldOut != "" || count > l.max || count == l.max && slices.ContainsFunc(d.members(p), d.hasBusySuccessor)
+	return l.cores > 0 || l.soldOut != "" || count > l.max || count == l.max && slices.ContainsFunc(d.members(p), func(m *machine) bool {
+		return d.hasBusySuccessor(m) || m.node != nil && slices.ContainsFunc(m.node.allocations, d.lacksReplica)
+	})
+}
+
+func (d *demandAgent) lacksReplica(a *allocation) bool {
+	j := d.queue.job(a.Job)
+	return j != nil && a.Service() && j.waiting > 0
 }
 
 // checkPurchase holds the servers that are on their way against the most work that there has been for them, since

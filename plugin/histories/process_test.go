@@ -30,8 +30,8 @@ type process struct {
 	// lastOutage is when an outage last failed one of its requests.
 	lastOutage time.Time
 	heard      map[*pool]heard
-	// shown holds the nodes that a listing has shown it.
-	shown map[*node]bool
+	// shown holds the nodes that a listing has shown it, and matched those that a whole look has shown beside their servers.
+	shown, matched map[*node]bool
 	// identified is when it last asked Nomad which cluster it is.
 	identified time.Time
 }
@@ -57,7 +57,7 @@ var (
 
 func (w *world) startProcess(wrongNomad bool) *process {
 	p := &process{
-		world: w, started: time.Now(), wrongNomad: wrongNomad, heard: map[*pool]heard{}, shown: map[*node]bool{},
+		world: w, started: time.Now(), wrongNomad: wrongNomad, heard: map[*pool]heard{}, shown: map[*node]bool{}, matched: map[*node]bool{},
 		scales: map[*pool]*scale{}, known: map[*machine]time.Time{}, missed: map[*machine]time.Time{},
 	}
 	w.look(func() {

@@ -195,6 +195,15 @@ func (w *world) checkBatchStop(n *node, a *allocation) {
 	w.require(ruleBatch, allowed, "the drain of %s stops %s after %s", n.ID, a.ID, w.clock.Sub(n.drainedAt))
 }
 
+// noteMatched runs as a look at the pool has succeeded.
+func (p *process) noteMatched(pool *pool) {
+	for _, m := range p.machines {
+		if m.pool == pool && m.matched() && p.shown[m.node] && !p.known[m].IsZero() {
+			p.matched[m.node] = true
+		}
+	}
+}
+
 // checkData runs as a server is deleted.
 func (p *process) checkData(m *machine) {
 	n := m.node
@@ -205,7 +214,7 @@ func (p *process) checkData(m *machine) {
 	case data == "":
 	case p.waived(m):
 		p.seen["data deleted by force"]++
-	case n.collected && m.Marks.Node == "" && !p.shown[n]:
+	case n.collected && m.Marks.Node == "" && !p.matched[n]:
 		// It joined, died and was forgotten before it was marked or this process saw it, which nothing tells from never having joined.
 		p.seen["data deleted with a node that was never recorded"]++
 	case p.wrongNomad && m.Marks.Cluster == p.cluster() && m.Marks.Node == "":
