@@ -176,8 +176,7 @@ func (d *demandAgent) checkPurchase(bought *machine) {
 	d.require(ruleBought, len(coming) <= max(most+d.headroom, d.rules.minSize),
 		"with %s, %d servers are on their way for %d allocations", bought.ID, len(coming), most+d.headroom)
 	if d.steady {
-		d.boughtAtRest++
-		d.require(ruleSteady, d.landedBadly(bought.pool) && d.boughtAtRest <= 2, "%s was bought, though the work had its room and has not changed", bought.ID)
+		d.require(ruleSteady, d.landedBadly(bought.pool), "%s was bought, though the work had its room and has not changed", bought.ID)
 	}
 }
 

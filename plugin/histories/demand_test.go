@@ -51,9 +51,8 @@ type demandAgent struct {
 	// stormy is true if the history has faults, and steady once the work has its room and no longer changes.
 	stormy, steady bool
 	// recurring is batch work that is submitted again and again, or nil.
-	recurring    *queuedJob
-	recurred     time.Time
-	boughtAtRest int
+	recurring *queuedJob
+	recurred  time.Time
 
 	needs       []need
 	judged      map[*machine]bool

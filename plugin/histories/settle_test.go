@@ -244,8 +244,8 @@ func (w *world) unsettledMachine(m *machine) string {
 		return "lacks its address"
 	case n.meta["team"] != "blue" || n.meta[drain.MetaState] != "":
 		return "has the wrong node metadata"
-	case w.machine(marks.Replaces) != nil && w.runsAgent(w.machine(marks.Replaces)):
-		return "" // the successor of a server that has to stay is not rolled
+	case w.machine(marks.Replaces) != nil && w.runsAgent(w.machine(marks.Replaces)) && !w.machine(marks.Replaces).Marks.SetAside:
+		return "" // the successor of a server that has to stay is not rolled, until that is set aside
 	case w.rules.onDrift && m.Traits.Image != w.offer("", 0).Traits.Image && !w.runsAgent(m):
 		return "has drifted"
 	}
