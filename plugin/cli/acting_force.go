@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/lists"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
@@ -65,6 +66,23 @@ func question(requests []requestView) string {
 		return "Go ahead?"
 	}
 	return fmt.Sprintf("Work or data on %s may be lost for good (%s). Go ahead?", lists.Abridge(names, mostNames), lists.Abridge(losses, mostAllocations))
+}
+
+// stopRemark says how a forced drain ends, which may otherwise seem to hang.
+func (s poolLook) stopRemark(m *state.Server, stage decide.RequestStage) string {
+	forced := m.AskedByForce() && stage == decide.RequestDue
+	if m.Phase == state.Retiring {
+		forced = m.Node != nil && m.Node.Draining() && m.Node.LastDrain.Claim != nil && m.Node.LastDrain.Claim.Forced
+	}
+	allocations := s.Allocations(m)
+	if !forced || !slices.ContainsFunc(allocations, state.ToMove) {
+		return ""
+	}
+	const remark = "; services that Nomad does not move, even their last replicas, are stopped after a minute without progress"
+	if slices.ContainsFunc(allocations, func(a drain.Allocation) bool { return a.Batch && !a.Stopping }) {
+		return remark + ", once the batch work has ended"
+	}
+	return remark
 }
 
 // forceRemark says where -force, or the lack of it, does not have the effect that a person would expect.

@@ -42,7 +42,8 @@ func TestForceNamesTheJobsThatHaveNowhereToGo(t *testing.T) {
 		w.joined("a", "web", "api")
 		w.startPlugin()
 		got := decode[outcome](t, w.act("", "retire", "a", "-force", "-yes", "-json")).Requests[0]
-		if !got.Force || len(got.Loses) != 1 || !strings.HasPrefix(got.Loses[0], "job api, job web may stay down") {
+		if !got.Force || len(got.Loses) != 2 || !strings.HasPrefix(got.Loses[0], "job api may stay down, as allocation api") ||
+			!strings.HasPrefix(got.Loses[1], "job web may stay down, as allocation web") {
 			t.Errorf("the request is %+v", got)
 		}
 		w.act("", "retire", "a", "-force", "-yes", "-timeout", "10m").want(t, exitOK, "a: it is gone")

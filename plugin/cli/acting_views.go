@@ -89,7 +89,7 @@ func (s poolLook) removalView(m *state.Server, asked state.Reason) requestView {
 	if !s.seesWork && m.Phase != state.Retiring {
 		stage, text = decide.RequestWaiting, "what comes next cannot be told without the allocations"
 	}
-	view := newRequestView(m, string(asked), stage, s.secrets.Clean(text+s.forceRemark(m, stage)))
+	view := newRequestView(m, string(asked), stage, s.secrets.Clean(text+s.forceRemark(m, stage)+s.stopRemark(m, stage)))
 	view.Force = m.AskedByForce()
 	return view
 }

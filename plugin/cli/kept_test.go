@@ -124,7 +124,7 @@ func TestWhatOnlySavingMoneyRefusesIsShownAndIsNoTrouble(t *testing.T) {
 		_, willing := w.joined("willing")
 		w.runOn(nomadsim.JobSpec{ID: "cache", Meta: keys{drain.MetaMayInterrupt: "true"}}, willing)
 		w.wantKept(keys{
-			"single": "interruption job api would be down while it moves; run it on a second node", "batch": "unfinished the batch work report",
+			"single": "interruption job api would be down while it moves; set autoscaler.may_interrupt", "batch": "unfinished the batch work report",
 			"left": "safe-move job pair could end up on one node", "right": "safe-move job pair could end up on one node",
 		})
 		w.run("status", "-strict").want(t, exitOK, "left, right safe-move")
@@ -171,7 +171,7 @@ func TestStrictStatusFailsWithoutARecordForARemovalThatTheWorkPrevents(t *testin
 
 		w.max, w.policy["replace_on_drift"] = 10, "true"
 		w.cloud.PublishImage()
-		w.run("status", "-strict").want(t, exitFailed, "kept the work keeps what should go: a, b: it holds")
+		w.run("status", "-strict").want(t, exitFailed, "kept the work keeps what should go: a, b; see", "a, b data - it holds")
 		if view := w.wantKept(keys{"a": "data pg", "b": "data pg"}); !view.Kept[0].Hindered {
 			t.Errorf("kept is %+v", view.Kept[0])
 		}

@@ -164,6 +164,7 @@ func (v planView) write(out printer) {
 		zones = append(zones, []string{orDash(zone), strconv.Itoa(now[zone]), strconv.Itoa(v.ZonesAfter[zone])})
 	}
 	out.section("", []string{"ZONE", "NOW", "AFTER"}, zones)
+	v.Replacing = v.Replacing.without(reasonsShown(v.Kept), nil)
 	v.writeRemarks(out, time.Now())
 	if v.Short > 0 {
 		out.gap()

@@ -88,6 +88,7 @@ func (c *connection) statuses(t *target) (views []statusView) {
 }
 
 func (v statusView) write(out printer, now time.Time) {
+	v = v.withReasonsOnce()
 	readiness := "ready"
 	if !v.Ready {
 		readiness = "not ready"

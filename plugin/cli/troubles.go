@@ -103,7 +103,9 @@ func keptTroubles(p *policy, s poolLook, stuck []record.Obstacle, blocked []stri
 func stuckTroubles(s poolLook, stuck []record.Obstacle, now time.Time) (troubles []troubleView) {
 	for _, o := range stuck {
 		t := trouble(troubleStuck, "%s, since %s: %s", o.What, moment(o.Since), o.Why)
-		if o.Until.After(now) {
+		if o.What == string(report.Roll) && decide.ChangedSinceHalt(s.Pool) {
+			t.Text += "; the policy, the template or the image has changed since, which ends the halt once the plugin sees it"
+		} else if o.Until.After(now) {
 			t.Text += "; it backs off until " + moment(o.Until)
 		}
 		troubles = append(troubles, t)

@@ -46,6 +46,10 @@ type poolView struct {
 
 	// acts is true if the record says that a plugin runs the pool, which a dry run never does.
 	acts bool
+	// upkeep is what Replacing does, for people.
+	upkeep string
+	// hindrances is what keeps each server that should go, by its name.
+	hindrances map[string]string
 }
 
 type zoneView struct {
@@ -104,12 +108,35 @@ func (s poolLook) poolView(p *policy) poolView {
 		Count: s.Count, Min: p.Min, Max: p.Max, NotReady: s.cleaned(decide.NotReady(s.Pool)),
 		Zones: s.zoneViews(), Notes: []noteView{}, Replacing: s.changeView(s.replacing),
 	}
+	view.upkeep, view.hindrances = s.upkeepText(), map[string]string{}
+	for _, h := range decide.Hindered(s.Pool, s.replacing, p.Max) {
+		view.hindrances[h.Name] = s.secrets.Clean(h.Why)
+	}
 	view.Ready, view.Hold = len(view.NotReady) == 0, newHoldView(s.Hold)
 	for _, note := range decide.NotesOn(s.Pool) {
 		note.Text = s.secrets.Clean(note.Text)
 		view.Notes = append(view.Notes, noteView(note))
 	}
 	return view
+}
+
+// upkeepText says whether the servers that are due to go get successors.
+func (s poolLook) upkeepText() string {
+	retires, replaces := false, len(s.replacing.Launch) > 0
+	for _, m := range s.Servers {
+		planned := s.replacing.DelayedBy[m.ID] != "" || slices.Contains(s.replacing.SetAside, m) ||
+			slices.ContainsFunc(s.replacing.Remove, func(r state.Removal) bool { return r.Server == m }) ||
+			slices.ContainsFunc(s.replacing.Spared, func(spared state.Spared) bool { return spared.Server == m })
+		asked := m.Asked == state.RetireAsked || m.Asked == state.EmptyAsked
+		retires, replaces = retires || asked, replaces || !asked && (planned || m.Successor != nil)
+	}
+	switch {
+	case retires && replaces:
+		return "replace or retire"
+	case retires:
+		return "retire"
+	}
+	return "replace"
 }
 
 func (s poolLook) zoneViews() []zoneView {
@@ -219,7 +246,7 @@ func (v poolView) writeRemarks(out printer, now time.Time) {
 	v.Cost.write(out)
 	v.Demand.write(out, v.Pool, now)
 	out.section("Not ready, so the agent waits:", nil, lines(v.NotReady))
-	v.Replacing.write(out, "To replace servers, ")
+	v.Replacing.write(out, "To "+v.upkeep+" servers, ")
 	var notes [][]string
 	explained := map[string]bool{}
 	for _, server := range v.Kept {

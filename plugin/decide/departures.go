@@ -100,7 +100,7 @@ func (d *departures) Gathers(node *drain.Node) string {
 		}
 		i := slices.IndexFunc(all.NodeIDs, func(id string) bool { return id != node.ID && !d.leaving[id] })
 		if i < 0 || d.couldTakeAll(all.NodeIDs[i], here.Example, all.Running()) {
-			return fmt.Sprintf("%s could end up on one node; it can go once that group runs on three, or is stopped", key)
+			return fmt.Sprintf("%s could end up on one node; it can go once that group runs on at least three nodes, or has distinct_hosts and a node to move to, or is stopped", key)
 		}
 	}
 	return ""

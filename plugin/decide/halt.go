@@ -35,6 +35,12 @@ func HaltOf(p *state.Pool) (halt Halt, known bool) {
 	return halt, true
 }
 
+// ChangedSinceHalt is true if the servers' marks show a halt under another policy, template or image than the pool's.
+func ChangedSinceHalt(p *state.Pool) bool {
+	strikes := state.StrikesOf(p)
+	return p.Recipe != nil && halts(strikes) && strikes.Revision != p.Revision()
+}
+
 // halts is true at once if the work has failed, since each further try costs it a replica.
 func halts(strikes cloud.Strikes) bool { return strikes.Count >= maxStrikes || strikes.Work }
 

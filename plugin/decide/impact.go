@@ -148,7 +148,8 @@ func (r Rater) move(node *drain.Node, here state.Share) Impact {
 	if here.Running >= all.Running() && (group.Count <= max(group.Migrate.MaxParallel, 1) || exceedsMaxParallel(node)) {
 		impact.Rating, impact.Consented = Interruption, group.MayInterrupt || r.Policy.MayInterrupt
 		impact.Why = fmt.Sprintf("%s would be down while it moves", key)
-		impact.Fix = fmt.Sprintf("run it on a second node, or set %s in the job's meta or may_interrupt in the policy", drain.MetaMayInterrupt)
+		// Only saving money refuses an interruption, and on two nodes it would refuse to gather the group.
+		impact.Fix = fmt.Sprintf("set %s in the job's meta or may_interrupt in the policy, or run that group on at least three nodes", drain.MetaMayInterrupt)
 	}
 	return impact
 }

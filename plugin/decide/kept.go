@@ -2,9 +2,11 @@ package decide
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/lists"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide/fit"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
@@ -124,7 +126,7 @@ func (j *stayJudge) awaitingBatch(s *state.Server) Stay {
 	return Stay{Rating: Unfinished, Why: "its drain waits for the batch work " + allocations[i].Name, Fix: fix}
 }
 
-// counted makes the checks of admit, and keeps no count.
+// counted makes all the checks of admit, where that stops at the first, and keeps no count.
 func (j *stayJudge) counted(s *state.Server) Stay {
 	reason, _ := dueFor(j.Pool, s)
 	if asked := s.Asked; asked != "" {
@@ -133,27 +135,69 @@ func (j *stayJudge) counted(s *state.Server) Stay {
 	// A successor brings its own room.
 	bringsRoom := reason != "" && reason != state.RetireAsked && reason != state.EmptyAsked || s.Predecessor != nil
 	reason = cmp.Or(reason, state.ScaleIn)
-	motive, impact := motiveOf(s, reason, j.saving), ImpactOf(j.Pool, s, reason)
-	if why, fix := protectingJob(j.Pool, s); why != "" {
-		return Stay{Rating: impact.Rating, Why: why, Fix: fix}
+	motive, impacts := motiveOf(s, reason, j.saving), append([]Impact{ImpactOf(j.Pool, s, reason)}, impactsOn(j.Pool, s, reason)...)
+	obstacles := lists.Filter(impacts, func(impact Impact) bool { return Refusal(motive, impact) != "" })
+	if s.HasLiveNode() && !bringsRoom && motive != state.ByForce {
+		obstacles = append(obstacles, j.obstaclesElsewhere(s.Node, motive)...)
 	}
-	if Refusal(motive, impact) != "" {
-		return j.withFix(s, reason, impact)
+	slices.SortStableFunc(obstacles, func(a, b Impact) int { return cmp.Compare(b.Rating, a.Rating) })
+	var stay Stay
+	if stay.Why, stay.Fix = protectingJob(j.Pool, s); stay.Why == "" {
+		if len(obstacles) == 0 {
+			return Stay{}
+		}
+		stay = j.withFix(s, reason, obstacles[0])
 	}
-	if !s.HasLiveNode() || bringsRoom || motive == state.ByForce {
-		return Stay{}
+	stay.Fix += besides(stay.Why, obstacles)
+	if len(obstacles) > 0 {
+		stay.Rating = obstacles[0].Rating
 	}
+	// The node's rating may come from work that does not keep it.
+	if worst := impacts[0]; worst.Rating > stay.Rating {
+		if stay.Rating = worst.Rating; worst.Why != "" {
+			stay.Fix += fmt.Sprintf(" (it is rated %s since %s, which does not keep it)", worst.Rating, worst.Why)
+		}
+	}
+	return stay
+}
+
+// obstaclesElsewhere returns what the other nodes lack for this one to go.
+func (j *stayJudge) obstaclesElsewhere(node *drain.Node, motive state.Motive) (obstacles []Impact) {
 	if j.departures == nil {
 		j.departures, j.spreads = newDepartures(j.Pool), newSpreads(j.Nodes, j.Work)
 		j.room = fit.New(nodesForFit(j.Pool), j.Work.Allocations, j.Work.Jobs)
 	}
-	if err := j.room.Check(s.Node.ID); err != nil && (j.Policy.RequireFit || motive == state.ForMoney) {
-		return j.withFix(s, reason, Impact{Rating: Outage, Why: err.Error(), Fix: "make room for it on another node"})
+	if err := j.room.Check(node.ID); err != nil && (j.Policy.RequireFit || motive == state.ForMoney) {
+		obstacles = append(obstacles, Impact{Rating: Outage, Why: err.Error(), Fix: "make room for it on another node"})
 	}
-	if motive == state.ForMoney {
-		return stayFor(impact.Rating, cmp.Or(j.departures.Gathers(s.Node), j.spreads.LastOfItsValue(s.Node)))
+	if motive != state.ForMoney {
+		return obstacles
 	}
-	return Stay{}
+	for _, text := range []string{j.departures.Gathers(node), j.spreads.LastOfItsValue(node)} {
+		if stay := stayFor(SafeMove, text); text != "" {
+			obstacles = append(obstacles, Impact{Rating: stay.Rating, Why: stay.Why, Fix: stay.Fix})
+		}
+	}
+	return obstacles
+}
+
+// besides gives the obstacles other than the one that has been said, since to mend that one alone would not free the server.
+func besides(said string, obstacles []Impact) (text string) {
+	const mostNamed = 2
+	seen, others := map[string]bool{said: true}, 0
+	for _, obstacle := range obstacles {
+		if seen[obstacle.Why] {
+			continue
+		}
+		seen[obstacle.Why] = true
+		if others++; others <= mostNamed {
+			text += "; besides, " + obstacle.Why + "; " + obstacle.Fix
+		}
+	}
+	if others > mostNamed {
+		text += fmt.Sprintf("; and %d more", others-mostNamed)
+	}
+	return text
 }
 
 // withFix offers -force only where it would help.

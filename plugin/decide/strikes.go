@@ -30,7 +30,7 @@ func heldByStrikes(p *state.Pool, strikes cloud.Strikes, reason state.Reason) st
 	case !until.After(p.Now):
 		return ""
 	case isRollout(reason):
-		return "the rollout has halted, because " + failures + "; it tries one more at " + state.Clock(until) + ", or when the policy or the image changes"
+		return "the rollout has halted, because " + failures + "; it tries one more at " + state.Clock(until) + ", or when the policy, the template or the image changes"
 	default:
 		return "replacing backs off until " + state.Clock(until) + ", because " + failures + "; check the image and the user data"
 	}

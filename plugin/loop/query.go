@@ -98,10 +98,17 @@ func (r *run) reportPurchase(e evaluation) {
 	if len(orders) == 0 || len(jobs) == 0 {
 		return
 	}
+	// A drain that is taken back stands in for an order, and buys nothing.
+	if len(e.plan.TakeBack) > 0 {
+		orders = lists.Filter(e.plan.Unfilled, func(order state.Order) bool { return len(order.Sizes) > 0 })
+	}
+	if len(orders) == 0 {
+		return
+	}
 	sizes, work := decide.DescribeOrders(orders), lists.Abridge(jobs, 10)
 	// One that a quota holds up is asked for again at every tick.
 	if purchase := fmt.Sprint(e.plan.From, sizes, work); r.announced.Swap(purchase) != purchase && !e.goal.Again {
-		r.log.Info("buying servers for the work that waits", "servers", e.plan.To-e.plan.From, "for", work, "sizes", sizes)
+		r.log.Info("buying servers for the work that waits", "servers", e.plan.To-e.plan.From-len(e.plan.TakeBack), "for", work, "sizes", sizes)
 	}
 	r.report.Buying(sizes + " for " + work)
 }

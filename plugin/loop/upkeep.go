@@ -3,6 +3,9 @@ package loop
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
@@ -14,6 +17,7 @@ import (
 
 var (
 	resolveRoutine = lifecycle.Routine{What: "resolve the policy's names"}
+	haltRoutine    = lifecycle.Routine{What: "look for a change that ends the halt"}
 	replaceRoutine = lifecycle.Routine{What: "replace servers"}
 	topUpRoutine   = lifecycle.Routine{What: "top the pool up to min_size"}
 
@@ -22,6 +26,9 @@ var (
 
 // topUpPause follows a top-up that could do nothing.
 const topUpPause = 5 * time.Second
+
+// haltPause is how often names are resolved while replacing has halted, when someone is likely to be mending the cause.
+const haltPause = 25 * time.Second
 
 // fruitlessPauses are how long replacing waits, in turn, after a closer look that found nothing to do. They differ.
 // Otherwise: a job fills the successor for a few seconds of every minute, and each look finds no room.
@@ -44,6 +51,7 @@ func (r *run) reconcile(pool *state.Pool) {
 		r.toppingUp.Update(r.log, decide.DryRunTopUp(pool)...)
 		return
 	}
+	r.watchHalt(pool)
 	r.tidier.DoChores(pool)
 	if decide.NeedsTopUp(pool) && !r.memory.Failures.Scaling(state.Out).Active(time.Now()) {
 		r.startSizingRoutine(topUpRoutine, func() (time.Duration, error) {
@@ -53,6 +61,17 @@ func (r *run) reconcile(pool *state.Pool) {
 			return topUpPause, nil
 		})
 	}
+}
+
+// watchHalt does not back off, or a template that is saved half mended would delay the one that follows it.
+func (r *run) watchHalt(pool *state.Pool) {
+	if halt, _ := decide.HaltOf(pool); halt.Why == "" {
+		return
+	}
+	r.env.StartRoutine(haltRoutine, "", func() (time.Duration, error) {
+		_, _ = r.observer.Resolve(r.ctx) // the routine that resolves names reports a failure
+		return haltPause, nil
+	})
 }
 
 // startSizingRoutine is for one that changes the pool's size. It does not begin while a Scale runs.
@@ -89,20 +108,37 @@ func (r *run) considerUpkeep(pool *state.Pool) {
 		if before := r.lastGlance.Swap(&seen); before != nil && *before != seen && r.Routines.FirstTry(replaceRoutine) {
 			r.Routines.EndPause(replaceRoutine)
 		}
-		r.startSizingRoutine(replaceRoutine, r.keepUp)
+		r.startSizingRoutine(replaceRoutine, func() (time.Duration, error) {
+			pause, err := r.keepUp()
+			// Otherwise: a request arrives during this look, finds no pause to end, and the pause then begins.
+			if *r.lastGlance.Load() != seen {
+				pause = 0
+			}
+			return pause, err
+		})
 	}
 }
 
-// glance is what a first look shows of the upkeep. A change ends a fruitless pause: there is a new request, or new room.
-type glance struct{ launches, removals, serving int }
+// glance is what a first look shows of the upkeep. A change ends a fruitless pause: there is new room, or a request
+// is new or has changed. The plan alone does not show that, since it takes a request that the work holds up to go ahead.
+type glance struct {
+	launches, removals, serving int
+	requests                    string
+}
 
 func glanceAt(pool *state.Pool, first state.Plan) glance {
 	g := glance{launches: len(first.Launch), removals: len(first.Remove)}
+	var requests []string
 	for _, s := range pool.Servers {
 		if s.Phase == state.Serving {
 			g.serving++
 		}
+		if s.Asked != "" {
+			requests = append(requests, fmt.Sprint(s.ID, s.Asked, s.AskedByForce()))
+		}
 	}
+	slices.Sort(requests)
+	g.requests = strings.Join(requests, ",")
 	return g
 }
 
