@@ -121,7 +121,7 @@ func TestForceOnAForeignServerNeedsTheClustersIdentity(t *testing.T) {
 		w.joined("a")
 		w.cloud.SetLabel(w.server("theirs", 0).ID, "na_node", "11111111-1111-1111-1111-111111111111")
 		w.nomad.Wire().Intercept(func(r sim.Request) (fault sim.Fault) {
-			if r.Path == "/v1/agent/servers" {
+			if r.Path == "/v1/agent/members" {
 				fault.Status = 403
 			}
 			return fault

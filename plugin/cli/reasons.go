@@ -44,10 +44,13 @@ func (v statusView) withReasonsOnce() statusView {
 		if rest, is := strings.CutPrefix(t.Text, string(report.Replace)+","); is && t.Kind == troubleStuck {
 			t.Text = v.upkeep + "," + rest
 		}
-		whole := t.Text
+		whole, short := t.Text, ""
+		if t.Kind == troubleStuck {
+			short = " cannot go"
+		}
 		for name, why := range v.hindrances {
 			if shown.repeats(name, why) {
-				t.Text = strings.ReplaceAll(t.Text, ": "+why, "")
+				t.Text = strings.ReplaceAll(t.Text, ": "+why, short)
 			}
 		}
 		if t.Text != whole {

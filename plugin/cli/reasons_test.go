@@ -104,11 +104,10 @@ func TestStatusGivesTheReasonOfARequestThatWaitsOnce(t *testing.T) {
 				w.startPlugin()
 				w.act("", command, "a", "-yes").want(t, exitOK)
 				w.afterPlugin(2*time.Minute + time.Second)
-				got := w.run("status", "-strict").want(t, exitFailed, "stuck "+command+", since", "a "+command+" waiting", "-force accepts the loss")
+				got := w.run("status", "-strict").want(t, exitFailed, "stuck "+command+", since", "a cannot go; see", "a "+command+" waiting", "-force accepts the loss")
 				if strings.Count(got.stdout, "host volume pg") != 1 || strings.Contains(got.stdout, "To replace") {
 					t.Errorf("status says:\n%s", got.stdout)
 				}
-				t.Log(got.stdout)
 				w.run("status", "-json").want(t, exitOK, `"what": "replace"`)
 			})
 		})
