@@ -6,7 +6,9 @@ import (
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/cloudtest"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/nomadsim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/rig"
 )
 
 var apart = []drain.Constraint{{Operator: "distinct_hosts", Value: "true"}}
@@ -117,9 +119,9 @@ func TestStatusGivesTheReasonOfARequestThatWaitsOnce(t *testing.T) {
 func TestStatusSaysThatAChangeEndsAHalt(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, w *world) {
 		w.keepRecords()
-		w.policy["replace_on_drift"], w.policy["join_timeout"], w.agent["id_attribute"] = "true", "1m", "meta.absent"
-		m := w.server("a", 0)
-		w.nomad.AddNode(nomadsim.NodeSpec{Name: m.Hostname, Class: "worker", Address: m.Address.String(), Meta: keys{"absent": m.ID}})
+		w.policy["replace_on_drift"], w.policy["join_timeout"] = "true", "1m"
+		w.joined("a")
+		w.GuestsAre(func(_ cloudtest.Machine, g *rig.Guest) { g.Never, g.Class = true, "other" })
 		w.cloud.PublishImage()
 		w.startPlugin()
 		w.afterPlugin(15*time.Minute + time.Second)
