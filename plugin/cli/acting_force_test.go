@@ -42,7 +42,8 @@ func TestForceNamesTheJobsThatHaveNowhereToGo(t *testing.T) {
 		w.joined("a", "web", "api")
 		w.startPlugin()
 		got := decode[outcome](t, w.act("", "retire", "a", "-force", "-yes", "-json")).Requests[0]
-		if !got.Force || len(got.Loses) != 1 || !strings.HasPrefix(got.Loses[0], "job api, job web may stay down") {
+		if !got.Force || len(got.Loses) != 2 || !strings.HasPrefix(got.Loses[0], "job api may stay down, as allocation api") ||
+			!strings.HasPrefix(got.Loses[1], "job web may stay down, as allocation web") {
 			t.Errorf("the request is %+v", got)
 		}
 		w.act("", "retire", "a", "-force", "-yes", "-timeout", "10m").want(t, exitOK, "a: it is gone")
@@ -120,7 +121,7 @@ func TestForceOnAForeignServerNeedsTheClustersIdentity(t *testing.T) {
 		w.joined("a")
 		w.cloud.SetLabel(w.server("theirs", 0).ID, "na_node", "11111111-1111-1111-1111-111111111111")
 		w.nomad.Wire().Intercept(func(r sim.Request) (fault sim.Fault) {
-			if r.Path == "/v1/agent/servers" {
+			if r.Path == "/v1/agent/members" {
 				fault.Status = 403
 			}
 			return fault
