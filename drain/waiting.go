@@ -25,12 +25,15 @@ type BlockedJob struct {
 	Key JobKey
 	// Evaluation changes when the job does.
 	Evaluation string
-	Since      time.Time
+	// Revision changes when that evaluation places some of the job, and is blocked again.
+	Revision uint64
+	Since    time.Time
 }
 
 type evaluationReply struct {
 	ID, Namespace, JobID, Type, QuotaLimitReached string
 	CreateTime                                    int64
+	ModifyIndex                                   uint64
 }
 
 // Blocked implements Nomad. It leaves out what no new node would help: system jobs, and work that is over its quota.
@@ -44,7 +47,7 @@ func (c *Client) Blocked(ctx context.Context) (queue Queue, err error) {
 			key := JobKey{e.Namespace, e.JobID}
 			if (e.Type == api.JobTypeService || e.Type == api.JobTypeBatch) && e.QuotaLimitReached == "" && !seen[key] {
 				seen[key] = true
-				queue.Jobs = append(queue.Jobs, BlockedJob{Key: key, Evaluation: e.ID, Since: time.Unix(0, e.CreateTime)})
+				queue.Jobs = append(queue.Jobs, BlockedJob{Key: key, Evaluation: e.ID, Revision: e.ModifyIndex, Since: time.Unix(0, e.CreateTime)})
 			}
 			return nil
 		})

@@ -124,8 +124,8 @@ func (b *bench) queryLargeQueue(ctx context.Context, kind cloudKind, nodes int) 
 	if err := w.settle(ctx, policy, nodes); err != nil {
 		return nil, err
 	}
-	for _, name := range []string{"the binary's first Status and query", "the next, with the same work waiting"} {
-		elapsed, err := timed(func() error { return w.wantAnswer(policy, nodes, nodes+nodes*waitingOfEachJob) })
+	for _, name := range []string{"the binary's first whole answer, with Status", "the next, with the same work waiting"} {
+		elapsed, err := timed(func() error { return w.awaitAnswer(policy, nodes, nodes+nodes*waitingOfEachJob) })
 		if err != nil {
 			return nil, err
 		}
@@ -134,4 +134,13 @@ func (b *bench) queryLargeQueue(ctx context.Context, kind cloudKind, nodes int) 
 		time.Sleep(demandInterval)
 	}
 	return append(figures, note("the target's peak memory", megabytes, w.plugin.peak())), nil
+}
+
+// awaitAnswer asks again while the answer is only for the jobs that have been read so far.
+func (w demandWorld) awaitAnswer(policy keys, servers, wanted int) error {
+	err := w.wantAnswer(policy, servers, wanted)
+	for began := time.Now(); err != nil && time.Since(began) < time.Minute; {
+		err = w.wantAnswer(policy, servers, wanted)
+	}
+	return err
 }

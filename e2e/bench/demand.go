@@ -86,16 +86,7 @@ func (b *bench) reactOnce(ctx context.Context, kind cloudKind, servers, burst in
 	if err := w.settle(ctx, policy, servers); err != nil {
 		return 0, err
 	}
-	created := make(chan time.Time, 1)
-	w.cloud.Wire().Intercept(func(request sim.Request) (none sim.Fault) {
-		if request.Op == sim.OpCreate {
-			select {
-			case created <- time.Now():
-			default:
-			}
-		}
-		return none
-	})
+	created := w.firstCreate()
 	tick := time.Now()
 	if err := w.wantAnswer(policy, servers, servers); err != nil {
 		return 0, err

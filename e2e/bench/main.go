@@ -43,6 +43,7 @@ var rows = []row{
 	{"choose", "Choosing 100 of 1,000 nodes", (*bench).choose, bothClouds, false},
 	{"plan", "A plan for 10,000 servers and 100,000 allocations", (*bench).plan, []cloudKind{{}}, false},
 	{"react", "Demand: from a blocked evaluation to the first create", (*bench).react, bothClouds, false},
+	{"backlog", "Demand: 3,000 waiting jobs, and 200 ms to Nomad", (*bench).backlog, bothClouds, false},
 	{"settled", "Demand: a tick of settled pools", (*bench).settledDemand, bothClouds, false},
 	{"decide", "Demand: 10,000 allocations of 1,000 jobs, on 1,000 nodes", (*bench).decide, []cloudKind{nova}, false},
 	{"mix", "Demand: the same over 50 sizes with prices", (*bench).mix, []cloudKind{{}}, false},

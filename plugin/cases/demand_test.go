@@ -359,7 +359,7 @@ func TestSettledDemandCostsOneMoreRequestATick(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, r *rig) {
 		r.byDemand(nil)
 		r.nomad.Submit(needing(6000), 3, 0)
-		r.follow(time.Minute, noMax)
+		r.follow(80*time.Second, noMax) // the job is read once more, a minute after the first time
 		r.forgetRequests()
 		r.follow(100*r.interval, noMax)
 		r.wantRequests(100, sim.OpQueue)

@@ -21,6 +21,7 @@ type demandView struct {
 	// Needed is the count with the servers to buy, before the policy's max, and with the unneeded still in it.
 	Needed              int           `json:"needed"`
 	Waiting             []waitingView `json:"waiting"`
+	UnreadJobs          int           `json:"unread_jobs"`
 	Unneeded            []serverView  `json:"unneeded"`
 	Swaps               []swapView    `json:"swaps"`
 	ScaleInAfterSeconds float64       `json:"scale_in_after_seconds"`
@@ -121,7 +122,7 @@ func (s poolLook) demandView(p *policy, result *state.Sizing) *demandView {
 	after := p.settings.Demand.ScaleInAfter
 	view := &demandView{
 		Needed: max(result.Needed, s.Count), Waiting: []waitingView{}, Unneeded: []serverView{}, Swaps: []swapView{},
-		ScaleInAfterSeconds: after.Seconds(), scaleInAfter: after, floor: s.Floor(p.Min),
+		UnreadJobs: result.Unread, ScaleInAfterSeconds: after.Seconds(), scaleInAfter: after, floor: s.Floor(p.Min),
 	}
 	for _, o := range result.Outcomes {
 		w := waitingView{
@@ -170,9 +171,13 @@ func (v *demandView) write(out printer, pool string, now time.Time) {
 	out.section("Work that needs room:", []string{"WORK", "KIND", "ALLOCS", "WAITED", "GETS"}, waiting)
 	if more := len(v.Waiting) - len(waiting); more > 0 {
 		out.line(plain, "  and %d more, which -json lists", more)
-	} else if len(waiting) == 0 {
+	} else if len(waiting) == 0 && v.UnreadJobs == 0 {
 		out.gap()
 		out.line(plain, "No work waits.")
+	}
+	if v.UnreadJobs > 0 {
+		out.gap()
+		out.line(yellow, "This leaves out %s that could not be read in time.", counted(v.UnreadJobs, "waiting job"))
 	}
 	for _, s := range v.Unneeded {
 		unneeded = append(unneeded, []string{s.Name, orDash(s.Zone), s.node(), orDash(lists.Abridge(s.Allocations, mostAllocations))})

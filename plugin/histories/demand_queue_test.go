@@ -190,7 +190,7 @@ func (c modelNomad) Blocked(ctx context.Context) (blocked drain.Queue, err error
 		blocked.Version = fmt.Sprint(c.serial, c.queue.evaluations, services)
 		for _, j := range c.queue.jobs {
 			if j.waiting > 0 && !c.wrongNomad {
-				blocked.Jobs = append(blocked.Jobs, drain.BlockedJob{Key: j.key, Evaluation: fmt.Sprint(j.evaluation), Since: j.blocked})
+				blocked.Jobs = append(blocked.Jobs, drain.BlockedJob{Key: j.key, Evaluation: fmt.Sprint(j.evaluation), Revision: uint64(j.waiting), Since: j.blocked})
 			}
 		}
 		return nil

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/observe"
@@ -21,6 +22,8 @@ type question struct {
 	recipe observe.LazyRecipe
 	// dryRun stops the evaluation once it has decided.
 	dryRun bool
+	// patience is how long to wait for the jobs of a pool that is sized by demand. With 0, that is only briefly.
+	patience time.Duration
 }
 
 func fixed(goal state.Goal) func(*state.Pool) state.Goal {
@@ -62,7 +65,7 @@ func (r *run) evaluate(ctx context.Context, reading state.Reading, q question) (
 			}
 			defer unlock()
 		}
-		if reading, err = r.readMore(ctx, e, unread, q.recipe); err != nil {
+		if reading, err = r.readMore(ctx, e, unread, q); err != nil {
 			return e, err
 		}
 	}
@@ -84,16 +87,16 @@ func (r *run) lookAndEvaluate(ctx context.Context, q question) (evaluation, erro
 	return r.evaluate(ctx, reading, q)
 }
 
-func (r *run) readMore(ctx context.Context, e evaluation, unread state.Unread, resolve observe.LazyRecipe) (reading state.Reading, err error) {
+func (r *run) readMore(ctx context.Context, e evaluation, unread state.Unread, q question) (reading state.Reading, err error) {
 	reading = e.pool.Reading
 	if unread.Offers {
 		// The launch reports a failure.
-		recipe, _ := resolve()
+		recipe, _ := q.recipe()
 		reading.Recipe, reading.Resolved = cmp.Or(recipe.ForPlan(), reading.Recipe), true
 	}
 	switch {
 	case unread.Demand:
-		err = r.readDemand(ctx, e, &reading)
+		err = r.readDemand(ctx, e, &reading, q.patience)
 	case unread.Work:
 		err = unseenWork(r.observer.AddWork(ctx, e.pool, &reading))
 	case len(unread.Jobs) > 0:

@@ -70,7 +70,10 @@ func (b *Binding) Inspect(ctx context.Context, how Inspect) (Inspection, error) 
 func (b *Binding) Size(ctx context.Context, pool *state.Pool, most int) (*state.Sizing, error) {
 	l := New(b)
 	defer l.Close()
-	e, err := l.use(b).evaluate(ctx, pool.Reading, advice(most))
+	// A command has no next evaluation to leave jobs to.
+	q := advice(most)
+	q.patience = b.Agent.StatusTimeout / 2
+	e, err := l.use(b).evaluate(ctx, pool.Reading, q)
 	return e.plan.Sizing, err
 }
 

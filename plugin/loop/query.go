@@ -36,8 +36,8 @@ func (l *Loop) Query(b *Binding, timeout time.Duration) (int, error) {
 	return answer, nil
 }
 
-func (r *run) readDemand(ctx context.Context, e evaluation, reading *state.Reading) error {
-	err := r.observer.AddDemand(ctx, e.pool, reading, e.goal.Advice)
+func (r *run) readDemand(ctx context.Context, e evaluation, reading *state.Reading, patience time.Duration) error {
+	err := r.observer.AddDemand(ctx, e.pool, reading, e.goal.Advice, patience)
 	if err == nil {
 		r.loadShapes(ctx)
 		return nil

@@ -10,8 +10,13 @@ import (
 )
 
 // AddDemand gives a reading of the pool the work, what waits, and the other pools. If mayShare is true, it may use what
-// another pool has just read. The caller holds the lock of the Cache.
-func (o *Observer) AddDemand(ctx context.Context, pool *state.Pool, reading *state.Reading, mayShare bool) error {
+// another pool has just read. It waits for the jobs only briefly, or for as long as patience if that is not 0.
+// The caller holds the lock of the Cache.
+func (o *Observer) AddDemand(ctx context.Context, pool *state.Pool, reading *state.Reading, mayShare bool, patience time.Duration) error {
+	// While a backlog is being read, each evaluation finds more than the last without waiting.
+	if patience == 0 && !o.Cache.jobs.behind() {
+		patience = usualPatience
+	}
 	since := time.Now()
 	if mayShare {
 		since = since.Add(-sharingTime)
@@ -19,7 +24,7 @@ func (o *Observer) AddDemand(ctx context.Context, pool *state.Pool, reading *sta
 	// The others are heard before the work is read. Otherwise: work is seen waiting, is placed on another pool's new
 	// node, that pool no longer has a server on its way, and we buy.
 	demand := &state.Demand{Others: o.Store.Others(o.Settings, o.hearPeers(ctx), time.Now())}
-	work, err := o.Cache.work(ctx, o, o.watchedNodes(pool), since, demand)
+	work, err := o.Cache.work(ctx, o, o.watchedNodes(pool), since, patience, demand)
 	if err != nil {
 		return err
 	}

@@ -48,6 +48,8 @@ type Recipe struct {
 type Demand struct {
 	// Waiting was read after the Work, so that a race buys too little and never too much.
 	Waiting []Need
+	// Unread counts the waiting jobs that are missing from it, since they have yet to be read.
+	Unread int
 	// Others holds the other pools that serve this Nomad, as each has described itself.
 	Others []*Pool
 	// Placed holds the batch work that each node has lately been given, the oldest first. It may have come and gone unseen.

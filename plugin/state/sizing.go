@@ -14,6 +14,8 @@ type Sizing struct {
 	// Orders describes the servers to buy, as far as the plan's count allows.
 	Orders   []Order
 	Outcomes []Outcome
+	// Unread is that of the Demand.
+	Unread int
 	// Timers holds those that run, by the server's ID.
 	Timers     map[string]Timers
 	Suspicions map[GroupKey]Suspicion

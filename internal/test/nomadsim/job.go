@@ -86,6 +86,7 @@ type registration struct {
 	newest                 *job
 	promoted               *job // the newest that has no canaries waiting
 	createIndex            uint64
+	lastPlaced             uint64 // the index of its latest placement
 	stopped                bool
 	count, named, unplaced int
 	blocked                time.Time // since when it has waited
@@ -159,6 +160,7 @@ func (s *Sim) AddJob(spec JobSpec) drain.JobKey {
 		return key
 	default:
 		j.JobSpec, j.version, j.modifyIndex = spec, j.version+1, s.nextIndex()
+		s.evaluated++
 		s.wakeDrainer(j)
 		return key
 	}

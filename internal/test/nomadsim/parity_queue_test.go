@@ -41,16 +41,9 @@ func TestQueueParity(t *testing.T) {
 			s.must(err)
 			return q
 		}
-		until := func(what string, holds func() bool) {
-			for began := time.Now(); !holds(); time.Sleep(100 * time.Millisecond) {
-				if time.Since(began) > time.Minute {
-					s.t.Fatalf("still waiting until %s", what)
-				}
-			}
-		}
 		before := queue()
 		s.submitBatch(key.ID, 3, nodeRAM/2)
-		until("one waits", func() bool {
+		s.until("one waits", func() bool {
 			queued, err := s.client.Queued(ctx, key)
 			return err == nil && queued["main"] == 1 && len(queue().Jobs) == 1
 		})
@@ -61,7 +54,7 @@ func TestQueueParity(t *testing.T) {
 		job, err := s.client.Job(ctx, key)
 		s.must(err)
 
-		until("all have ended", func() bool {
+		s.until("all have ended", func() bool {
 			work, err := s.client.Allocations(ctx)
 			return err == nil && len(work) == 0 && len(queue().Jobs) == 0
 		})
@@ -74,4 +67,40 @@ func TestQueueParity(t *testing.T) {
 		}
 		s.values = append(s.values, job)
 	})
+}
+
+// TestBlockedEvaluationShowsEachPlacement holds what lets a count of waiting allocations be kept from one read to the next.
+func TestBlockedEvaluationShowsEachPlacement(t *testing.T) {
+	holdParity(t, nomadtest.Options{ACL: true}, func(s *scenario) {
+		key := keyOf("many")
+		s.start(nomadsim.JobSpec{ID: key.ID, Type: nomadsim.Batch, Resources: drain.Resources{CPU: 100, MemoryMB: 700}}, 50)
+		before := s.awaitQueue(key, func(queued int) bool { return queued == 48 })
+		s.addPeer("second", false)
+		after := s.awaitQueue(key, func(queued int) bool { return queued < 48 })
+		if was, is := before.Jobs[0], after.Jobs[0]; before.Version == after.Version || was.Evaluation == is.Evaluation && was.Revision == is.Revision {
+			s.t.Errorf("the queue was %+v, and is %+v", before, after)
+		}
+		s.t.Logf("the queue was %+v, and is %+v", before, after)
+	})
+}
+
+// awaitQueue returns the queue once one job is in it, and its summary is as wanted.
+func (s *scenario) awaitQueue(key drain.JobKey, wanted func(queued int) bool) (queue drain.Queue) {
+	s.until("the job waits", func() bool {
+		queued, err := s.client.Queued(s.t.Context(), key)
+		s.must(err)
+		queue, err = s.client.Blocked(s.t.Context())
+		s.must(err)
+		return wanted(queued[nomadsim.Group]) && len(queue.Jobs) == 1
+	})
+	return queue
+}
+
+func (s *scenario) until(what string, holds func() bool) {
+	s.t.Helper()
+	for began := time.Now(); !holds(); time.Sleep(100 * time.Millisecond) {
+		if time.Since(began) > time.Minute {
+			s.t.Fatalf("still waiting until %s", what)
+		}
+	}
 }

@@ -44,8 +44,8 @@ func (s *Sim) listEvaluations(in *http.Request, header http.Header) any {
 		if j := a.job; !seen[j.registration] && s.canRead(j.Namespace) && in.URL.Query().Get("status") == "blocked" {
 			seen[j.registration] = true
 			evaluations = append(evaluations, object{
-				"ID": fmt.Sprint(j.ID, "-", j.blocked.UnixNano()), "Namespace": j.Namespace, "JobID": j.ID, "Type": j.Type,
-				"Status": "blocked", "CreateTime": j.blocked.UnixNano(),
+				"ID": fmt.Sprint(j.ID, "-", j.newest.version, "-", j.blocked.UnixNano()), "Namespace": j.Namespace, "JobID": j.ID, "Type": j.Type,
+				"Status": "blocked", "CreateTime": j.blocked.UnixNano(), "ModifyIndex": max(j.createIndex, j.lastPlaced),
 			})
 		}
 	}

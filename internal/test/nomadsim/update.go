@@ -46,7 +46,12 @@ func (s *Sim) deploy(old *job, status DeploymentStatus, change func(*JobSpec)) *
 // roll looks each second at what may be replaced next. What was blocked is tried anew, as by a new evaluation.
 func (s *Sim) roll(d *deployment, maxParallel int) {
 	j, waiting, waitedSince := d.job, len(s.unplaced), d.job.blocked
-	waited := j.unplaced > 0
+	waited := j.unplaced
+	defer func() {
+		if j.unplaced != waited {
+			s.evaluated++
+		}
+	}()
 	s.unplaced = slices.DeleteFunc(s.unplaced, func(a *allocation) bool { return a.job == j && a.updates != nil })
 	j.unplaced -= waiting - len(s.unplaced)
 	outdated := slices.DeleteFunc(slices.Clone(j.allocations), func(a *allocation) bool { return a.job == j || !a.wanted() })
@@ -64,7 +69,7 @@ func (s *Sim) roll(d *deployment, maxParallel int) {
 			s.placeOver(a, j)
 		}
 	}
-	if waited {
+	if waited > 0 {
 		j.blocked = waitedSince
 	}
 	s.after(time.Second, func() { s.roll(d, maxParallel) })

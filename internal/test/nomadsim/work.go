@@ -92,7 +92,7 @@ func (s *Sim) place(like allocation, n *node) *allocation {
 		id: s.newID(), name: like.name, job: like.job, node: n, createIndex: s.nextIndex(),
 		stopTakes: like.stopTakes, runsFor: like.runsFor, alive: n.client == clientRunning, claimsVolume: like.job.UnmountTakes != 0,
 	}
-	a.canary, a.modifyIndex = like.canary, a.createIndex
+	a.canary, a.modifyIndex, a.job.lastPlaced = like.canary, a.createIndex, a.createIndex
 	if d := a.job.deployment; d != nil && d.active() && d.job == a.job {
 		a.deployment = d
 	}
