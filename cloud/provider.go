@@ -89,6 +89,8 @@ type Offer struct {
 	SizeName string // for people
 	// CPUs and MemoryMB are the size's, or 0 if the cloud does not say.
 	CPUs, MemoryMB int
+	// DiskMB is that of its root disk, or 0 if that does not come with the size.
+	DiskMB int
 	// Devices is how many GPUs or other devices the size has, or 0 if it has none or the cloud does not say.
 	Devices int
 	// Traits is what an instance of this offer will report. An empty field is left to the cloud.

@@ -38,6 +38,7 @@ type Client struct {
 	namespaces *async.Shared[[]string]
 	identity   *async.Shared[Identity]
 	writers    *async.Shared[[]Writer]
+	system     systemJobCache
 	pageSize   int
 	finished   finishedNeeds
 	volumes    volumeCache

@@ -8,17 +8,10 @@ import (
 
 const deviceIDs = "${device.ids}"
 
-// unforeseenIf keeps the first need that can be judged only on a node that exists.
-func (g *Group) unforeseenIf(present bool, need string) {
-	if present {
-		g.Unforeseen = cmp.Or(g.Unforeseen, need)
-	}
-}
-
 // unjudgedIf keeps the first need that a Group cannot express.
 func (g *Group) unjudgedIf(present bool, need string) {
 	if present {
-		g.Unjudged, g.Unforeseen = cmp.Or(g.Unjudged, need), cmp.Or(g.Unforeseen, need)
+		g.Unjudged = cmp.Or(g.Unjudged, need)
 	}
 }
 
@@ -29,13 +22,11 @@ func (g *Group) addTask(task taskReply) {
 	}
 	needs := task.Resources
 	g.unjudgedIf(needs.NUMA.Affinity != "" && needs.NUMA.Affinity != "none", "a NUMA affinity")
-	g.unforeseenIf(needs.Cores > 0, "reserved cores")
 	g.addNetworks(needs.Networks)
 	// Nomad checks a task's bandwidth, but not a group's.
 	g.unjudgedIf(slices.ContainsFunc(needs.Networks, func(network networkReply) bool { return network.MBits > 0 }), "network bandwidth")
 	for _, device := range needs.Devices {
 		request := DeviceRequest{Name: device.Name, Count: max(device.Count, 1), Constraints: appendConstraints(nil, device.Constraints)}
-		g.unforeseenIf(len(request.Constraints) > 0, "a device with constraints")
 		for _, c := range request.Constraints {
 			g.unjudgedIf(c.Attribute == deviceIDs || c.Value == deviceIDs, "a constraint on "+deviceIDs)
 		}
@@ -46,10 +37,8 @@ func (g *Group) addTask(task taskReply) {
 // addNetworks takes those of the group or of a task.
 func (g *Group) addNetworks(networks []networkReply) {
 	for _, network := range networks {
-		g.unforeseenIf(!slices.Contains([]string{"", "host", "bridge", "none"}, network.Mode), "the network "+network.Mode)
 		for _, port := range slices.Concat(network.ReservedPorts, network.DynamicPorts) {
 			if port.HostNetwork != "" && port.HostNetwork != defaultNetwork {
-				g.unforeseenIf(true, "the host network "+port.HostNetwork)
 				g.HostNetworks = append(g.HostNetworks, HostNetworkRequest{port.HostNetwork, appendPorts(nil, []portReply{port})})
 			}
 		}
@@ -72,11 +61,7 @@ func (g *Group) addVolume(volume volumeReply) {
 	}
 	switch volume.Type {
 	case "csi":
-		g.unforeseenIf(true, "a CSI volume")
 	case "host", "":
-		g.unforeseenIf(volume.PerAlloc, "a volume for each allocation")
-		g.unforeseenIf(volume.Sticky, "a sticky volume")
-		g.unforeseenIf(mount.SingleWriter(), "a volume with a single writer")
 		g.HostVolumes = append(g.HostVolumes, HostVolume{Name: volume.Source, ReadOnly: volume.ReadOnly})
 	default:
 		g.unjudgedIf(true, "a "+strings.ToUpper(volume.Type)+" volume")

@@ -30,7 +30,9 @@ type Node struct {
 	// FirstSeen is the time of its oldest remaining event: it registered then or earlier.
 	FirstSeen time.Time
 	Eligible  bool
-	LastDrain *Drain // nil if it was never drained
+	// JoinedIneligible is true if it has been ineligible from its registration on, as with default_ineligible.
+	JoinedIneligible bool
+	LastDrain        *Drain // nil if it was never drained
 
 	// Capacity is what allocations may use: its resources less those reserved.
 	Capacity      Resources

@@ -90,6 +90,7 @@ func (r *nodeReply) node() *Node {
 	n.Cores, n.CoreMHz = r.cores()
 	if len(r.Events) > 0 {
 		n.FirstSeen = r.Events[0].Timestamp
+		n.JoinedIneligible = !n.Eligible && n.LastDrain == nil && !slices.ContainsFunc(r.Events, func(e nodeEvent) bool { return changesEligibility(e.Message) })
 	}
 	for name, driver := range r.Drivers {
 		if driver.Detected && driver.Healthy {

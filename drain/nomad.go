@@ -49,6 +49,9 @@ type Nomad interface {
 	// Writers returns every Writer, from a listing that began after since. It returns ErrDenied if some may be hidden.
 	Writers(ctx context.Context, since time.Time) ([]Writer, error)
 
+	// SystemJobs returns those that are not stopped. It returns ErrDenied if some may be hidden.
+	SystemJobs(ctx context.Context) (map[JobKey]*Job, error)
+
 	// Blocked lists the jobs that wait, with one request.
 	Blocked(ctx context.Context) (Queue, error)
 	// Queued returns how many allocations of each of the job's groups wait. Trust it only for a job that is blocked.

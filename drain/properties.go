@@ -56,14 +56,6 @@ func (p Properties) Get(key string) string {
 	return value
 }
 
-// Without returns those whose keys do not begin so.
-func (p Properties) Without(prefix string) Properties {
-	return Properties{
-		shared: slices.DeleteFunc(slices.Clone(p.shared), func(h unique.Handle[property]) bool { return strings.HasPrefix(h.Value().key, prefix) }),
-		own:    slices.DeleteFunc(slices.Clone(p.own), func(pair property) bool { return strings.HasPrefix(pair.key, prefix) }),
-	}
-}
-
 // Map returns a copy of them all.
 func (p Properties) Map() map[string]string {
 	values := make(map[string]string, len(p.shared)+len(p.own))

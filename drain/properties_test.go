@@ -24,13 +24,6 @@ func TestPropertiesReadAsTheirMap(t *testing.T) {
 				t.Fatalf("%q in %v is %q, %t", key, values, got, found)
 			}
 		}
-		for _, prefix := range keys {
-			want := maps.Clone(values)
-			maps.DeleteFunc(want, func(key, _ string) bool { return strings.HasPrefix(key, prefix) })
-			if got := properties.Without(prefix).Map(); !maps.Equal(got, want) {
-				t.Fatalf("%v without %q is %v", values, prefix, got)
-			}
-		}
 		if got := properties.Map(); !maps.Equal(got, values) {
 			t.Fatalf("%v has become %v", values, got)
 		}

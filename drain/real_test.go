@@ -196,34 +196,31 @@ func (n realNomad) testJobs(t *testing.T) {
 	volume := func(body string) string {
 		return "volume \"v\" {\nsource = \"data\"\n" + body + "\n}\n" + task("t", "")
 	}
-	groups := map[string]struct{ body, unforeseen string }{
-		"csi":       {volume("type = \"csi\"\naccess_mode = \"single-node-writer\"\nattachment_mode = \"file-system\""), "a CSI volume"},
-		"per-alloc": {volume("type = \"host\"\nper_alloc = true"), "a volume for each allocation"},
-		"cores":     {task("t", "resources { cores = 1 }"), "reserved cores"},
-		"cni":       {"network { mode = \"cni/mesh\" }\n" + task("t", ""), "the network cni/mesh"},
-		"public":    {"network {\nport \"p\" { host_network = \"public\" }\n}\n" + task("t", ""), "the host network public"},
-		"picky": {
-			task("t", "resources {\ndevice \"gpu\" {\nconstraint {\nattribute = \"$${device.model}\"\nvalue = \"x\"\n}\n}\n}"),
-			"a device with constraints",
-		},
-		"plain": {body: "network {\nport \"a\" { static = 80 }\nport \"b\" {}\n}\nephemeral_disk { size = 500 }\n" +
+	groups := map[string]string{
+		"csi":       volume("type = \"csi\"\naccess_mode = \"single-node-writer\"\nattachment_mode = \"file-system\""),
+		"per-alloc": volume("type = \"host\"\nper_alloc = true"),
+		"cores":     task("t", "resources { cores = 1 }"),
+		"cni":       "network { mode = \"cni/mesh\" }\n" + task("t", ""),
+		"public":    "network {\nport \"p\" { host_network = \"public\" }\n}\n" + task("t", ""),
+		"picky":     task("t", "resources {\ndevice \"gpu\" {\nconstraint {\nattribute = \"$${device.model}\"\nvalue = \"x\"\n}\n}\n}"),
+		"plain": "network {\nport \"a\" { static = 80 }\nport \"b\" {}\n}\nephemeral_disk { size = 500 }\n" +
 			"constraint { distinct_hosts = true }\n" + volume("type = \"host\"\nread_only = true") +
 			task("init", "lifecycle { hook = \"prestart\" }\nresources {\ncpu = 700\nmemory = 10\n}") +
 			task("proxy", "lifecycle {\nhook = \"prestart\"\nsidecar = true\n}\nkill_signal = \"SIGHUP\"\n"+
-				"meta = { \"autoscaler.protected\" = \"yes\" }\nresources {\ndevice \"nvidia/gpu\" { count = 2 }\n}")},
+				"meta = { \"autoscaler.protected\" = \"yes\" }\nresources {\ndevice \"nvidia/gpu\" { count = 2 }\n}"),
 	}
 	key := drain.JobKey{Namespace: "team-a", ID: "odd/name?ü"}
 	file := fmt.Sprintf("job %q {\ntype = \"batch\"\nnamespace = %q\ndatacenters = [\"far-*\"]\n", key.ID, key.Namespace)
 	for name, group := range groups {
-		file += fmt.Sprintf("group %q {\n%s}\n", name, group.body)
+		file += fmt.Sprintf("group %q {\n%s}\n", name, group)
 	}
 	must(t, n.Submit(t.Context(), file+"}"))
 
 	job, err := c.Job(t.Context(), key)
 	must(t, err)
-	for name, group := range groups {
-		if got := job.Groups[name]; got.Unforeseen != group.unforeseen || got.Unjudged != "" {
-			t.Errorf("group %s has the unforeseen need %q and the unjudged %q, want %q and none", name, got.Unforeseen, got.Unjudged, group.unforeseen)
+	for name := range groups {
+		if got := job.Groups[name]; got.Unjudged != "" {
+			t.Errorf("group %s has the unjudged need %q", name, got.Unjudged)
 		}
 	}
 	if job.CreateIndex == 0 {

@@ -90,20 +90,20 @@ func TestAllocationResources(t *testing.T) {
 // These are needs that only some versions or editions of Nomad accept in a job.
 func TestUnjudgedNeeds(t *testing.T) {
 	const byID = `"Tasks":[{"Resources":{"Devices":[{"Constraints":[{"LTarget":"${device.ids}"}]}]}}]`
-	for group, want := range map[string]struct{ unforeseen, unjudged string }{
-		`"Volumes":{"v":{"Type":"host","Sticky":true}}`:                            {"a sticky volume", ""},
-		`"Volumes":{"v":{"Type":"host","AccessMode":"single-node-single-writer"}}`: {"a volume with a single writer", ""},
-		`"Volumes":{"v":{"Type":"host","Source":"${meta.disk}"}}`:                  {"a volume with an interpolated source", "a volume with an interpolated source"},
-		`"Tasks":[{"Resources":{"Cores":2,"NUMA":{"Affinity":"require"}}}]`:        {"a NUMA affinity", "a NUMA affinity"},
-		`"Tasks":[{"Resources":{"Networks":[{"MBits":10}]}}]`:                      {"network bandwidth", "network bandwidth"},
-		`"Networks":[{"MBits":10}]`:                                                {},
-		`"Networks":[{"Mode":"bridge"}]`:                                           {},
-		byID:                                                                       {"a device with constraints", "a constraint on ${device.ids}"},
+	for group, want := range map[string]string{
+		`"Volumes":{"v":{"Type":"host","Sticky":true}}`:                            "",
+		`"Volumes":{"v":{"Type":"host","AccessMode":"single-node-single-writer"}}`: "",
+		`"Volumes":{"v":{"Type":"host","Source":"${meta.disk}"}}`:                  "a volume with an interpolated source",
+		`"Tasks":[{"Resources":{"Cores":2,"NUMA":{"Affinity":"require"}}}]`:        "a NUMA affinity",
+		`"Tasks":[{"Resources":{"Networks":[{"MBits":10}]}}]`:                      "network bandwidth",
+		`"Networks":[{"MBits":10}]`:                                                "",
+		`"Networks":[{"Mode":"bridge"}]`:                                           "",
+		byID:                                                                       "a constraint on ${device.ids}",
 	} {
 		job, err := always(t, `{"ID":"a","TaskGroups":[{"Name":"g",`+group+`}]}`).Job(t.Context(), drain.JobKey{ID: "a"})
 		must(t, err)
-		if got := job.Groups["g"]; got.Unforeseen != want.unforeseen || got.Unjudged != want.unjudged {
-			t.Errorf("%s gave %q and %q, want %q", group, got.Unforeseen, got.Unjudged, want)
+		if got := job.Groups["g"]; got.Unjudged != want {
+			t.Errorf("%s gave %q, want %q", group, got.Unjudged, want)
 		}
 	}
 }

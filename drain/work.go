@@ -1,9 +1,24 @@
 package drain
 
-import "time"
+import (
+	"regexp"
+	"strings"
+	"time"
+)
 
 // JobKey names a job.
 type JobKey struct{ Namespace, ID string }
+
+// childSuffix ends the ID of a job that was dispatched, or launched by a periodic one.
+var childSuffix = regexp.MustCompile(`/(dispatch|periodic)-\d+(-[0-9a-f]+)?$`)
+
+// Parent returns the job that this one was dispatched or launched from, or else this one.
+func (k JobKey) Parent() JobKey {
+	for strings.Contains(k.ID, "/") && childSuffix.MatchString(k.ID) {
+		k.ID = k.ID[:strings.LastIndex(k.ID, "/")]
+	}
+	return k
+}
 
 // Allocation is one that has not really stopped: it is pending, running or unknown, or it still needs its node.
 type Allocation struct {
@@ -95,8 +110,6 @@ type Group struct {
 	Mounts []Mount
 	// Unjudged names a need that the fields above cannot express, such as "a NUMA affinity". It is empty if none.
 	Unjudged string
-	// Unforeseen names a need that can be judged only on a node that exists, such as "a CSI volume", or not at all.
-	Unforeseen string
 }
 
 // HostNetworkRequest asks for ports on a host network. Its Name may be a variable, such as ${meta.network}.

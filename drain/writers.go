@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"net/http"
 	"slices"
@@ -67,6 +68,7 @@ func (c *Client) CanListJobs(ctx context.Context) error {
 type jobEdition struct {
 	ID, Namespace, Type string
 	JobModifyIndex      uint64
+	Stop                bool
 }
 
 // mount is a Writer that has yet to be located.
@@ -82,7 +84,7 @@ type writerSearch struct {
 }
 
 func (s *writerSearch) run(ctx context.Context) ([]Writer, error) {
-	services, err := s.client.listServices(ctx)
+	services, err := s.client.listJobs(ctx, api.JobTypeService)
 	if err != nil {
 		return nil, err
 	}
@@ -104,19 +106,20 @@ func (s *writerSearch) run(ctx context.Context) ([]Writer, error) {
 	return slices.Concat(found...), async.First(err)
 }
 
-func (c *Client) listServices(ctx context.Context) (services []jobEdition, err error) {
+func (c *Client) listJobs(ctx context.Context, jobType string) (jobs []jobEdition, err error) {
 	r := request{what: "list Nomad's jobs", needs: listJobs, timeout: listTimeout}
-	err = c.stream(ctx, r, "/v1/jobs", api.QueryOptions{Namespace: api.AllNamespacesNamespace}, func(body *json.Decoder, _ http.Header) error {
-		services = nil
+	query := api.QueryOptions{Namespace: api.AllNamespacesNamespace, Filter: fmt.Sprintf("Type == %q", jobType)}
+	err = c.stream(ctx, r, "/v1/jobs", query, func(body *json.Decoder, _ http.Header) error {
+		jobs = nil
 		return jsonstream.Array(body, func(job *jobEdition) error {
-			if job.Type == api.JobTypeService {
-				services = append(services, *job)
+			if job.Type == jobType {
+				jobs = append(jobs, *job)
 			}
 			return nil
 		})
 	})
 	// A token that may not see the jobs is shown none, so it is tried after the read.
-	return services, cmp.Or(err, c.CanListJobs(ctx))
+	return jobs, cmp.Or(err, c.CanListJobs(ctx))
 }
 
 // readMounts returns nil only with an error.

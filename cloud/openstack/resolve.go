@@ -45,6 +45,9 @@ func (p *provider) Resolve(ctx context.Context) (cloud.Blueprint, error) {
 		for rank, f := range r.flavors {
 			offer := cloud.Offer{Zone: z.Name, Rank: rank, SizeName: cmp.Or(f.Name, f.ID), CPUs: f.Cores, MemoryMB: f.RAMMiB, Devices: f.devices(),
 				Traits: r.traits(f), Cost: p.cost(f, len(r.networks.named)), Resolved: r.launchIDs(f)}
+			if p.shape.volumeGiB == 0 {
+				offer.DiskMB = f.DiskGiB << 10
+			}
 			if z.State.Available != nil && !*z.State.Available {
 				offer.Closed = "Nova marks the zone as unavailable"
 			}

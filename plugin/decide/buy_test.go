@@ -76,11 +76,11 @@ func TestBuy(t *testing.T) {
 		"declared to have none":              {declared: config.Demand{NodeResources: size}, group: oneGPU, why: "too few devices"},
 		"within the margin, from zero":       {group: drain.Group{Resources: drain.Resources{MemoryMB: 8100}}, servers: 1, why: "one server goes first"},
 		"pinned to a host that is full":      {nodes: 1, group: onFirstHost, why: "unique.hostname"},
-		"cores, from zero":                   {group: drain.Group{Resources: size, Cores: 1, Unforeseen: "reserved cores"}, servers: 1, why: "reserved cores"},
-		"cores, beside an empty node":        {nodes: 1, group: drain.Group{Resources: size, Cores: 1, Unforeseen: "reserved cores"}, why: "reserved cores"},
-		"a CSI volume":                       {group: drain.Group{Resources: size, Mounts: []drain.Mount{{CSI: true}}, Unforeseen: "a CSI volume"}, servers: 1, why: "a CSI volume"},
+		"cores, from zero":                   {group: drain.Group{Cores: 1}, servers: 1, why: "one server goes first"},
+		"cores that no node has":             {nodes: 1, group: drain.Group{Cores: 1}, why: "reserved cores"},
+		"a CSI volume":                       {group: drain.Group{Resources: size, Mounts: []drain.Mount{{CSI: true}}}, servers: 1, why: "the CSI volume"},
 		"distinct_property":                  {group: drain.Group{Resources: size, Constraints: []drain.Constraint{{Attribute: "${meta.rack}", Operator: "distinct_property"}}}, servers: 1, why: "distinct_property"},
-		"a volume that the token cannot see": {nodes: 1, group: drain.Group{Resources: size, Mounts: []drain.Mount{{Unjudged: "a hidden volume"}}}, servers: 4},
+		"a volume that the token cannot see": {nodes: 1, group: drain.Group{Resources: size, Mounts: []drain.Mount{{Unjudged: "a hidden volume", CSI: true}}}, why: "a hidden volume"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newMarket(c.nodes, c.declared, c.devices...)

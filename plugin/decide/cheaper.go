@@ -67,8 +67,6 @@ type nodeWork struct {
 	jobs        map[drain.JobKey]*drain.Job
 	size        drain.Resources
 	usesDevice  bool
-	// unforeseen is true if some of it can be judged only on a node that exists.
-	unforeseen bool
 }
 
 func workToMove(p *state.Pool, s *state.Server, headroom int) nodeWork {
@@ -80,7 +78,6 @@ func workToMove(p *state.Pool, s *state.Server, headroom int) nodeWork {
 		if !a.Pinned && !a.Stopping {
 			w.allocations, w.jobs[a.Job] = append(w.allocations, a), p.Work.Jobs[a.Job]
 			w.usesDevice = w.usesDevice || len(a.Devices) > 0
-			w.unforeseen = w.unforeseen || schedule.RoughNeedsOf(&a, w.jobs[a.Job]).Unjudged != ""
 		}
 	}
 	for _, a := range w.allocations {
@@ -92,7 +89,7 @@ func workToMove(p *state.Pool, s *state.Server, headroom int) nodeWork {
 
 // sureToFit asks for the proof that admit will ask for, with the new node as the only other.
 func (w nodeWork) sureToFit(next pack.Forecast) bool {
-	if w.unforeseen || next.ForDevices && !w.usesDevice || w.size.CPU > next.Room[schedule.CPU] || w.size.MemoryMB > next.Room[schedule.Memory] {
+	if next.ForDevices && !w.usesDevice || w.size.CPU > next.Room[schedule.CPU] || w.size.MemoryMB > next.Room[schedule.Memory] {
 		return false
 	}
 	node := *next.Node

@@ -45,6 +45,7 @@ func sizeByWork(d *planner) (need workNeed, known bool) {
 	keepForUnread(p, purchase)
 	unneeded := findUnneeded(p, purchase, sizing.Timers)
 	findCheaper(p, purchase, sizing.Timers)
+	p.Trials = standingTrials(p, purchase, sizing.Timers)
 
 	// Once a purchase has been unmet for long enough, as at the policy's max or a quota, unneeded servers make way for it.
 	need.orders, need.reopen = purchase.Orders[p.Name], toReopen(p, purchase, d.goal)
@@ -90,16 +91,6 @@ func tooSoon(p *state.Pool) bool {
 	age := p.Now.Sub(cmp.Or(p.Memory.FirstSized, p.Now))
 	goesBefore := func(other *state.Pool) bool { return other.Priority > p.Priority }
 	return p.Priority < usualPriority && age < startTime && !slices.ContainsFunc(p.Demand.Others, goesBefore)
-}
-
-func suspicionsAfter(p *state.Pool, purchase pack.Purchase) map[state.GroupKey]state.Suspicion {
-	suspicions := map[state.GroupKey]state.Suspicion{}
-	for _, o := range purchase.Outcomes {
-		if o.Kind == state.Blocked {
-			suspicions[o.GroupKey] = p.Memory.Suspicions[o.GroupKey].After(o, p.Now)
-		}
-	}
-	return suspicions
 }
 
 // Answer returns the count that the agent is told.

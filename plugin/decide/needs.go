@@ -23,11 +23,18 @@ func needsOf(p *state.Pool, pools []*state.Pool) []state.Need {
 // blocked returns the work that Nomad has found no room for, with what is suspected of it.
 func blocked(p *state.Pool) []state.Need {
 	needs := slices.Clone(p.Demand.Waiting)
-	for i, need := range needs {
+	counts, versions := map[state.GroupKey]int{}, map[state.GroupKey]uint64{}
+	for i := range needs {
+		need, family := &needs[i], needs[i].Family()
 		if need.Spec = p.Work.Jobs[need.Job]; need.Spec != nil {
 			need.Version = need.Spec.Version
 		}
-		needs[i] = p.Memory.Suspicions[need.GroupKey].Apply(need, p.Now)
+		counts[family] += need.Count
+		versions[family] = max(versions[family], need.Version)
+	}
+	for i := range needs {
+		family := needs[i].Family()
+		needs[i].Suspicion = p.Memory.Suspicions[family].Of(counts[family], versions[family], p.Now)
 	}
 	return needs
 }
@@ -89,10 +96,9 @@ func headroomOf(policy *config.Policy) state.Need {
 // or a person has retired one with none. A pool that is sized by demand has no room to spare, so without a purchase they
 // would stay for good.
 func stranded(p *state.Pool) (needs []state.Need) {
-	// No amount of room admits what cannot be judged, and a new server may not suit what buying cannot judge.
+	// No amount of room admits what cannot be judged.
 	unjudged := func(a drain.Allocation) bool {
-		job := p.Work.Jobs[a.Job]
-		return !a.Pinned && (schedule.RoughNeedsOf(&a, job).Unjudged != "" || schedule.NeedsOf(&a, job).Unjudged != "")
+		return !a.Pinned && schedule.NeedsOf(&a, p.Work.Jobs[a.Job]).Unjudged != ""
 	}
 	var room *fit.Proof
 	for _, old := range p.Servers {

@@ -61,7 +61,7 @@ func (r *run) loadShapes(ctx context.Context) {
 // reportSizing tells the record, the metrics and the log what a committed plan has found.
 func (r *run) reportSizing(e evaluation) {
 	sizing := e.plan.Sizing
-	if raw := record.ShapesThatFit(sizing.Outlook.Shapes); raw != nil && r.shapesLoaded.Load() {
+	if raw := record.EncodeShapes(sizing.Outlook.Shapes); raw != nil && r.shapesLoaded.Load() {
 		r.report.SaveShapes(raw)
 	}
 	r.reportWaiting(e)

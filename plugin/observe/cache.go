@@ -32,6 +32,7 @@ type WorkCache struct {
 	queue                    drain.Queue
 	jobs                     jobReader
 	placements               placements
+	system                   systemJobs
 }
 
 // Lock is held from when a pool hears of the others until it has told them of its purchase. Otherwise: two pools each

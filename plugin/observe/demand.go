@@ -28,6 +28,9 @@ func (o *Observer) AddDemand(ctx context.Context, pool *state.Pool, reading *sta
 	if err != nil {
 		return err
 	}
+	if len(demand.Waiting) > 0 {
+		work.SystemJobs = o.Cache.system.get(ctx, o)
+	}
 	if reading.OwnNode, err = o.Nomad.OwnNode(ctx); err != nil {
 		return err
 	}

@@ -41,7 +41,7 @@ func releasedContents() contents {
 			Stuck: []record.Obstacle{{What: "scale-out", Cause: "quota", Why: "no cores are left", Since: at(4), Until: at(5)}},
 		},
 		Shapes: []state.Shape{{
-			Revision: "5c1f0e7a", Size: "g1.large", Zone: "az1", Recalled: true,
+			Revision: "5c1f0e7a", Size: "g1.large", Zone: "az1", Stale: true,
 			Node: &drain.Node{
 				Datacenter: "dc1", Class: "workers", NodePool: "gpu", Status: drain.Ready, Eligible: true,
 				Attributes: drain.NewProperties(map[string]string{"kernel.name": "linux", "cpu.numcores": "4"}),
@@ -55,7 +55,7 @@ func releasedContents() contents {
 				Resources: drain.Resources{CPU: 100, MemoryMB: 128, DiskMB: 300}, Ports: []int{9100}, Devices: gpus(1),
 			}},
 		}, {
-			Revision: "5c1f0e7a", Size: "t1.small", Recalled: true,
+			Revision: "5c1f0e7a", Size: "t1.small", Stale: true,
 			Node: &drain.Node{
 				Datacenter: "dc1", NodePool: "default", Status: drain.Ready, Eligible: true,
 				Capacity: drain.Resources{CPU: 2000, MemoryMB: 1900, DiskMB: 9000},

@@ -2,6 +2,7 @@ package record
 
 import (
 	"encoding/json"
+	"maps"
 	"slices"
 	"time"
 
@@ -17,9 +18,14 @@ type (
 		Zone     string             `json:"Zone"`
 		Node     *storedNode        `json:"Node"`
 		Overhead []storedAllocation `json:"Overhead"`
+		Seen     time.Time          `json:"Seen,omitzero"`
+		Young    bool               `json:"Young,omitempty"`
+		// Inherits is true if its node has the attributes of the first shape's too, but for those that it Lacks.
+		Inherits bool     `json:"Inherits,omitempty"`
+		Lacks    []string `json:"Lacks,omitempty"`
 	}
 
-	// storedNode has keys that a shape leaves empty, such as ID. They stay, so that an upgrade rewrites no record.
+	// storedNode has keys that a shape leaves empty, such as Addresses. They stay, so that an upgrade rewrites no record.
 	storedNode struct {
 		ID            string            `json:"ID"`
 		Name          string            `json:"Name"`
@@ -41,6 +47,16 @@ type (
 		Drivers       []string          `json:"Drivers"`
 		HostVolumes   []storedVolume    `json:"HostVolumes"`
 		Devices       []storedDevice    `json:"Devices"`
+		Cores         int               `json:"Cores,omitempty"`
+		CoreMHz       int64             `json:"CoreMHz,omitempty"`
+		NetworkModes  []string          `json:"NetworkModes,omitempty"`
+		HostNetworks  []string          `json:"HostNetworks,omitempty"`
+		CSIPlugins    []storedPlugin    `json:"CSIPlugins,omitempty"`
+	}
+	storedPlugin struct {
+		ID         string            `json:"ID"`
+		MaxVolumes int64             `json:"MaxVolumes"`
+		Topology   map[string]string `json:"Topology"`
 	}
 
 	// storedAllocation has such keys too.
@@ -89,34 +105,103 @@ type (
 	}
 )
 
-// EncodeShapes returns the item "shapes" of a pool's record.
+// mostShapeBytes is the share of the pool's record that shapes may take.
+const mostShapeBytes = 16 << 10
+
+// EncodeShapes returns the item "shapes" of a pool's record, or nil for none. If there is no room for all, one of each
+// size comes first, and then one of each size and zone.
 func EncodeShapes(shapes []state.Shape) json.RawMessage {
-	raw, _ := json.Marshal(convert(shapes, func(s state.Shape) storedShape { // these types always encode
-		return storedShape{Revision: s.Revision, Size: s.Size, Zone: s.Zone, Node: storeNode(s.Node), Overhead: convert(s.Overhead, storeAllocation)}
-	}))
+	var items []json.RawMessage
+	var first map[string]string
+	room := mostShapeBytes
+	for _, s := range mostTellingFirst(shapes) {
+		// The hour is close enough, and keeps the record from changing at every look.
+		stored := storedShape{
+			Revision: s.Revision, Size: s.Size, Zone: s.Zone, Node: storeNode(s.Node), Overhead: convert(s.Overhead, storeAllocation),
+			Seen: s.Seen.UTC().Truncate(time.Hour), Young: s.Young,
+		}
+		if items == nil {
+			first = stored.Node.Attributes
+		} else {
+			stored.inherit(first)
+		}
+		item, _ := json.Marshal(stored) // these types always encode
+		if room -= len(item) + len(","); room <= 0 {
+			break
+		}
+		items = append(items, item)
+	}
+	if items == nil {
+		return nil
+	}
+	raw, _ := json.Marshal(items)
 	return raw
 }
 
-// DecodeShapes returns the shapes in that item, as Recalled. A damaged item has none.
+func mostTellingFirst(shapes []state.Shape) []state.Shape {
+	var ofSizes, ofZones, rest []state.Shape
+	seen := map[state.Place]bool{}
+	for _, s := range shapes {
+		size, place := state.Place{Size: s.Size}, state.Place{Size: s.Size, Zone: s.Zone}
+		switch {
+		case !seen[size]:
+			ofSizes = append(ofSizes, s)
+		case !seen[place]:
+			ofZones = append(ofZones, s)
+		default:
+			rest = append(rest, s)
+		}
+		seen[size], seen[place] = true, true
+	}
+	return slices.Concat(ofSizes, ofZones, rest)
+}
+
+// inherit leaves out the attributes that the first shape has too, if there are any.
+func (s *storedShape) inherit(first map[string]string) {
+	var lacks []string
+	for key, value := range first {
+		if own, has := s.Node.Attributes[key]; !has {
+			lacks = append(lacks, key)
+		} else if own == value {
+			delete(s.Node.Attributes, key)
+			s.Inherits = true
+		}
+	}
+	if s.Inherits {
+		s.Lacks = slices.Sorted(slices.Values(lacks))
+	}
+}
+
+// DecodeShapes returns the shapes in that item. One that does not say when it was seen is Stale. A damaged item has none.
 func DecodeShapes(raw json.RawMessage) (shapes []state.Shape) {
 	var stored []storedShape
 	if json.Unmarshal(raw, &stored) != nil {
 		return nil
 	}
 	for _, s := range stored {
-		if s.Node != nil {
-			shapes = append(shapes, state.Shape{
-				Revision: s.Revision, Size: s.Size, Zone: s.Zone, Recalled: true,
-				Node: s.Node.node(), Overhead: convert(s.Overhead, storedAllocation.allocation),
-			})
+		if s.Node == nil {
+			continue
 		}
+		if s.Inherits && len(shapes) > 0 {
+			attributes := shapes[0].Node.Attributes.Map()
+			maps.DeleteFunc(attributes, func(key, _ string) bool { return slices.Contains(s.Lacks, key) })
+			maps.Copy(attributes, s.Node.Attributes)
+			s.Node.Attributes = attributes
+		}
+		shapes = append(shapes, state.Shape{
+			Revision: s.Revision, Size: s.Size, Zone: s.Zone, Seen: s.Seen, Young: s.Young, Stale: s.Seen.IsZero(),
+			Node: s.Node.node(), Overhead: convert(s.Overhead, storedAllocation.allocation),
+		})
 	}
 	return shapes
 }
 
 func storeNode(n *drain.Node) *storedNode {
 	return &storedNode{
-		Datacenter: n.Datacenter, Class: n.Class, NodePool: n.NodePool, Status: string(n.Status), Eligible: n.Eligible,
+		ID: n.ID, Name: n.Name, FirstSeen: n.FirstSeen.UTC(), Cores: n.Cores, CoreMHz: n.CoreMHz, NetworkModes: n.NetworkModes,
+		HostNetworks: convert(n.HostNetworks, func(h drain.HostNetwork) string { return h.Name }),
+		CSIPlugins:   convert(n.CSIPlugins, func(p drain.CSIPlugin) storedPlugin { return storedPlugin{p.ID, p.MaxVolumes, p.Topology} }),
+		Datacenter:   n.Datacenter, Class: n.Class, NodePool: n.NodePool, Status: string(n.Status), Eligible: n.Eligible,
 		Attributes: n.Attributes.Map(), Meta: n.Meta.Map(),
 		Capacity: storeResources(n.Capacity), MaxAllocs: n.MaxAllocs, Drivers: n.Drivers, Devices: convert(n.Devices, storeDevice),
 		ReservedPorts: convert(n.ReservedPorts, func(p drain.PortRange) storedPorts { return storedPorts{p.First, p.Last} }),
@@ -126,6 +211,11 @@ func storeNode(n *drain.Node) *storedNode {
 
 func (n *storedNode) node() *drain.Node {
 	return &drain.Node{
+		ID: n.ID, Name: n.Name, FirstSeen: n.FirstSeen, Cores: n.Cores, CoreMHz: n.CoreMHz, NetworkModes: n.NetworkModes,
+		HostNetworks: convert(n.HostNetworks, func(name string) drain.HostNetwork { return drain.HostNetwork{Name: name} }),
+		CSIPlugins: convert(n.CSIPlugins, func(p storedPlugin) drain.CSIPlugin {
+			return drain.CSIPlugin{ID: p.ID, MaxVolumes: p.MaxVolumes, Topology: p.Topology}
+		}),
 		Datacenter: n.Datacenter, Class: n.Class, NodePool: n.NodePool, Status: drain.Status(n.Status), Eligible: n.Eligible,
 		Attributes: drain.NewProperties(n.Attributes), Meta: drain.NewProperties(n.Meta),
 		Capacity: n.Capacity.resources(), MaxAllocs: n.MaxAllocs, Drivers: n.Drivers, Devices: convert(n.Devices, storedDevice.device),
@@ -169,18 +259,4 @@ func convert[From, To any](all []From, one func(From) To) (converted []To) {
 		converted = append(converted, one(item))
 	}
 	return converted
-}
-
-// mostShapeBytes is the share of the pool's record that shapes may take.
-const mostShapeBytes = 16 << 10
-
-// ShapesThatFit encodes one shape of each size, for as many sizes as there is room for. It returns nil for none.
-func ShapesThatFit(shapes []state.Shape) json.RawMessage {
-	shapes = slices.CompactFunc(slices.Clone(shapes), func(a, b state.Shape) bool { return a.Size == b.Size })
-	for ; len(shapes) > 0; shapes = shapes[:len(shapes)-1] {
-		if raw := EncodeShapes(shapes); len(raw) < mostShapeBytes {
-			return raw
-		}
-	}
-	return nil
 }

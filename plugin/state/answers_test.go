@@ -8,10 +8,10 @@ import (
 var now = time.Unix(1_000_000_000, 0)
 
 func TestChangedJobIsNoLongerRefused(t *testing.T) {
-	untaken := Outcome{Need: Need{Count: 1}, Untaken: true}
-	suspicion := Suspicion{}.After(untaken, now).After(untaken, now.Add(Grace))
+	untaken := map[string]Place{"workers": {}}
+	suspicion := Suspicion{}.Of(1, 0, now).After(true, untaken, now).After(true, untaken, now.Add(Grace))
 	for version, refused := range []bool{true, false} {
-		if got := suspicion.Apply(Need{Count: 1, Version: uint64(version)}, now.Add(Grace)); (got.Refused != "") != refused {
+		if got := suspicion.Of(1, uint64(version), now); got.Misses["workers"].Active(now.Add(Grace)) != refused {
 			t.Errorf("version %d: %+v", version, got)
 		}
 	}

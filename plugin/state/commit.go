@@ -37,7 +37,8 @@ func (m *Memory) commitSizing(p *Pool, sizing *Sizing) {
 		m.update(id, func(s *ServerMemory) { s.Timers = sizing.Timers[id] })
 	}
 	m.pool.FirstSized, m.pool.LastSized = cmp.Or(m.pool.FirstSized, p.Now), p.Now
-	m.pool.Answers, m.store.suspicions, m.shapes = sizing.Answers, sizing.Suspicions, sizing.Outlook.Shapes
+	m.pool.Answers, m.store.suspicions = sizing.Answers, sizing.Suspicions
+	m.shapes, m.trials = sizing.Outlook.Shapes, sizing.Outlook.Trials
 	// Until the policy's names have resolved, all work would seem too large for the pool.
 	if len(p.Offers) > 0 {
 		m.notice = Notice{Pool: sizing.Outlook, Nomad: nomadOf(p.Agent), At: p.Now, Interval: sizing.Answers.Interval}

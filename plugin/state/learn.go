@@ -13,7 +13,7 @@ import (
 func (m *Memory) recall(p *Pool) {
 	m.locked(func() {
 		p.Index, p.Leaving = m.store.index, m.store.leavingSince(p.Began, p.Now)
-		p.Shapes, p.Hold = m.shapes, *cmp.Or(p.SupposedHold, &m.hold)
+		p.Shapes, p.Trials, p.Hold = m.shapes, m.trials, *cmp.Or(p.SupposedHold, &m.hold)
 		for _, s := range p.Servers {
 			s.Memory = m.server(s.ID)
 		}

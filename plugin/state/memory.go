@@ -53,7 +53,7 @@ type PoolMemory struct {
 	// FirstSized and LastSized are when the pool was sized by the work. The servers' Timers are as of the latter.
 	FirstSized, LastSized time.Time
 	Answers               Answers
-	// Suspicions is shared by the target's pools.
+	// Suspicions is by GroupKey.Family, and is shared by the target's pools.
 	Suspicions map[GroupKey]Suspicion
 }
 
@@ -74,6 +74,7 @@ type Memory struct {
 	hold       Hold
 	holdRead   time.Time
 	shapes     []Shape
+	trials     []string
 	notice     Notice
 }
 

@@ -34,11 +34,12 @@ func (m *Memory) Merge(reading Reading, settings Settings, now time.Time) *Pool 
 		}
 	}
 	for _, s := range p.Servers {
-		s.Coming = isComing(s)
+		s.Coming = isComing(p, s)
 	}
 	p.Reach = measureReach(p)
 	m.learn(p)
 	addOffers(p)
+	p.Failing = isFailing(p)
 	return p
 }
 
@@ -87,9 +88,22 @@ func pair(p *Pool, s *Server) bool {
 
 // isComing counts a server that never joins too: it is replaced, with backoff, and buying more beside it would fill
 // the pool with its like. A successor's room is its predecessor's.
-func isComing(s *Server) bool {
-	unjoined := s.Phase == Booting || s.NeverJoined
+func isComing(p *Pool, s *Server) bool {
+	awaitsOpening := s.Phase == Held && s.Node.JoinedIneligible && !p.OlderThan(s, p.Policy.JoinTimeout)
+	unjoined := s.Phase == Booting || s.NeverJoined || awaitsOpening
 	return unjoined && s.Successor == nil && (s.Predecessor == nil || s.Predecessor.Phase != Serving)
+}
+
+// isFailing is true if no server has come to serve since one failed to join, or while all zones cool down.
+func isFailing(p *Pool) bool {
+	for _, s := range slices.Backward(p.Servers) {
+		if s.NeverJoined {
+			return true
+		} else if s.Phase == Serving {
+			break
+		}
+	}
+	return len(p.Offers) > 0 && !slices.ContainsFunc(p.Offers, func(offer Offer) bool { return !p.Memory.BadZones[offer.Zone].Active(p.Now) })
 }
 
 func addOffers(p *Pool) {

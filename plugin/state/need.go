@@ -30,11 +30,8 @@ type Need struct {
 	Spec *drain.Job
 	Only string
 	// Version is that of its job.
-	Version uint64
-	// Doubted is true if Nomad has left it waiting beside room that we see, so it has a need that we do not.
-	Doubted bool
-	// Refused says why nothing is bought for it just now, or is empty.
-	Refused string
+	Version   uint64
+	Suspicion Suspicion `json:"-"`
 }
 
 // Name is for people.
@@ -65,7 +62,9 @@ type Outcome struct {
 	// Unplaceable counts those that nothing is bought for, and Why says why. Why may also say why only one server is.
 	Unplaceable int
 	Why         string
-	// Overlooked is true if it has room on a node that Nomad has had time to offer it, and Untaken if that node is
-	// an empty one of a pool.
-	Overlooked, Untaken bool
+	// Overlooked is true if it has room on a node that Nomad has had time to offer it.
+	Overlooked bool
+	// Untaken holds, by pool, the offer of a node that should have taken it by now: an empty one, or one that has
+	// joined since it began to wait.
+	Untaken map[string]Place
 }

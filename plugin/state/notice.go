@@ -82,7 +82,8 @@ func (s *Store) hear(heard []Notice, now time.Time) map[string]Notice {
 type sentServer struct {
 	ID, NodeID, Size, Zone            string `json:",omitempty"`
 	Phase                             Phase
-	Coming, Closed, Unneeded, Retired bool `json:",omitempty"`
+	Drift                             []string `json:",omitempty"`
+	Coming, Closed, Unneeded, Retired bool     `json:",omitempty"`
 }
 
 // sentPool is a Pool in JSON. Its Servers hide those of the Pool.
@@ -103,7 +104,7 @@ type sentNotice struct {
 func (n Notice) MarshalJSON() ([]byte, error) {
 	pool := sentPool{Pool: n.Pool}
 	for _, s := range n.Pool.Servers {
-		pool.Servers = append(pool.Servers, sentServer{s.ID, s.NodeID(), s.Traits.Size, s.HomeZone(), s.Phase, s.Coming, s.Closed, s.Unneeded, s.Retired})
+		pool.Servers = append(pool.Servers, sentServer{s.ID, s.NodeID(), s.Traits.Size, s.HomeZone(), s.Phase, s.Drift, s.Coming, s.Closed, s.Unneeded, s.Retired})
 	}
 	return json.Marshal(sentNotice{pool, n.Nomad, n.At, n.Interval})
 }
@@ -124,7 +125,7 @@ func (n *Notice) UnmarshalJSON(data []byte) error {
 func (sent sentServer) server() *Server {
 	s := &Server{
 		Instance: &cloud.Instance{Ref: cloud.Ref{ID: sent.ID, Zone: sent.Zone}, Traits: cloud.Traits{Size: sent.Size}},
-		Phase:    sent.Phase, Coming: sent.Coming, Closed: sent.Closed, Unneeded: sent.Unneeded, Retired: sent.Retired,
+		Phase:    sent.Phase, Drift: sent.Drift, Coming: sent.Coming, Closed: sent.Closed, Unneeded: sent.Unneeded, Retired: sent.Retired,
 	}
 	if sent.NodeID != "" {
 		s.Node = &drain.Node{ID: sent.NodeID}

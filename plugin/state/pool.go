@@ -26,6 +26,10 @@ type Pool struct {
 	Limits   Limits
 	Shapes   []Shape
 	Declared Declared
+	// Trials holds the IDs of the servers that were bought on a guess, and have had no work yet.
+	Trials []string
+	// Failing is true if its latest servers have not come to serve. Work then goes to the other pools first.
+	Failing bool
 	// Needs is the work that wants room for a reason that only this pool knows of.
 	Needs []Need
 	// Local is nil for another pool. It has the policy, and so may hold secrets.

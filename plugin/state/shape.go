@@ -1,39 +1,67 @@
 package state
 
 import (
+	"strings"
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/config"
 )
 
+const (
+	// ReadyTime is how long a node that has joined may still gain drivers, devices, plugins and metadata.
+	ReadyTime = 3 * time.Minute
+	// AnyServerID takes the place of its server's ID in a shape's node.
+	AnyServerID = "any-server-id"
+)
+
+// IsYoung reports whether the node may still be getting ready.
+func IsYoung(node *drain.Node, now time.Time) bool { return now.Sub(node.FirstSeen).Abs() < ReadyTime }
+
 // Shape is a node that a pool has had.
 type Shape struct {
 	// Revision is that of the policy, image and template that it was seen under.
 	Revision   string
 	Size, Zone string
-	Node       *drain.Node
+	// Node has only what the next may have too, and its ID and FirstSeen.
+	Node *drain.Node
 	// Overhead is its system jobs.
 	Overhead []drain.Allocation
-	// Recalled is true if it was seen long ago, or by an earlier process. What it seems to lack is then tried once more,
-	// or a node that was seen at a bad moment would keep a pool at zero for good.
-	Recalled bool
-	// Seen is when a node last showed it.
+	// Young is true if it was last seen within ReadyTime of its joining.
+	Young bool
+	// Stale is true if it was last seen long ago. Otherwise a node that was seen at a bad moment would keep a pool at
+	// zero for good.
+	Stale bool
+	// Seen is when that was.
 	Seen time.Time
 }
+
+// ShowsLack reports whether a new node can be taken to lack what this one did.
+func (s *Shape) ShowsLack() bool { return !s.Young && !s.Stale }
 
 // Declared is what a policy says of its nodes.
 type Declared struct {
 	Class, Datacenter, NodePool string
 	Meta                        map[string]string
+	// FixedName is that of every server, or empty.
+	FixedName string
 	// Resources is that of the first size. Devices is that of each size with devices, or else of the first.
 	Resources drain.Resources
 	Devices   []drain.Device
 }
 
+// Has reports whether the policy gives the value of a variable, such as ${node.class}.
+func (d Declared) Has(variable string) bool {
+	if key, isMeta := strings.CutPrefix(variable, "${meta."); isMeta {
+		_, set := d.Meta[strings.TrimSuffix(key, "}")]
+		return set
+	}
+	return map[string]string{"${node.class}": d.Class, "${node.datacenter}": d.Datacenter, "${node.pool}": d.NodePool}[variable] != ""
+}
+
 func declaredBy(policy *config.Policy) Declared {
 	return Declared{
 		Class: policy.Filter.NodeClass(), Datacenter: policy.Filter.Datacenter, NodePool: policy.Filter.NodePool,
-		Meta: policy.NodeMeta.Set, Resources: policy.Demand.NodeResources, Devices: policy.Demand.NodeDevices,
+		FixedName: policy.Pool.FixedName, Meta: policy.NodeMeta.Set, Resources: policy.Demand.NodeResources, Devices: policy.Demand.NodeDevices,
 	}
 }

@@ -14,6 +14,8 @@ type Work struct {
 	Last map[string][]drain.Allocation
 	// Jobs holds those read so far, with nil for one that is gone. Plan.Unread asks for more.
 	Jobs map[drain.JobKey]*drain.Job
+	// SystemJobs holds all that a new node may be given. It is nil unless work waits, and they could be read.
+	SystemJobs map[drain.JobKey]*drain.Job
 	// Deployments holds the status of those that have not proven their version.
 	Deployments map[drain.Deployment]string
 	// Writers is read only if a node MayHoldData.
@@ -41,6 +43,9 @@ type GroupKey struct {
 }
 
 func GroupOf(a *drain.Allocation) GroupKey { return GroupKey{a.Job, a.Group} }
+
+// Family returns the key that the group shares with those of the other jobs that one parent has started.
+func (k GroupKey) Family() GroupKey { return GroupKey{k.Job.Parent(), k.Group} }
 
 // Replicas counts the allocations of one service's group. Only stopping counts those that are on their way out.
 type Replicas struct {

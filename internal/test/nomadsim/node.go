@@ -25,6 +25,8 @@ type NodeSpec struct {
 	Devices     []drain.Device
 	// Startup is that of the services and batch work that are placed on it, as with a bad image.
 	Startup Startup
+	// Ineligible has it register so, as with default_ineligible. That leaves no event.
+	Ineligible bool
 	// Initializing keeps it so until SetStatus.
 	Initializing bool
 	// DrainOnShutdown is the client's drain_on_shutdown, with leave_on_terminate. See ShutDown.
@@ -94,7 +96,7 @@ func (s *Sim) AddNode(spec NodeSpec) string {
 }
 
 func (s *Sim) register(n *node, status drain.Status) {
-	n.purged, n.eligible, n.strategy, n.lastDrain, n.events = false, true, nil, nil, nil
+	n.purged, n.eligible, n.strategy, n.lastDrain, n.events = false, !n.Ineligible, nil, nil, nil
 	n.status, n.meta = status, maps.Clone(n.liveMeta)
 	s.touch(n)
 	n.createIndex = n.modifyIndex

@@ -3,9 +3,11 @@ package pack
 
 import (
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/lists"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide/schedule"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
@@ -18,9 +20,16 @@ type cluster struct {
 
 // buyer holds the state of one decision.
 type buyer struct {
-	tiers   [][]*supply
-	options []*option
-	nodes   *schedule.Nodes
+	*catalog
+	cluster  cluster
+	now      time.Time
+	purchase Purchase
+	bins     bins
+	// coming is the servers that are on their way.
+	coming []slot
+	// uses is usesOf's.
+	uses   map[schedule.DistinctProperty]map[string]int
+	trials []*trial
 	// pieces is the work that has no room on a node, and packed is how the servers chosen so far hold it.
 	pieces []piece
 	packed packing
@@ -30,79 +39,126 @@ type buyer struct {
 // Each allocation has one pool that buys for it: the first that could run it, and can grow. What none can take is still
 // asked of the first that could run it, so that its limit is reported, and a limit that has been raised is noticed.
 func Buy(nodes []*drain.Node, work *state.Work, needs []state.Need, pools []*state.Pool, now time.Time) Purchase {
-	purchase := Purchase{Orders: map[string][]state.Order{}, Needed: map[string]bool{}, Reopen: map[string]bool{}, Headroom: map[string]int{}}
-	items := itemsOf(needs)
-	if len(items) == 0 {
-		return purchase
+	b := &buyer{cluster: cluster{nodes, work}, now: now, uses: map[schedule.DistinctProperty]map[string]int{}}
+	b.purchase = Purchase{
+		Orders: map[string][]state.Order{}, Needed: map[string]bool{}, Reopen: map[string]bool{},
+		Headroom: map[string]int{}, Trials: map[string]bool{},
 	}
-	cluster := cluster{nodes, work}
-	noteReuse(cluster, items)
-	b := &buyer{tiers: tiersOf(pools)}
-	b.useNodes(cluster, pools, items, now, &purchase)
+	groups := itemsOf(needs)
+	if len(groups) == 0 {
+		return b.purchase
+	}
+	noteReuse(b.cluster, groups)
+	b.useNodes(b.prepare(pools, splitByIndex(b.cluster, groups)))
 	if len(b.pieces) > 0 {
-		b.packed = packing{loads: b.booting(), left: b.pieces}
+		b.packed = packing{left: b.pieces}
+		b.addComing(func(s slot) bool { return !s.pool.Failing })
 		for _, withinLimits := range []bool{true, false} {
 			for tier := range b.tiers {
+				// Servers that may never join are no reason for a sound pool to wait.
+				b.addComing(func(s slot) bool { return s.pool.Failing && s.tier == tier && withinLimits })
 				b.buyFrom(tier, withinLimits)
 			}
 		}
-		b.order(&purchase)
-		b.record(&purchase)
+		b.order()
+		b.record()
 	}
-	for _, it := range items {
-		purchase.Outcomes = append(purchase.Outcomes, it.Outcome)
+	for _, it := range groups {
+		b.purchase.Outcomes = append(b.purchase.Outcomes, *it.Outcome)
 	}
-	return purchase
+	return b.purchase
 }
 
-// useNodes sorts the items, puts what it can on nodes, and keeps the rest as pieces.
-func (b *buyer) useNodes(cluster cluster, pools []*state.Pool, items []*item, now time.Time, purchase *Purchase) {
+// prepare finds the room and the offers. It returns the items, the hardest first, each with where it is likely to run.
+func (b *buyer) prepare(pools []*state.Pool, groups []*item) (items []*item) {
 	var drivers []string
-	for _, it := range items {
+	for _, it := range groups {
 		drivers = append(drivers, it.needs.Drivers...)
 	}
 	slices.Sort(drivers)
-	room, nodes := binsOf(cluster, pools, items, now)
-	b.options, nodes = optionsOf(b.tiers, nodes, slices.Compact(drivers))
-	b.nodes = schedule.NewNodes(nodes)
-	filters := make(map[*item][]schedule.Filter, len(items))
-	for _, it := range items {
-		filters[it], it.zones = b.nodes.Filters(&it.needs), make([]zoneSet, len(b.options))
-		for _, o := range b.options {
-			it.zones[o.index] = o.likelyZones(it, filters[it])
+	var nodes []*drain.Node
+	b.bins, nodes = binsOf(b.cluster, pools, groups, b.now)
+	b.catalog = catalogOf(pools, nodes, slices.Compact(drivers), b.cluster.work.SystemJobs)
+	b.bins.giveOffers(b.catalog)
+	for _, pool := range slices.Concat(b.tiers...) {
+		for _, server := range pool.Servers {
+			if !server.Coming {
+				continue
+			}
+			if s, offered := b.slotOf(pool, server); offered {
+				b.coming = append(b.coming, s)
+			}
 		}
 	}
-	sortHardestFirst(items, b.options)
+	running := sync.OnceValue(b.bins.families)
+	for _, it := range groups {
+		it.proven = it.needs.Unjudged != "" && running()[it.Family()]
+		b.examine(it)
+		items = append(items, b.splitByProperty(it)...)
+	}
 	for _, it := range items {
-		if it.Refused != "" {
-			it.Unplaceable, it.Why = it.Count, it.Refused
+		b.findZones(it)
+	}
+	sortHardestFirst(items, b.options)
+	return items
+}
+
+// slotOf returns a server as the offer that it was bought as. One in a zone that is not offered may be in any.
+func (c *catalog) slotOf(pool *supply, server *state.Server) (s slot, offered bool) {
+	size := pool.ListedSize(server)
+	i := slices.IndexFunc(c.options, func(o *option) bool { return o.pool == pool && o.SizeName == size })
+	if i < 0 {
+		return s, false
+	}
+	s = slot{option: c.options[i], zones: c.options[i].offered, booting: true, serverID: server.ID}
+	if zone := slices.Index(pool.zones, server.HomeZone()); zone >= 0 && s.offered.has(zone) {
+		s.zones = 1 << zone
+	}
+	return s, true
+}
+
+func (b *buyer) findZones(it *item) {
+	it.zones = make([]zoneSet, len(b.options))
+	if len(it.Suspicion.Misses) > 0 {
+		for _, o := range b.options {
+			for zone := range o.models {
+				if it.doubtOf(o, zone).possible() && (!o.reserved || len(it.devices) > 0) {
+					it.hopes = append(it.hopes, hope{o.pool, o.place(zone)})
+				}
+			}
+		}
+	}
+	for _, o := range b.options {
+		for zone := range o.models {
+			if it.doubtOf(o, zone).weight == 0 && !it.barredFrom(o.pool, o.place(zone), b.now) {
+				it.zones[o.index] |= 1 << zone
+			}
+		}
+	}
+}
+
+// useNodes puts what it can on nodes, and keeps the rest as pieces.
+func (b *buyer) useNodes(items []*item) {
+	for _, it := range items {
+		if it.refusal != "" {
+			it.Unplaceable, it.Why = it.Count, it.refusal
 			continue
 		}
 		if it.Kind == state.Headroom {
-			room.freeStopping()
+			b.bins.freeStopping()
 		}
-		it.OnNodes, it.left = it.reuses, it.Count-it.reuses
-		if room.fill(it, filters[it], purchase); it.left > 0 {
+		it.left = it.count
+		if b.bins.fill(it, b.now, &b.purchase); it.left > 0 {
 			b.pieces = append(b.pieces, piece{cpu: it.needs.Size[schedule.CPU], memory: it.needs.Size[schedule.Memory], left: it.left, item: it})
 		}
 	}
 }
 
-// booting returns the servers that are on their way, with no work yet.
-func (b *buyer) booting() (loads []load) {
-	for _, o := range b.options {
-		for _, server := range o.pool.Servers {
-			if !server.Coming || o.pool.ListedSize(server) != o.SizeName {
-				continue
-			}
-			s := slot{option: o, zones: o.offered, booting: true, serverID: server.ID}
-			if zone := slices.Index(o.pool.zones, server.HomeZone()); zone >= 0 && o.offered.has(zone) {
-				s.zones = 1 << zone
-			}
-			loads = append(loads, load{slot: s})
-		}
+// addComing adds some of the servers that are on their way, with no work yet.
+func (b *buyer) addComing(which func(slot) bool) {
+	for _, s := range lists.Filter(b.coming, which) {
+		b.packed.loads = append(b.packed.loads, load{slot: s})
 	}
-	return loads
 }
 
 // buyFrom adds the best servers of one tier for the work that is left.
@@ -110,7 +166,7 @@ func (b *buyer) buyFrom(tier int, withinLimits bool) {
 	if len(b.packed.left) == 0 {
 		return
 	}
-	m := mixer{have: b.packed.slots(), pieces: b.pieces, budget: budget{}}
+	m := mixer{tier: tier, have: b.packed.slots(), pieces: b.pieces, budget: budget{}}
 	for _, pool := range b.tiers[tier] {
 		if withinLimits {
 			m.budget[pool] = new(pool.Limits.Clone())
@@ -131,9 +187,7 @@ func (b *buyer) buyFrom(tier int, withinLimits bool) {
 		}
 	}
 	b.appraise(m.choices)
-	for _, p := range pack(m.have, b.pieces).left {
-		b.probeIfOpen(&m, p)
-	}
+	b.tryAll(&m)
 	b.appraise(m.choices)
 	b.packed = m.cheapest()
 }
@@ -147,7 +201,7 @@ func (b *buyer) appraise(choices []slot) {
 	for i := range b.pieces {
 		p := &b.pieces[i]
 		p.worth = 0
-		if !p.probed && slices.ContainsFunc(choices, func(s slot) bool { return s.takes(p.item, p.zones[s.index]) }) {
+		if !p.onTrial && !p.needsTrial() && slices.ContainsFunc(choices, func(s slot) bool { return s.takes(p.item, p.zones[s.index]) }) {
 			p.worth = float64(p.cpu+1)/float64(max(largest[schedule.CPU], 1)) + float64(p.memory+1)/float64(max(largest[schedule.Memory], 1))
 		}
 	}
@@ -158,72 +212,12 @@ func (s slot) takes(it *item, zones zoneSet) bool {
 	return zones&s.zones != 0 && (!s.reserved || len(it.devices) > 0)
 }
 
-// probeIfOpen has one server decide where it is open whether new ones would run the piece.
-func (b *buyer) probeIfOpen(m *mixer, p piece) {
-	if p.probed || p.worth > 0 && !p.unsure() {
-		return
-	}
-	var able []slot
-	for _, s := range m.choices {
-		zones := p.zones[s.index]
-		if p.worth == 0 && (p.Only == "" || p.Only == s.pool.Name) && !b.likelyIn(s.pool, p.item) {
-			zones, _ = s.possibleZones(p.item, b.nodes)
-		}
-		if s.takes(p.item, zones) {
-			s.zones, s.probe = s.zones&zones, true
-			able = append(able, s)
-		}
-	}
-	if len(able) == 0 {
-		return
-	}
-	probe := slices.MinFunc(able, func(a, b slot) int { return compareSums(a.cost, b.cost) })
-	// A server that is on its way will do, unless the work needs room on it too. Of the pool's first, any size tells much.
-	needsRoom := p.unsure() && !probe.first.guessed
-	comes := slices.IndexFunc(m.have, func(s slot) bool {
-		return s.option == probe.option || s.pool == probe.pool && probe.first.guessed && len(p.devices) == 0 && s.bulk >= probe.bulk
-	})
-	hasRoom := p.unsure() && p.left < p.Count-p.reuses
-	switch {
-	case hasRoom:
-	case comes >= 0 && !needsRoom:
-		if !m.have[comes].booting {
-			m.have[comes].probe, p.NewServers = true, 1
-		}
-	case m.budget.allows(probe.option) == 0:
-		return
-	default:
-		m.budget.take(probe.option, 1)
-		m.have, p.NewServers = append(m.have, probe), 1
-	}
-	p.probed, p.Pool, p.Why = true, probe.pool.Name, "one server goes first, since "+openQuestion(p.item, probe.option)
-}
-
-// likelyIn is true if some size of the pool is likely to run the item, though it may not be had just now.
-func (b *buyer) likelyIn(pool *supply, it *item) bool {
-	return slices.ContainsFunc(b.options, func(o *option) bool {
-		return o.pool == pool && slot{option: o, zones: o.offered}.takes(it, it.zones[o.index])
-	})
-}
-
-func openQuestion(it *item, o *option) string {
-	switch {
-	case it.Kind == state.Blocked && it.needs.Unjudged != "":
-		return "it has " + it.needs.Unjudged
-	case it.Doubted:
-		return "Nomad does not place it on the nodes that seem to have room"
-	case o.first.guessed:
-		return "no node of the pool has been seen yet"
-	}
-	return "no node of size " + o.SizeName + " has been seen yet"
-}
-
 // order lists the servers to buy. Those beyond a pool's limits come last.
-func (b *buyer) order(purchase *Purchase) {
+func (b *buyer) order() {
 	for _, beyond := range []bool{false, true} {
 		for _, l := range b.packed.loads {
 			if !l.booting && l.beyond == beyond {
-				purchase.Orders[l.pool.Name] = append(purchase.Orders[l.pool.Name], b.orderOf(l))
+				b.purchase.Orders[l.pool.Name] = append(b.purchase.Orders[l.pool.Name], b.orderOf(l))
 			}
 		}
 	}
@@ -239,7 +233,7 @@ func (b *buyer) orderOf(l load) state.Order {
 			zones &= t.zones[l.index]
 		}
 	}
-	if l.probe {
+	if l.trial {
 		return state.Order{Sizes: []string{l.SizeName}, Zones: l.pool.zoneNames(l.zones)}
 	}
 	others := slices.DeleteFunc(slices.Clone(b.options), func(o *option) bool {
@@ -268,4 +262,6 @@ type Purchase struct {
 	Reopen map[string]bool
 	// Headroom holds how many of the headroom's allocations each server has room for, by its ID.
 	Headroom map[string]int
+	// Trials holds the IDs of the servers that are to show whether some work runs on their like.
+	Trials map[string]bool
 }

@@ -27,14 +27,14 @@ type ZoneForecasts struct {
 
 // Forecasts returns those that rest on a node that was seen, for the sizes that have a price and can be had now.
 func Forecasts(pool *state.Pool) ZoneForecasts {
-	s := supplyOf(pool)
-	options, _ := optionsOf([][]*supply{{s}}, nil, nil)
+	c := catalogOf([]*state.Pool{pool}, nil, nil, nil)
+	s, options := c.tiers[0][0], c.options
 	slices.SortStableFunc(options, func(a, b *option) int { return compareSums(a.cost, b.cost) })
 	forecasts := ZoneForecasts{s.zones, make([][]Forecast, len(s.zones))}
 	for _, o := range options {
 		for zone, m := range o.models {
 			if o.Priced && o.open.has(zone) && m != nil && !m.guessed {
-				forecasts.byZone[zone] = append(forecasts.byZone[zone], Forecast{o.SizeName, m.node, m.overhead, o.room, o.reserved})
+				forecasts.byZone[zone] = append(forecasts.byZone[zone], Forecast{o.SizeName, m.node, m.overhead, m.room.Free, o.reserved})
 			}
 		}
 	}

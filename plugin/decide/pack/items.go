@@ -3,29 +3,59 @@ package pack
 import (
 	"cmp"
 	"slices"
+	"strconv"
+	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide/schedule"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
-// item is waiting work with its needs.
+// item is waiting allocations that all have the same needs. Those of one group share its Outcome.
 type item struct {
-	state.Outcome
+	*state.Outcome
 	needs   schedule.Needs
 	devices []schedule.DeviceNeed
+	// filters is the tests that a node must pass, and doubts what each of them raises.
+	filters []schedule.Filter
+	doubts  []doubts
 	// zones holds, for each option, where an empty node of it is likely to run one allocation.
 	zones []zoneSet
-	// reuses is how many of it will have the room of the allocations that they replace.
-	reuses int
-	// left counts its allocations that have no room on a node. probed is true once one server is to decide for the rest.
-	left   int
-	probed bool
+	// hopes holds every offer that is not ruled out. It is set only for work that has been missed.
+	hopes []hope
+	// count is how many of it need room, and left how many of those have none on a node.
+	count, left int
+	// perNode is the most that one node takes, or 0 for no limit.
+	perNode int
+	// proven is true if its family runs on a node of some pool.
+	proven bool
+	// refusal says why nothing is bought for it, if that is not for what new nodes would lack.
+	refusal string
+	// readying holds the young nodes that may yet come to suit it.
+	readying []*bin
+	// onTrial is true once trials are to decide for the rest.
+	onTrial bool
+}
+
+type hope struct {
+	pool *supply
+	at   state.Place
 }
 
 // unsure is true where our picture of the work is in doubt.
 func (it *item) unsure() bool {
-	return it.Kind == state.Blocked && (it.Doubted || it.needs.Unjudged != "")
+	return it.Kind == state.Blocked && (it.Suspicion.Doubted || it.needs.Unjudged != "")
+}
+
+// needsTrial is true if no node could be likely to take it.
+func (it *item) needsTrial() bool { return it.unsure() && (it.Suspicion.Doubted || !it.proven) }
+
+// barredFrom is true while a pool backs off for the item, and then for the places that have had their turn.
+func (it *item) barredFrom(pool *supply, at state.Place, now time.Time) bool {
+	miss, missed := it.Suspicion.Misses[pool.Name]
+	return missed && (miss.Active(now) || slices.Contains(miss.Places, at) && slices.ContainsFunc(it.hopes, func(hope hope) bool {
+		return hope.pool == pool && !slices.Contains(miss.Places, hope.at)
+	}))
 }
 
 func itemsOf(needs []state.Need) (items []*item) {
@@ -33,15 +63,28 @@ func itemsOf(needs []state.Need) (items []*item) {
 		if need.Spec == nil || need.Count == 0 {
 			continue
 		}
-		if need.Spec.Unreadable != "" {
-			need.Refused = need.Spec.Unreadable
-			items = append(items, &item{Outcome: state.Outcome{Need: need}})
-		} else if _, exists := need.Spec.Groups[need.Group]; exists {
-			rough := schedule.RoughNeedsOf(&drain.Allocation{Job: need.Job, Group: need.Group}, need.Spec)
-			items = append(items, &item{Outcome: state.Outcome{Need: need}, needs: rough, devices: schedule.DeviceNeeds(rough.Devices)})
+		it := &item{Outcome: &state.Outcome{Need: need}, count: need.Count, refusal: need.Spec.Unreadable}
+		if _, exists := need.Spec.Groups[need.Group]; exists {
+			it.setNeeds(0)
+		} else if it.refusal == "" {
+			continue
 		}
+		items = append(items, it)
 	}
 	return items
+}
+
+// setNeeds gives it those of the allocation with this index.
+func (it *item) setNeeds(index int) {
+	it.needs = schedule.NeedsOf(&drain.Allocation{Name: it.allocationName(index), Job: it.Job, Group: it.Group}, it.Spec)
+	it.devices = schedule.DeviceNeeds(it.needs.Devices)
+	if it.needs.Distinct.On || slices.ContainsFunc(it.needs.HostMounts, func(m schedule.HostMount) bool { return m.SingleWriter }) {
+		it.perNode = 1
+	}
+}
+
+func (it *item) allocationName(index int) string {
+	return it.Job.ID + "." + it.Group + "[" + strconv.Itoa(index) + "]"
 }
 
 // sortHardestFirst puts work that needs a device first, and then work that only some zones suit. Work of which a node takes
@@ -67,7 +110,7 @@ func sortHardestFirst(items []*item, options []*option) {
 			share += 6
 		case slices.ContainsFunc(options, func(o *option) bool { return it.zones[o.index] != 0 && it.zones[o.index] != o.offered }):
 			share += 4
-		case it.needs.Distinct.On || len(it.needs.Ports) > 0:
+		case it.perNode > 0 || len(it.needs.Ports) > 0:
 			share += 2
 		}
 		hardness[it] = share

@@ -21,6 +21,7 @@ const (
 type mixer struct {
 	// have is what is booting or already chosen, and choices has one slot of each size that may be added.
 	have, choices []slot
+	tier          int
 	pieces        []piece
 	budget        budget
 }

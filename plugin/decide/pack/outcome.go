@@ -7,15 +7,15 @@ import (
 )
 
 // record tells each item what it gets.
-func (b *buyer) record(purchase *Purchase) {
+func (b *buyer) record() {
 	for _, l := range b.packed.loads {
 		for _, t := range l.takes {
 			t.Pool = l.pool.Name
 			switch {
 			case l.booting:
 				t.OnBooting += t.count
-				purchase.Needed[l.serverID] = true
-			case !t.probed:
+				b.purchase.Needed[l.serverID] = true
+			case !t.onTrial:
 				t.NewServers++
 			}
 			if l.beyond {
@@ -24,27 +24,34 @@ func (b *buyer) record(purchase *Purchase) {
 		}
 	}
 	for _, p := range b.packed.left {
-		if !p.probed {
+		if !p.onTrial {
 			b.explain(p)
 		}
 	}
 }
 
-// explain is for work that has no room. It is unplaceable only if no pool could run it, held or not.
+// explain is for work that has no room. It is unplaceable only if no pool could run it, held or not, or all back off.
 func (b *buyer) explain(p piece) {
+	if p.refusal != "" {
+		p.Why = p.refusal
+		return
+	}
 	var reasons []string
 	for _, pool := range slices.Concat(b.tiers...) {
 		if p.Only != "" && p.Only != pool.Name {
 			continue
 		}
 		lack := b.lackIn(pool, p.item)
+		if miss := p.Suspicion.Misses[pool.Name]; lack == "" && miss.Active(b.now) {
+			lack = fmt.Sprintf("in pool %s, %s", pool.Name, miss.Why)
+		}
 		if lack == "" {
 			p.Pool, p.Why = pool.Name, pool.WhyUnavailable
 			return
 		}
 		reasons = append(reasons, lack)
 	}
-	p.Unplaceable, p.Why = p.left, strings.Join(reasons, "; ")
+	p.Unplaceable, p.Why = p.Unplaceable+p.left, strings.Join(reasons, "; ")
 }
 
 // lackIn says why no server of the pool could run the item, by its largest size, or is empty.
@@ -55,12 +62,14 @@ func (b *buyer) lackIn(pool *supply, it *item) string {
 		if o.pool != pool || o.reserved && len(it.devices) == 0 {
 			continue
 		}
-		zones, lack := o.possibleZones(it, b.nodes)
-		if zones != 0 {
-			return ""
-		}
-		if o.bulk > largest {
-			largest, why = o.bulk, fmt.Sprintf("a server of pool %s could not run it: %s", pool.Name, lack)
+		for zone, m := range o.models {
+			d := it.doubtOf(o, zone)
+			if d.possible() {
+				return ""
+			}
+			if m != nil && o.bulk > largest {
+				largest, why = o.bulk, fmt.Sprintf("a server of pool %s could not run it: %s", pool.Name, d.why)
+			}
 		}
 	}
 	return why

@@ -12,8 +12,8 @@ type slot struct {
 	*option
 	// zones is where it is, or may be launched.
 	zones zoneSet
-	// booting is true if it has been launched, and probe if it is bought to decide an open question.
-	booting, probe bool
+	// booting is true if it has been launched, and trial if it is to decide an open question.
+	booting, trial bool
 	serverID       string
 	// beyond is true if its pool's limits have no room for it.
 	beyond bool
@@ -48,8 +48,8 @@ func fill(s slot, pieces []piece) load {
 		if p.left == 0 || p.cpu > room.Free[schedule.CPU] || p.memory > room.Free[schedule.Memory] {
 			continue
 		}
-		// Work that one server is to decide for gets room only on what is bought in any case.
-		if p.probed && !s.booting && !s.probe || p.zones[s.index]&l.zones == 0 || l.bars(p.item) {
+		// Work that trials are to decide for gets room only on what is bought in any case.
+		if (p.onTrial || p.needsTrial()) && !s.booting && !s.trial || p.zones[s.index]&l.zones == 0 || l.bars(p.item) {
 			continue
 		}
 		if taken := takeFrom(&room, p.item, p.left); taken > 0 {
@@ -57,7 +57,7 @@ func fill(s slot, pieces []piece) load {
 			l.takes = append(l.takes, take{p.item, i, taken})
 		}
 	}
-	if s.reserved && !s.booting && !s.probe && !l.usesDevice() {
+	if s.reserved && !s.booting && !s.trial && !l.usesDevice() {
 		return load{slot: s}
 	}
 	return l
@@ -147,7 +147,7 @@ func packInTurn(slots []slot, pieces []piece) packing {
 }
 
 func (p *packing) add(l load) {
-	if len(l.takes) == 0 && !l.booting && !l.probe {
+	if len(l.takes) == 0 && !l.booting && !l.trial {
 		return
 	}
 	p.loads = append(p.loads, l)

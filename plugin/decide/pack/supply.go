@@ -2,6 +2,7 @@ package pack
 
 import (
 	"cmp"
+	"math/bits"
 	"slices"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
@@ -13,6 +14,9 @@ type supply struct {
 	// sizes is in the policy's order.
 	sizes []size
 	zones []string
+	// samples holds its Shapes. blank is the place, among the same nodes, of one that has only what the policy declares.
+	samples []sample
+	blank   int
 }
 
 // size is an offer in all of its zones.
@@ -28,6 +32,8 @@ type zoneSet uint64
 const mostZones = 64
 
 func (z zoneSet) has(zone int) bool { return z&(1<<zone) != 0 }
+
+func (z zoneSet) first() int { return bits.TrailingZeros64(uint64(z)) }
 
 func supplyOf(pool *state.Pool) *supply {
 	s, offers := &supply{Pool: pool}, slices.Clone(pool.Offers)

@@ -43,11 +43,12 @@ func noteReuse(cluster cluster, items []*item) {
 		if predecessors <= 0 {
 			continue
 		}
-		r.reuses = min(r.roomLeftBy(cluster, predecessors), r.Count)
+		reuses := min(r.roomLeftBy(cluster, predecessors), r.Count)
 		if r.stopping == 0 {
 			// Nomad has tried each in its own predecessor's room, so the first needs room elsewhere.
-			r.reuses = min(r.reuses, r.Count-1)
+			reuses = min(reuses, r.Count-1)
 		}
+		r.OnNodes, r.count = reuses, r.Count-reuses
 	}
 }
 

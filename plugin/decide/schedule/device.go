@@ -12,8 +12,9 @@ import (
 type DeviceNeed struct {
 	drain.Device
 	// enough is how many of a model must be free, in case the group's other requests draw on it first.
-	enough      int64
-	constraints []deviceConstraint
+	enough int64
+	// onNames holds those of the constraints that need no attribute.
+	constraints, onNames []deviceConstraint
 }
 
 // DeviceNeeds parses the names in a group's requests.
@@ -26,7 +27,10 @@ func DeviceNeeds(requests []drain.DeviceRequest) []DeviceNeed {
 		}
 		needs[i].Device = drain.Device{Vendor: parts[0], Type: parts[1], Model: parts[2], Count: max(request.Count, 1)}
 		for _, c := range request.Constraints {
-			needs[i].constraints = append(needs[i].constraints, parseDeviceConstraint(c))
+			meets := parseDeviceConstraint(c)
+			if needs[i].constraints = append(needs[i].constraints, meets); !strings.Contains(c.Attribute+c.Value, "${device.attr.") {
+				needs[i].onNames = append(needs[i].onNames, meets)
+			}
 		}
 	}
 	for i := range needs {
@@ -37,6 +41,15 @@ func DeviceNeeds(requests []drain.DeviceRequest) []DeviceNeed {
 		}
 	}
 	return needs
+}
+
+// ByNameAlone returns the needs without their constraints on attributes, which may not be known.
+func ByNameAlone(needs []DeviceNeed) []DeviceNeed {
+	named := slices.Clone(needs)
+	for i := range named {
+		named[i].constraints = named[i].onNames
+	}
+	return named
 }
 
 // covers is true if some device has both names.

@@ -29,8 +29,6 @@ type Needs struct {
 	Distinct    DistinctHosts
 	Unjudged    string
 
-	// RoughNeedsOf leaves those below empty.
-
 	SharedPorts  []int // with ignore_collision, and not among the Ports
 	NetworkModes []string
 	HostNetworks []drain.HostNetworkRequest
@@ -58,23 +56,6 @@ type DistinctProperty struct {
 	OneByOne bool
 }
 
-// RoughNeedsOf returns the needs that a node can be judged by before it exists. Unjudged names one of the others.
-// It takes a nil job as one that has not been read.
-func RoughNeedsOf(allocation *drain.Allocation, job *drain.Job) Needs {
-	n, group := commonNeeds(allocation, job)
-	if group == nil {
-		return n
-	}
-	n.Unjudged = cmp.Or(group.Unforeseen, group.Unjudged)
-	if slices.ContainsFunc(job.Constraints, isDistinctProperty) || slices.ContainsFunc(group.Constraints, isDistinctProperty) {
-		n.Unjudged = "a distinct_property constraint"
-	}
-	for _, request := range group.Devices {
-		n.Devices = append(n.Devices, drain.DeviceRequest{Name: request.Name, Count: request.Count})
-	}
-	return n
-}
-
 // NeedsOf takes a nil job as one that has not been read.
 func NeedsOf(allocation *drain.Allocation, job *drain.Job) Needs {
 	n, group := commonNeeds(allocation, job)
@@ -97,7 +78,7 @@ func NeedsOf(allocation *drain.Allocation, job *drain.Job) Needs {
 	return n
 }
 
-// commonNeeds returns what both kinds of needs have, and the allocation's group if that is known.
+// commonNeeds returns what the job asks of every node, and the allocation's group if that is known.
 func commonNeeds(allocation *drain.Allocation, job *drain.Job) (Needs, *drain.Group) {
 	n := Needs{Size: AmountOf(allocation.Resources, 1), NodePool: allNodePools}
 	if job == nil {

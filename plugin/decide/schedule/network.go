@@ -11,17 +11,17 @@ import (
 func (ns *Nodes) networkFilters(n *Needs) (filters []Filter) {
 	for _, mode := range n.NetworkModes {
 		offers := func(node *drain.Node) bool { return slices.Contains(node.NetworkModes, mode) }
-		filters = append(filters, ns.classFilters(fmt.Sprintf("no network %q", mode), "", offers)...)
+		filters = append(filters, ns.classFilters(fmt.Sprintf("no network %q", mode), "", Image, offers)...)
 	}
 	for _, request := range n.HostNetworks {
 		offers := func(node *drain.Node) bool { _, found := hostNetwork(node, request.Name); return found }
-		filters = append(filters, ns.classFilters(fmt.Sprintf("no host network %q", request.Name), "", offers)...)
+		filters = append(filters, ns.classFilters(fmt.Sprintf("no host network %q", request.Name), "", Setup, offers)...)
 		for _, port := range request.StaticPorts {
 			open := func(node *drain.Node) bool {
 				network, _ := hostNetwork(node, request.Name)
 				return !inRanges(port, network.ReservedPorts)
 			}
-			filters = append(filters, ns.filter(fmt.Sprintf("port %d is reserved on the host network %q", port, request.Name), "", each(ns, open)))
+			filters = append(filters, ns.filter(fmt.Sprintf("port %d is reserved on the host network %q", port, request.Name), "", each(ns, open)).about(Subject{Kind: Setup}))
 		}
 	}
 	return filters

@@ -13,6 +13,8 @@ type HostMount struct {
 	// Name is its Source, with the allocation's index if it has per_alloc.
 	Name, Source         string
 	Sticky, SingleWriter bool
+	// Dynamic is true if some volume of that name is.
+	Dynamic bool
 	// Homes holds the IDs of the dynamic volumes that would take it, in order.
 	Homes []string
 }
@@ -34,7 +36,7 @@ func (n *Needs) addMounts(mounts []drain.Mount, allocationName string) {
 		n.Unjudged, n.Barred = cmp.Or(n.Unjudged, mount.Unjudged), cmp.Or(n.Barred, volume.Barred)
 		if !mount.CSI {
 			n.Volumes = append(n.Volumes, drain.HostVolume{Name: name, ReadOnly: mount.ReadOnly})
-			n.HostMounts = append(n.HostMounts, HostMount{name, mount.Source, mount.Sticky, mount.SingleWriter(), volume.Homes})
+			n.HostMounts = append(n.HostMounts, HostMount{name, mount.Source, mount.Sticky, mount.SingleWriter(), read, volume.Homes})
 			continue
 		}
 		n.Size[Attachments]++
@@ -59,7 +61,7 @@ func writersClash(some, others []HostMount) bool {
 
 func (ns *Nodes) volumeFilters(n *Needs) (filters []Filter) {
 	if n.Barred != "" {
-		filters = append(filters, ns.filter(n.Barred, "", each(ns, func(*drain.Node) bool { return false })))
+		filters = append(filters, ns.filter(n.Barred, "", each(ns, func(*drain.Node) bool { return false })).about(Subject{Kind: NoNode}))
 	}
 	for _, mount := range n.HostMounts {
 		lack := fmt.Sprintf("its host volume %q is of another namespace, not ready, in use, or not made for that access", mount.Name)
@@ -67,9 +69,10 @@ func (ns *Nodes) volumeFilters(n *Needs) (filters []Filter) {
 	}
 	for _, mount := range n.CSIMounts {
 		hasPlugin := func(node *drain.Node) bool { return pluginOf(node, mount.Plugin) != nil }
-		filters = append(filters, ns.filter(fmt.Sprintf("no healthy CSI plugin %q", mount.Plugin), "", each(ns, hasPlugin)))
+		filters = append(filters, ns.filter(fmt.Sprintf("no healthy CSI plugin %q", mount.Plugin), "", each(ns, hasPlugin)).about(Subject{Kind: Setup}))
 		if len(mount.Topologies) > 0 {
-			filters = append(filters, ns.filter("outside the topology of its CSI volume", fmt.Sprintf("%q", mount), mount.reachedFrom(ns)))
+			reached := ns.filter("outside the topology of its CSI volume", fmt.Sprintf("%q", mount), mount.reachedFrom(ns))
+			filters = append(filters, reached.about(Subject{Kind: Local, mount: &mount}))
 		}
 	}
 	return filters
