@@ -271,16 +271,20 @@ func TestWorkSpillsToTheNextPoolWhichIsGivenBackFirst(t *testing.T) {
 func TestShapeThatTheRecordKeptSparesARoundAfterARestart(t *testing.T) {
 	type row struct {
 		statePath, kernel string
+		later             time.Duration
 		firstRound        int
 	}
 	onBothCloudsWithEach(t, map[string]row{
-		"with a record": {"pools", "linux", 3}, "without": {"", "linux", 1}, "what it lacked is tried again": {"pools", "plan9", 1},
+		"with a record": {"pools", "linux", 0, 3}, "without": {"", "linux", 0, 1},
+		"what it lacked is known": {"pools", "plan9", 0, 0}, "what it lacked long ago is tried again": {"pools", "plan9", 13 * time.Hour, 1},
 	}, func(t *testing.T, r *rig, c row) {
 		r.config["state_path"] = c.statePath
 		r.twoSizes(nil)
-		r.nomad.Submit(batchOf(6000), 1, time.Minute)
-		r.follow(6*time.Minute, noMax)
+		r.nomad.Submit(batchOf(6000), 1, 2*time.Minute)
+		r.follow(7*time.Minute, noMax)
 		r.wantSize(0)
+		r.kill()
+		pass(c.later)
 		r.restart()
 		r.follow(time.Minute, noMax)
 		job := needing(6000)

@@ -132,25 +132,26 @@ func TestThousandsOfDispatchedJobsAreEachReadOnce(t *testing.T) {
 
 func TestWorkThatNoServerCouldRunBuysNothing(t *testing.T) {
 	type row struct {
-		job   nomadsim.JobSpec
-		nodes int
-		why   string
+		job nomadsim.JobSpec
+		// trials is one for each other zone, where metadata may differ.
+		nodes, trials int
+		why           string
 	}
 	constrained := func(attribute string) nomadsim.JobSpec {
 		return nomadsim.JobSpec{Constraints: []drain.Constraint{{Attribute: attribute, Operator: "=", Value: "other"}}}
 	}
 	onBothCloudsWithEach(t, map[string]row{
-		"too large":                {needing(10000), 1, "10000 MB of memory"},
-		"too large, at zero":       {needing(500_000), 0, "500000 MB of memory"},
-		"a constraint":             {constrained("${meta.rack}"), 1, "meta.rack"},
-		"another class, from zero": {constrained("${node.class}"), 0, "node.class"},
+		"too large":                {needing(10000), 1, 0, "10000 MB of memory"},
+		"too large, at zero":       {needing(500_000), 0, 0, "500000 MB of memory"},
+		"a constraint":             {constrained("${meta.rack}"), 1, 2, "meta.rack"},
+		"another class, from zero": {constrained("${node.class}"), 0, 0, "node.class"},
 	}, func(t *testing.T, r *rig, c row) {
 		r.byDemand(keys{"min_size": fmt.Sprint(c.nodes)})
 		r.follow(time.Minute, noMax)
 		c.job.ID = "odd"
 		r.nomad.Submit(c.job, 2, 0)
-		r.follow(10*time.Minute, noMax)
-		r.wantRequests(c.nodes, sim.OpCreate)
+		r.follow(15*time.Minute, noMax)
+		r.wantRequests(c.nodes+c.trials, sim.OpCreate)
 		r.wantLoggedOnce("[WARN]", "odd.main", c.why)
 	})
 }

@@ -16,6 +16,7 @@ import (
 const (
 	keyByDemand      = "size_by_demand"
 	keyScaleInAfter  = "scale_in_after"
+	keyReadyTime     = "node_ready_time"
 	keyHeadroom      = "headroom"
 	keyNodeResources = "node_resources"
 	keyNodeDevices   = "node_devices"
@@ -34,6 +35,7 @@ const (
 type Demand struct {
 	On           bool
 	ScaleInAfter time.Duration
+	ReadyTime    time.Duration
 	// Headroom is how many allocations of HeadroomSize always have room.
 	Headroom     int
 	HeadroomSize drain.Resources
@@ -55,6 +57,9 @@ func demandKeys(d *Demand) []setting.Key {
 	}, {
 		Name: keyScaleInAfter, Field: setting.Duration(&d.ScaleInAfter, 0), Default: "10m",
 		Doc: "With `size_by_demand`, how long a node must be unneeded, without a break, before it goes.",
+	}, {
+		Name: keyReadyTime, Field: setting.Duration(&d.ReadyTime, 0), Default: "3m",
+		Doc: "With `size_by_demand`, how long after it joins a node may still gain drivers, devices, plugins and metadata. Until then, work that it lacks them for waits for it.",
 	}, {
 		Name: keyHeadroom, Field: setting.CustomList("pairs", d.parseHeadroom),
 		Doc: "With `size_by_demand`, room to keep free for so many allocations, in MHz and MB, such as `count=2,cpu=500,memory=1024`.",
@@ -143,7 +148,7 @@ func (d *Demand) parseNodeDevices(items []string) error {
 func (p *Policy) settleDemand(raw map[string]string) (problems setting.Problems) {
 	given := func(key string) string { return setting.Clean(raw[key]) }
 	if !p.Demand.On {
-		for _, key := range []string{keyScaleInAfter, keyHeadroom, keyNodeResources, keyNodeDevices, keyPriority, keyBillingPeriod, keySwapMinSaving} {
+		for _, key := range []string{keyScaleInAfter, keyReadyTime, keyHeadroom, keyNodeResources, keyNodeDevices, keyPriority, keyBillingPeriod, keySwapMinSaving} {
 			if given(key) != "" {
 				problems.Warnf(key, "", "it has no effect; add %s = true", keyByDemand)
 			}

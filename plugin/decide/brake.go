@@ -39,7 +39,7 @@ func standingTrials(p *state.Pool, purchase pack.Purchase, timers map[string]sta
 			continue
 		}
 		unused := s.Phase.Counted() && isIdle(p, s) && len(p.Demand.Placed[s.NodeID()]) == 0
-		undecided := s.Coming || s.HasLiveNode() && state.IsYoung(s.Node, p.Now) || purchase.Needed[s.ID]
+		undecided := s.Coming || s.HasLiveNode() && p.Declared.IsYoung(s.Node, p.Now) || purchase.Needed[s.ID]
 		if unused && (undecided || !timers[s.ID].UnneededSince.IsZero() && mayShrink(p)) {
 			ids = append(ids, s.ID)
 		}

@@ -31,7 +31,7 @@ func shapesOf(p *state.Pool) []state.Shape {
 		// One that has drifted may lack just what the new image or template was made for.
 		if s.Phase == state.Serving && len(s.Drift) == 0 {
 			live[s.Node.ID] = s
-			offerShape(best, state.Shape{Revision: revision, Size: p.ListedSize(s), Zone: s.HomeZone(), Node: s.Node, Young: state.IsYoung(s.Node, p.Now), Seen: p.Now})
+			offerShape(best, state.Shape{Revision: revision, Size: p.ListedSize(s), Zone: s.HomeZone(), Node: s.Node, Young: p.Declared.IsYoung(s.Node, p.Now), Seen: p.Now})
 		}
 	}
 	earlier := map[string]*drain.Node{}

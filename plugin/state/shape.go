@@ -8,15 +8,8 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/config"
 )
 
-const (
-	// ReadyTime is how long a node that has joined may still gain drivers, devices, plugins and metadata.
-	ReadyTime = 3 * time.Minute
-	// AnyServerID takes the place of its server's ID in a shape's node.
-	AnyServerID = "any-server-id"
-)
-
-// IsYoung reports whether the node may still be getting ready.
-func IsYoung(node *drain.Node, now time.Time) bool { return now.Sub(node.FirstSeen).Abs() < ReadyTime }
+// AnyServerID takes the place of its server's ID in a shape's node.
+const AnyServerID = "any-server-id"
 
 // Shape is a node that a pool has had.
 type Shape struct {
@@ -27,7 +20,7 @@ type Shape struct {
 	Node *drain.Node
 	// Overhead is its system jobs.
 	Overhead []drain.Allocation
-	// Young is true if it was last seen within ReadyTime of its joining.
+	// Young is true if it was last seen while it may still have been getting ready.
 	Young bool
 	// Stale is true if it was last seen long ago. Otherwise a node that was seen at a bad moment would keep a pool at
 	// zero for good.
@@ -43,11 +36,18 @@ func (s *Shape) ShowsLack() bool { return !s.Young && !s.Stale }
 type Declared struct {
 	Class, Datacenter, NodePool string
 	Meta                        map[string]string
+	// ReadyTime is how long one that has joined may still gain drivers, devices, plugins and metadata.
+	ReadyTime time.Duration
 	// FixedName is that of every server, or empty.
 	FixedName string
 	// Resources is that of the first size. Devices is that of each size with devices, or else of the first.
 	Resources drain.Resources
 	Devices   []drain.Device
+}
+
+// IsYoung reports whether the node may still be getting ready.
+func (d Declared) IsYoung(node *drain.Node, now time.Time) bool {
+	return now.Sub(node.FirstSeen).Abs() < d.ReadyTime
 }
 
 // Has reports whether the policy gives the value of a variable, such as ${node.class}.
@@ -62,6 +62,7 @@ func (d Declared) Has(variable string) bool {
 func declaredBy(policy *config.Policy) Declared {
 	return Declared{
 		Class: policy.Filter.NodeClass(), Datacenter: policy.Filter.Datacenter, NodePool: policy.Filter.NodePool,
+		ReadyTime: policy.Demand.ReadyTime,
 		FixedName: policy.Pool.FixedName, Meta: policy.NodeMeta.Set, Resources: policy.Demand.NodeResources, Devices: policy.Demand.NodeDevices,
 	}
 }

@@ -64,14 +64,14 @@ func binsOf(cluster cluster, pools []*state.Pool, items []*item, now time.Time) 
 		}
 		next, allocations := owners[node.ID], cluster.work.Allocations[node.ID]
 		next.Room, next.idle = schedule.RoomOn(node, allocations), next.pool != "" && state.Idle(allocations)
-		next.node, next.allocations, next.young = node, allocations, next.pool != "" && state.IsYoung(node, now)
+		next.node, next.allocations, next.young = node, allocations, declared[next.pool].IsYoung(node, now)
 		next.stopping, next.settled = stoppingIn(allocations), now.Sub(node.FirstSeen).Abs() >= state.Grace && !next.closed
 		for _, a := range allocations {
 			if tenants, distinct := b.tenants[a.Job]; distinct && !a.Stopping {
 				b.tenants[a.Job] = append(tenants, tenant{len(b.all), a.Group})
 			}
 		}
-		if !next.settled {
+		if next.young || !next.settled {
 			node = withMeta(node, declared[next.pool])
 		}
 		nodes, b.all = append(nodes, node), append(b.all, next)
