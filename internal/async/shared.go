@@ -81,8 +81,7 @@ func (a *attempt[T]) failed() bool {
 func (a *attempt[T]) wait(ctx context.Context) error {
 	select {
 	case <-a.done:
-		return nil
 	case <-ctx.Done():
-		return context.Cause(ctx)
 	}
+	return context.Cause(ctx)
 }

@@ -170,6 +170,10 @@ func (s *scaleOut) try(ctx context.Context, offer cloud.Offer) (string, error) {
 	}
 	sent := sync.OnceFunc(func() { <-s.creating })
 	defer sent()
+	// The select takes either if both are ready.
+	if ctx.Err() != nil {
+		return "", context.Cause(ctx)
+	}
 	var futile bool
 	s.locked(func() {
 		// Status goes on reading the record while Scale runs, and a launch may have waited long for its turn.

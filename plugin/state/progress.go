@@ -193,10 +193,12 @@ func (r *Progress) Stage() Stage {
 func (r *Progress) Wait(ctx context.Context, stage Stage) error {
 	select {
 	case <-r.reached[stage]:
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		return r.err
 	case <-ctx.Done():
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.stage < stage {
 		return context.Cause(ctx)
 	}
+	return r.err
 }
