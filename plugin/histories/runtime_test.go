@@ -17,8 +17,11 @@ func tuneRuntime(t *testing.T) (afterHistory func()) {
 		// A collection in the middle of a history would change the order in which its goroutines run.
 		percent, afterHistory = -1, runtime.GC
 	}
-	before := debug.SetGCPercent(percent)
-	t.Cleanup(func() { debug.SetGCPercent(before) })
+	percent, limit := debug.SetGCPercent(percent), debug.SetMemoryLimit(1<<30)
+	t.Cleanup(func() {
+		debug.SetGCPercent(percent)
+		debug.SetMemoryLimit(limit)
+	})
 	return afterHistory
 }
 
