@@ -46,6 +46,8 @@ type Nomad interface {
 	JobAllocations(ctx context.Context, key JobKey) (map[string][]Allocation, error)
 	// UnprovenDeployments returns the status of each deployment that has neither succeeded nor been cancelled.
 	UnprovenDeployments(ctx context.Context) (map[Deployment]string, error)
+	// OverdueDeployments returns those of any version of a job.
+	OverdueDeployments(ctx context.Context) ([]OverdueDeployment, error)
 	// Writers returns every Writer, from a listing that began after since. It returns ErrDenied if some may be hidden.
 	Writers(ctx context.Context, since time.Time) ([]Writer, error)
 
@@ -55,6 +57,7 @@ type Nomad interface {
 	// Blocked lists the jobs that wait, with one request.
 	Blocked(ctx context.Context) (Queue, error)
 	// Queued returns how many allocations of each of the job's groups wait. Trust it only for a job that is blocked.
+	// For a system job it counts the nodes that have no room.
 	Queued(ctx context.Context, key JobKey) (map[string]int, error)
 	// BatchPlacements returns, by node ID, the batch work that has been placed since an index, even work that has ended,
 	// and the index to ask with next. It looks at the latest thousand allocations.

@@ -16,11 +16,13 @@ import (
 // Queue is the jobs that wait for a node.
 type Queue struct {
 	Jobs []BlockedJob
+	// System holds the system jobs that have no room on some node. No new node helps them.
+	System []BlockedJob
 	// Version changes whenever the scheduler has looked at any job, and so whenever it has placed or stopped anything.
 	Version string
 }
 
-// BlockedJob is a service or batch job with a blocked evaluation.
+// BlockedJob is one with a blocked evaluation.
 type BlockedJob struct {
 	Key JobKey
 	// Evaluation changes when the job does.
@@ -36,7 +38,7 @@ type evaluationReply struct {
 	ModifyIndex                                   uint64
 }
 
-// Blocked implements Nomad. It leaves out what no new node would help: system jobs, and work that is over its quota.
+// Blocked implements Nomad. It leaves out sysbatch jobs, and work that is over its quota.
 func (c *Client) Blocked(ctx context.Context) (queue Queue, err error) {
 	r := request{what: "list Nomad's blocked evaluations", needs: readJobs, timeout: listTimeout}
 	query := api.QueryOptions{Namespace: api.AllNamespacesNamespace, Params: map[string]string{"status": api.EvalStatusBlocked}}
@@ -45,9 +47,16 @@ func (c *Client) Blocked(ctx context.Context) (queue Queue, err error) {
 		seen := map[JobKey]bool{}
 		return jsonstream.Array(body, func(e *evaluationReply) error {
 			key := JobKey{e.Namespace, e.JobID}
-			if (e.Type == api.JobTypeService || e.Type == api.JobTypeBatch) && e.QuotaLimitReached == "" && !seen[key] {
-				seen[key] = true
-				queue.Jobs = append(queue.Jobs, BlockedJob{Key: key, Evaluation: e.ID, Revision: e.ModifyIndex, Since: time.Unix(0, e.CreateTime)})
+			if e.QuotaLimitReached != "" || seen[key] {
+				return nil
+			}
+			seen[key] = true
+			job := BlockedJob{Key: key, Evaluation: e.ID, Revision: e.ModifyIndex, Since: time.Unix(0, e.CreateTime)}
+			switch e.Type {
+			case api.JobTypeService, api.JobTypeBatch:
+				queue.Jobs = append(queue.Jobs, job)
+			case api.JobTypeSystem:
+				queue.System = append(queue.System, job)
 			}
 			return nil
 		})

@@ -22,10 +22,12 @@ type demandView struct {
 	Needed              int           `json:"needed"`
 	Waiting             []waitingView `json:"waiting"`
 	UnreadJobs          int           `json:"unread_jobs"`
+	LeftOut             []leftOutView `json:"left_out"`
 	Unneeded            []serverView  `json:"unneeded"`
 	Swaps               []swapView    `json:"swaps"`
 	ScaleInAfterSeconds float64       `json:"scale_in_after_seconds"`
 
+	leftOut      []state.LeftOut
 	scaleInAfter time.Duration
 	floor        int
 }
@@ -122,7 +124,8 @@ func (s poolLook) demandView(p *policy, result *state.Sizing) *demandView {
 	after := p.settings.Demand.ScaleInAfter
 	view := &demandView{
 		Needed: max(result.Needed, s.Count), Waiting: []waitingView{}, Unneeded: []serverView{}, Swaps: []swapView{},
-		UnreadJobs: result.Unread, ScaleInAfterSeconds: after.Seconds(), scaleInAfter: after, floor: s.Floor(p.Min),
+		UnreadJobs: result.Unread, LeftOut: leftOutViews(result.LeftOut), leftOut: result.LeftOut,
+		ScaleInAfterSeconds: after.Seconds(), scaleInAfter: after, floor: s.Floor(p.Min),
 	}
 	for _, o := range result.Outcomes {
 		w := waitingView{
@@ -171,7 +174,7 @@ func (v *demandView) write(out printer, pool string, now time.Time) {
 	out.section("Work that needs room:", []string{"WORK", "KIND", "ALLOCS", "WAITED", "GETS"}, waiting)
 	if more := len(v.Waiting) - len(waiting); more > 0 {
 		out.line(plain, "  and %d more, which -json lists", more)
-	} else if len(waiting) == 0 && v.UnreadJobs == 0 {
+	} else if len(waiting) == 0 && v.UnreadJobs == 0 && len(v.LeftOut) == 0 {
 		out.gap()
 		out.line(plain, "No work waits.")
 	}
@@ -179,6 +182,7 @@ func (v *demandView) write(out printer, pool string, now time.Time) {
 		out.gap()
 		out.line(yellow, "This leaves out %s that could not be read in time.", counted(v.UnreadJobs, "waiting job"))
 	}
+	v.writeLeftOut(out)
 	for _, s := range v.Unneeded {
 		unneeded = append(unneeded, []string{s.Name, orDash(s.Zone), s.node(), orDash(lists.Abridge(s.Allocations, mostAllocations))})
 	}

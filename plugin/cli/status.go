@@ -77,6 +77,7 @@ func (c *connection) statuses(t *target) (views []statusView) {
 		view.healthView = c.healthView(p, s)
 		view.acts = view.Running.live()
 		view.Demand = demands[p].only(view.Pool)
+		view.Troubles = append(view.Troubles, view.Demand.leftOutTroubles(view.Running)...)
 		view.Cost = s.costView(p, s.replacing)
 		for _, m := range s.Servers {
 			view.Servers = append(view.Servers, s.serverView(m, ""))

@@ -41,7 +41,7 @@ func sizeByWork(d *planner) (need workNeed, known bool) {
 	pools := append([]*state.Pool{p}, p.Demand.Others...)
 	purchase := pack.Buy(p.Nodes, p.Work, needsOf(p, pools), pools, p.Now)
 	sizing := &state.Sizing{Outcomes: purchase.Outcomes, Suspicions: suspicionsAfter(p, purchase), Timers: map[string]state.Timers{}, TooSoon: tooSoon(p)}
-	sizing.Unread = p.Demand.Unread
+	sizing.Unread, sizing.LeftOut = p.Demand.Unread, leftOutOf(p, pools)
 	keepForUnread(p, purchase)
 	unneeded := findUnneeded(p, purchase, sizing.Timers)
 	findCheaper(p, purchase, sizing.Timers)

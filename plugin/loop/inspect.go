@@ -72,7 +72,7 @@ func (b *Binding) Size(ctx context.Context, pool *state.Pool, most int) (*state.
 	defer l.Close()
 	// A command has no next evaluation to leave jobs to.
 	q := advice(most)
-	q.patience = b.Agent.StatusTimeout / 2
+	q.patience = b.Agent.StatusTimeout
 	e, err := l.use(b).evaluate(ctx, pool.Reading, q)
 	return e.plan.Sizing, err
 }

@@ -36,6 +36,7 @@ type Loop struct {
 
 	// These keep the same thing from being logged or read again and again.
 	replacing, shrinking, toppingUp report.Journal
+	leftOut                         report.Journal
 	announced                       atomic.Value
 	shapesLoaded                    atomic.Bool
 	shares                          atomic.Pointer[shares]

@@ -65,6 +65,7 @@ func (r *run) reportSizing(e evaluation) {
 		r.report.SaveShapes(raw)
 	}
 	r.reportWaiting(e)
+	r.leftOut.Update(r.log, r.report.LeftOut(sizing.LeftOut)...)
 	// Until the policy's names have resolved, all work would seem too large for the pool.
 	if len(e.pool.Offers) > 0 && !sizing.TooSoon {
 		r.target.unplaceable.Update(r.target.options.Log, decide.UnplaceableNotes(sizing.Outcomes)...)

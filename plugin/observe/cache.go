@@ -30,6 +30,7 @@ type WorkCache struct {
 	allocations              map[string][]drain.Allocation
 	deployments              map[drain.Deployment]string
 	queue                    drain.Queue
+	overdue                  overdueDeployments
 	jobs                     jobReader
 	placements               placements
 	system                   systemJobs
@@ -60,6 +61,7 @@ func (c *WorkCache) work(ctx context.Context, o *Observer, watched []string, sin
 		}
 	}
 	c.addWaiting(known, work, demand)
+	c.addLeftOut(known, work, demand)
 	c.jobs.forgetOthers(work.Jobs)
 	demand.Placed = c.placements.byNode
 	return work, nil
@@ -117,6 +119,9 @@ func (c *WorkCache) list(ctx context.Context, o *Observer) error {
 		return err
 	}
 	deployments, err := o.Deployments(ctx, allocations)
+	if err == nil {
+		err = c.overdue.refresh(ctx, o.Nomad, deployments)
+	}
 	if err == nil {
 		c.allocations, c.deployments, c.listed, c.took = allocations, deployments, began, time.Since(began)
 	}

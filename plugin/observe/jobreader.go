@@ -20,6 +20,8 @@ type cachedJob struct {
 	queued     queuedCounts
 }
 
+func (c cachedJob) readable() bool { return c.job != nil && c.job.Unreadable == "" }
+
 func (c cachedJob) unreadable() bool { return c.job != nil && c.job.Unreadable != "" }
 
 // queuedCounts is how many of each group waited, with when that was read, and how the job and the queue stood before.
@@ -87,8 +89,12 @@ func (r *jobReader) behind() bool {
 	return r.workers > 0 && len(r.batch.todo) > 0
 }
 
-// read has these read, in order, in place of those that have yet to begin. It waits for them at most so long.
+// read has these read, in order, in place of those that have yet to begin. It waits for them at most so long,
+// and leaves the caller half of its time.
 func (r *jobReader) read(ctx context.Context, o *Observer, reads []jobRead, patience time.Duration) error {
+	if deadline, ok := ctx.Deadline(); ok {
+		patience = min(patience, time.Until(deadline)/2)
+	}
 	timer := time.NewTimer(patience)
 	defer timer.Stop()
 	select {

@@ -13,7 +13,7 @@ import (
 // notReadYet stands for a running job until it is read. Like any unreadable job, it keeps the nodes that run it.
 var notReadYet = &drain.Job{Unreadable: "it has not been read yet"}
 
-// inUse is a job that runs on a watched node or has just run there, with the latest version that it runs there.
+// inUse is a job that runs on a watched node, has just run there, or has an overdue deployment. version is the latest on those nodes.
 type inUse struct {
 	key     drain.JobKey
 	version uint64
@@ -33,7 +33,11 @@ func (c *WorkCache) jobsOn(watched []string) (jobs []inUse) {
 			jobs[at].version = max(jobs[at].version, a.Version)
 		}
 	}
-	for _, key := range slices.SortedFunc(c.placements.latestJobs(), byName) {
+	others := slices.SortedFunc(c.placements.latestJobs(), byName)
+	for _, d := range c.overdue.all {
+		others = append(others, d.Job)
+	}
+	for _, key := range others {
 		if _, seen := position[key]; !seen {
 			position[key], jobs = len(jobs), append(jobs, inUse{key: key})
 		}
@@ -54,7 +58,7 @@ func (c *WorkCache) due(running []inUse, known map[drain.JobKey]cachedJob) []job
 	for _, job := range running {
 		stale[job.key] = c.mayHaveChanged(known[job.key], job.version)
 	}
-	for _, b := range c.queue.Jobs {
+	for _, b := range slices.Concat(c.queue.System, c.queue.Jobs) {
 		blocked[b.Key] = true
 		cached := known[b.Key]
 		read := jobRead{key: b.Key, spec: cached.evaluation != b.Evaluation || stale[b.Key], blocked: &b, version: c.queue.Version}

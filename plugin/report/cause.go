@@ -21,6 +21,9 @@ const (
 	ScaleIn  Activity = "scale-in"
 	Replace  Activity = "replace"
 	Roll     Activity = "roll"
+	// These two are Nomad's own.
+	Deployment Activity = "deployment"
+	SystemJob  Activity = "system-job"
 )
 
 // blipTime is how long an activity that mayBlip has to fail before that is worth telling.
@@ -41,6 +44,11 @@ const (
 	causeQuota      cause = "quota"
 	causeNoCapacity cause = "no_capacity"
 )
+
+// namesWork is true if its words change only with the work that they name.
+func (c cause) namesWork() bool {
+	return c == causeWork || c == cause(state.PastDeadline) || c == cause(state.Crowded)
+}
 
 func causeOf(err error) cause {
 	room, noRoom := errors.AsType[*state.NoRoom](err)

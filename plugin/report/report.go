@@ -76,7 +76,10 @@ func (r *Reporter) Configure(ctx context.Context, config Config) {
 		}
 		if config.Digest != before.Digest {
 			clear(r.repeats.failures)
-			r.clear(Demand) // the pool may no longer be sized so
+			// The pool may no longer be sized by demand.
+			r.clear(Demand)
+			r.clear(Deployment)
+			r.clear(SystemJob)
 			r.emit(event.Event{Kind: event.PolicyChanged, Why: "the policy's digest is now " + config.Digest})
 		}
 	})

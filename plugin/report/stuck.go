@@ -132,7 +132,7 @@ func (r *Reporter) hinder(what Activity, c cause, why string, until time.Time) {
 		}
 		r.stuck[what] = o
 	}
-	if until = until.UTC().Truncate(time.Second); o.Cause != string(c) || !o.Until.Equal(until) || c == causeWork {
+	if until = until.UTC().Truncate(time.Second); o.Cause != string(c) || !o.Until.Equal(until) || c.namesWork() {
 		o.Cause, o.Why, o.Until = string(c), r.clean(why), until
 	}
 }
@@ -158,7 +158,7 @@ func (r *Reporter) announce() {
 		switch {
 		case r.blind && what != Look && what.mayBlip() && o.told == "":
 			r.clear(what) // it may be no more than the outage
-		case (what.mayBlip() || o.Cause == string(causeWork)) && time.Since(o.Since) < blipTime:
+		case (what.mayBlip() || cause(o.Cause).namesWork()) && time.Since(o.Since) < blipTime:
 		case o.told != o.Cause:
 			o.told = o.Cause
 			r.emit(event.Event{Kind: event.Stuck, What: o.What, Reason: o.Cause, Why: o.Why})

@@ -50,6 +50,8 @@ type Demand struct {
 	Waiting []Need
 	// Unread counts the waiting jobs that are missing from it, since they have yet to be read.
 	Unread int
+	// LeftOut is the work of the whole cluster that Nomad does not place, however many servers are bought.
+	LeftOut []LeftOut
 	// Others holds the other pools that serve this Nomad, as each has described itself.
 	Others []*Pool
 	// Placed holds the batch work that each node has lately been given, the oldest first. It may have come and gone unseen.

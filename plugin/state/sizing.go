@@ -14,8 +14,9 @@ type Sizing struct {
 	// Orders describes the servers to buy, as far as the plan's count allows.
 	Orders   []Order
 	Outcomes []Outcome
-	// Unread is that of the Demand.
-	Unread int
+	// Unread is that of the Demand, and LeftOut the pool's share of the Demand's.
+	Unread  int
+	LeftOut []LeftOut
 	// Timers holds those that run, by the server's ID.
 	Timers     map[string]Timers
 	Suspicions map[GroupKey]Suspicion

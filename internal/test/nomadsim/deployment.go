@@ -29,6 +29,8 @@ type deployment struct {
 	status      DeploymentStatus
 	canaries    int // those that wait for promotion
 	healthy     int
+	progressBy  time.Time // zero until a ProgressDeadline runs
+	overdue     bool      // it has failed for want of progress
 }
 
 func (d *deployment) active() bool {
@@ -83,12 +85,12 @@ func (s *Sim) reviewDeployment(j *job) {
 	}
 }
 
-// failWithoutProgress follows a bad verdict. Nomad also fails a deployment that only waits for room, and the simulator does not.
+// failWithoutProgress follows a bad verdict. For a deployment that only waits for room, see watchProgress.
 func (s *Sim) failWithoutProgress(d *deployment) {
 	healthy := d.healthy
 	s.after(progressDeadline, func() {
 		if d.status == DeploymentRunning && d.healthy <= healthy {
-			s.setDeployment(d, DeploymentFailed)
+			s.failAtDeadline(d)
 		}
 	})
 }

@@ -141,7 +141,11 @@ func (s *Sim) judge(a *allocation, healthy bool) {
 	s.modify(a)
 	s.wakeDrainer(a.job)
 	s.reviewDeployment(a.job)
-	if !healthy && a.deployment != nil {
+	switch {
+	case a.deployment == nil:
+	case healthy:
+		s.watchProgress(a.deployment)
+	default:
 		s.failWithoutProgress(a.deployment)
 	}
 }

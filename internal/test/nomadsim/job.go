@@ -53,6 +53,10 @@ type JobSpec struct {
 	StickyDisk bool
 	// Canaries is for Update and Deploy.
 	Canaries int
+	// ProgressDeadline fails a service's deployment that waits so long for room. With 0, it may wait for ever.
+	ProgressDeadline time.Duration
+	// LosesRace has a system job come after the waiting work on a node that has room, as one without a higher priority often does.
+	LosesRace bool
 	// Spread is an attribute to spread over. It is served, but placement does not obey it.
 	Spread string
 	// NoBridge is a need that the job does not show and that no node meets, as with a client that lacks a CNI plugin.
@@ -170,6 +174,7 @@ func (s *Sim) AddJob(spec JobSpec) drain.JobKey {
 	}
 	if j.Type == System {
 		s.systemJobs = append(s.systemJobs, j)
+		s.evaluated++
 		for _, n := range s.nodeOrder {
 			s.runSystemJob(j, n)
 		}

@@ -49,6 +49,15 @@ func (s *Sim) listEvaluations(in *http.Request, header http.Header) any {
 			})
 		}
 	}
+	// Only one of a system job's full nodes gets an evaluation.
+	for _, j := range s.systemJobs {
+		if full := s.crowdedNodes(j); len(full) > 0 && s.canRead(j.Namespace) && in.URL.Query().Get("status") == "blocked" {
+			evaluations = append(evaluations, object{
+				"ID": fmt.Sprint(j.ID, "-", j.version, "-", full[0].id, "-", len(full)), "Namespace": j.Namespace, "JobID": j.ID, "Type": j.Type,
+				"Status": "blocked", "NodeID": full[0].id,
+			})
+		}
+	}
 	return evaluations
 }
 
@@ -65,7 +74,7 @@ func (s *Sim) readSummary(in *http.Request, _ http.Header) any {
 		tally[a.clientStatus()]++
 	}
 	return object{"JobID": j.ID, "Namespace": j.Namespace, "Summary": object{Group: object{
-		"Queued": j.unplaced, "Starting": tally["pending"], "Running": tally["running"], "Complete": tally["complete"],
+		"Queued": j.unplaced + len(s.crowdedNodes(j)), "Starting": tally["pending"], "Running": tally["running"], "Complete": tally["complete"],
 		"Failed": tally["failed"], "Lost": tally["lost"],
 	}}}
 }

@@ -63,7 +63,7 @@ func (s *Sim) listDeployments(in *http.Request, _ http.Header) any {
 		if s.listed(in, d.job) && !slices.Contains(ruledOut, `Status != "`+string(d.status)+`"`) {
 			deployments = append(deployments, object{
 				"ID": d.id, "Namespace": d.job.Namespace, "JobID": d.job.ID, "JobVersion": d.job.version, "JobCreateIndex": d.job.createIndex,
-				"Status": d.status, "CreateIndex": d.createIndex,
+				"Status": d.status, "StatusDescription": d.description(), "TaskGroups": d.groupsReply(), "CreateIndex": d.createIndex,
 			})
 		}
 	}

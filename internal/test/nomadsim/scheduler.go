@@ -78,9 +78,14 @@ func (s *Sim) offer(n *node) {
 		s.catchUp(n)
 	}
 	for _, j := range s.systemJobs {
-		s.runSystemJob(j, n)
+		if !j.LosesRace {
+			s.runSystemJob(j, n)
+		}
 	}
 	s.placeOn(n)
+	for _, j := range s.systemJobs {
+		s.runSystemJob(j, n)
+	}
 }
 
 func (s *Sim) runSystemJob(j *job, n *node) {
@@ -120,12 +125,14 @@ func (n *node) allocationOf(j *job) *allocation {
 	return nil
 }
 
-func (n *node) takes(j *job) bool {
+func (n *node) takes(j *job) bool { return n.suits(j) && n.hasRoomFor(j) }
+
+func (n *node) suits(j *job) bool {
 	return !n.purged && n.status == drain.Ready && n.eligible && !j.NoBridge &&
 		(j.NodePool == "all" || j.NodePool == n.NodePool) &&
 		slices.ContainsFunc(j.Datacenters, n.inDatacenter) &&
 		!slices.ContainsFunc(j.Constraints, func(c drain.Constraint) bool { return n.breaks(c, j) }) &&
-		n.hasVolumesFor(j) && n.hasRoomFor(j) && n.hasDevicesFor(j)
+		n.hasVolumesFor(j) && n.hasDevicesFor(j)
 }
 
 func (n *node) inDatacenter(pattern string) bool {

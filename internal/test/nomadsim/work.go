@@ -3,6 +3,7 @@ package nomadsim
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
@@ -95,6 +96,9 @@ func (s *Sim) place(like allocation, n *node) *allocation {
 	a.canary, a.modifyIndex, a.job.lastPlaced = like.canary, a.createIndex, a.createIndex
 	if d := a.job.deployment; d != nil && d.active() && d.job == a.job {
 		a.deployment = d
+		if d.progressBy.IsZero() {
+			s.watchProgress(d)
+		}
 	}
 	a.devices, _ = n.assignDevices(a.job)
 	s.evaluated++
@@ -144,6 +148,12 @@ func (s *Sim) report(a *allocation, outcome string) {
 		s.runSystemJob(a.job.newest, a.node)
 	}
 	s.placeOn(a.node)
+	// A system job that has never had room here is tried again.
+	for _, j := range s.systemJobs {
+		if !slices.ContainsFunc(a.node.allocations, func(other *allocation) bool { return other.job.is(j) }) {
+			s.runSystemJob(j, a.node)
+		}
+	}
 }
 
 // stop tells an allocation to stop, unless it has been told or has ended.

@@ -21,6 +21,8 @@ type jobWorld interface {
 	// deploy registers a new version, which must fit on no node or have canaries, so that the old allocations stay.
 	deploy(job nomadsim.JobSpec, count int, status nomadsim.DeploymentStatus)
 	stop(id string, purge bool)
+	// rescale is `nomad job scale` with the count that the job has.
+	rescale(id string, count int)
 	// collect has Nomad forget all the jobs and allocations that it may.
 	collect()
 	// addPeer adds a node of this name. If it is bad, every task fails there after a second.
@@ -98,6 +100,9 @@ func realJob(spec nomadsim.JobSpec, count int) *api.Job {
 			MaxParallel: &m.MaxParallel, MinHealthyTime: &m.MinHealthyTime, HealthyDeadline: new(cmp.Or(m.HealthyDeadline, 5*time.Minute)),
 		}
 		group.Update = &api.UpdateStrategy{MinHealthyTime: &m.MinHealthyTime, Canary: &spec.Canaries}
+	}
+	if deadline := spec.ProgressDeadline; deadline != 0 {
+		group.Update = &api.UpdateStrategy{MinHealthyTime: new(time.Duration(0)), HealthyDeadline: new(deadline - time.Second), ProgressDeadline: &deadline}
 	}
 	if spec.RescheduleAfter != 0 {
 		group.ReschedulePolicy = &api.ReschedulePolicy{Delay: &spec.RescheduleAfter}
