@@ -1,8 +1,11 @@
 package cases
 
 import (
+	"bytes"
 	"fmt"
+	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -147,5 +150,26 @@ func TestJobIsReadAgainThoughItsAllocationsShowNoChange(t *testing.T) {
 		r.forgetRequests()
 		r.follow(10*time.Minute, noMax)
 		r.wantRequests(1, sim.OpJob)
+	})
+}
+
+func TestBackoffOutlastsTheTimeThatItsJobIsUnread(t *testing.T) {
+	on(t, nova, func(t *testing.T, r *rig) {
+		r.byDemand(nil)
+		r.interval = 10 * time.Second
+		var evaluatedAnew atomic.Bool
+		r.rewrite(func(request *http.Request, body []byte) []byte {
+			if request.URL.Path == "/v1/evaluations" && evaluatedAnew.Load() {
+				return bytes.ReplaceAll(body, []byte(`"ID":"`), []byte(`"ID":"new-`))
+			}
+			return body
+		})
+		r.nomad.Submit(nomadsim.JobSpec{ID: "slow", NoBridge: true}, 1, 0)
+		r.follow(8*time.Minute, noMax)
+		r.wantSize(0)
+		r.slowJobs("slow", 10*time.Second)
+		evaluatedAnew.Store(true)
+		r.follow(3*time.Minute, noMax)
+		r.wantRequests(1, sim.OpCreate)
 	})
 }

@@ -6,11 +6,17 @@ import (
 )
 
 // keepForUnread has every server count as needed while some waiting jobs have yet to be read, since any may be for them.
-func keepForUnread(p *state.Pool, purchase pack.Purchase) {
+// It keeps what is suspected of absent work too. Otherwise: a job that backs off is read anew, and is bought for at once.
+func keepForUnread(p *state.Pool, purchase pack.Purchase, sizing *state.Sizing) {
 	if p.Demand.Unread == 0 {
 		return
 	}
 	for _, s := range p.Servers {
 		purchase.Needed[s.ID] = true
+	}
+	for family, suspicion := range p.Memory.Suspicions {
+		if _, waits := sizing.Suspicions[family]; !waits {
+			sizing.Suspicions[family] = suspicion
+		}
 	}
 }

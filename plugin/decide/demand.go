@@ -42,7 +42,7 @@ func sizeByWork(d *planner) (need workNeed, known bool) {
 	purchase := pack.Buy(p.Nodes, p.Work, needsOf(p, pools), pools, p.Now)
 	sizing := &state.Sizing{Outcomes: purchase.Outcomes, Suspicions: suspicionsAfter(p, purchase), Timers: map[string]state.Timers{}, TooSoon: tooSoon(p)}
 	sizing.Unread, sizing.LeftOut = p.Demand.Unread, leftOutOf(p, pools)
-	keepForUnread(p, purchase)
+	keepForUnread(p, purchase, sizing)
 	unneeded := findUnneeded(p, purchase, sizing.Timers)
 	findCheaper(p, purchase, sizing.Timers)
 	p.Trials = standingTrials(p, purchase, sizing.Timers)
