@@ -240,7 +240,7 @@ func (b *buyer) orderOf(l load) state.Order {
 		if o.pool != l.pool || o == l.option {
 			return true
 		}
-		other := fill(slot{option: o, zones: o.offered & zones}, pieces)
+		other := fill(slot{option: o, zones: o.offered & zones}, &shelf{pieces: pieces})
 		return other.zones != o.offered&zones || !other.holdsAll(pieces)
 	})
 	slices.SortStableFunc(others, func(a, b *option) int { return compareSums(a.cost, b.cost) })

@@ -60,7 +60,7 @@ func packExactly(slots []slot, pieces []piece) (p packing, found bool) {
 // packShares is false if more than CPU and memory keeps a slot from holding its share.
 func packShares(slots []slot, shares [][]piece) (p packing, holds bool) {
 	for i, s := range slots {
-		l := fill(s, shares[i])
+		l := fill(s, &shelf{pieces: shares[i]})
 		if !l.holdsAll(shares[i]) {
 			return p, false
 		}

@@ -161,7 +161,8 @@ func (m *mixer) byPriceForCost(pieces []piece) preference {
 // greedy adds the preferred server, as often as the same work is left for it, until none takes any. It returns the worth
 // of what is then left.
 func greedy(choices []slot, pieces []piece, left budget, prefer preference) (added []slot, missing float64) {
-	pieces = slices.Clone(pieces)
+	rest := shelve(pieces, choices)
+	pieces = rest.pieces
 	for {
 		var best load
 		var bestValue float64
@@ -169,7 +170,7 @@ func greedy(choices []slot, pieces []piece, left budget, prefer preference) (add
 			if left.allows(s.option) == 0 {
 				continue
 			}
-			l, value := fill(s, pieces), 0.0
+			l, value := fill(s, rest), 0.0
 			for _, t := range l.takes {
 				value += prefer.value(&pieces[t.piece]) * float64(t.count)
 			}
@@ -185,7 +186,7 @@ func greedy(choices []slot, pieces []piece, left budget, prefer preference) (add
 			times = min(times, pieces[t.piece].left/t.count)
 		}
 		left.take(best.option, times)
-		pieces = best.remove(pieces, times)
+		rest.remove(&best, times)
 		added = append(added, slices.Repeat([]slot{choices[slices.IndexFunc(choices, func(s slot) bool { return s.option == best.option })]}, times)...)
 	}
 }

@@ -3,8 +3,6 @@ package pack
 import (
 	"cmp"
 	"slices"
-
-	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide/schedule"
 )
 
 // slot is a server that has yet to join.
@@ -19,7 +17,7 @@ type slot struct {
 	beyond bool
 }
 
-// piece is what is left of an item. It is small, since packing reads every piece for every server.
+// piece is what is left of an item.
 type piece struct {
 	cpu, memory int64
 	left        int
@@ -41,13 +39,10 @@ type take struct {
 }
 
 // fill puts as much work on the slot as it holds, the hardest first, and leaves the pieces as they are.
-func fill(s slot, pieces []piece) load {
+func fill(s slot, from *shelf) load {
 	l, room := load{slot: s}, s.first.emptyRoom()
-	for i := range pieces {
-		p := &pieces[i]
-		if p.left == 0 || p.cpu > room.Free[schedule.CPU] || p.memory > room.Free[schedule.Memory] {
-			continue
-		}
+	for i := from.next(0, &room.Free); i < len(from.pieces); i = from.next(i+1, &room.Free) {
+		p := &from.pieces[i]
 		// Work that trials are to decide for gets room only on what is bought in any case.
 		if (p.onTrial || p.needsTrial()) && !s.booting && !s.trial || p.zones[s.index]&l.zones == 0 || l.bars(p.item) {
 			continue
@@ -87,19 +82,6 @@ func (l *load) bars(it *item) bool {
 	})
 }
 
-// remove takes the work of so many such loads from the pieces that it was filled from. It drops those that are used up.
-func (l *load) remove(pieces []piece, times int) []piece {
-	usedUp := false
-	for _, t := range l.takes {
-		pieces[t.piece].left -= times * t.count
-		usedUp = usedUp || pieces[t.piece].left == 0
-	}
-	if usedUp {
-		return slices.DeleteFunc(pieces, func(p piece) bool { return p.left == 0 })
-	}
-	return pieces
-}
-
 // packing is work spread over slots.
 type packing struct {
 	loads []load
@@ -136,12 +118,13 @@ func inOrder(slots []slot, sign int) []slot {
 }
 
 func packInTurn(slots []slot, pieces []piece) packing {
-	p := packing{left: slices.Clone(pieces)}
+	p, left := packing{loads: make([]load, 0, len(slots))}, shelve(pieces, slots)
 	for _, s := range slots {
-		l := fill(s, p.left)
-		p.left = l.remove(p.left, 1)
+		l := fill(s, left)
+		left.remove(&l, 1)
 		p.add(l)
 	}
+	p.left = left.rest()
 	p.missing = worthOf(p.left)
 	return p
 }
