@@ -20,13 +20,23 @@ const waitingOfEachJob = 10
 // decide times Decide in this process, and then the binary's answer, with the reading of the work.
 func (b *bench) decide(ctx context.Context, kind cloudKind) ([]figure, error) {
 	const nodes = 1000
-	usual, err := timeDecision(nodes, 11, nil, "")
+	usual, err := timeDecision(nodes, nodes, 11, nil, "")
 	if err != nil {
 		return nil, err
 	}
 	figures := []figure{note("the decision", milliseconds, 1000*usual.Seconds()).atMost(1000)}
 	if b.tenfold {
-		large, err := timeDecision(10*nodes, 3, nil, "")
+		for _, more := range []struct {
+			name        string
+			nodes, jobs int
+		}{{"ten times the nodes", 10 * nodes, nodes}, {"ten times the waiting work", nodes, 10 * nodes}} {
+			elapsed, err := timeDecision(more.nodes, more.jobs, 5, nil, "")
+			if err != nil {
+				return nil, err
+			}
+			figures = append(figures, tenfold(note(more.name, milliseconds, 1000*elapsed.Seconds()), figures[0])...)
+		}
+		large, err := timeDecision(10*nodes, 10*nodes, 3, nil, "")
 		if err != nil {
 			return nil, err
 		}
@@ -54,13 +64,12 @@ func (b *bench) mix(context.Context, cloudKind) ([]figure, error) {
 			})
 		}
 	}
-	elapsed, err := timeDecision(1000, 5, offers, strings.Join(prices, ","))
+	elapsed, err := timeDecision(1000, 1000, 5, offers, strings.Join(prices, ","))
 	return []figure{took("the decision", elapsed).atMost(2)}, err
 }
 
-// timeDecision returns the median of some runs, for as many jobs as there are nodes. The nodes are busy, and have room
-// for the smallest of the work.
-func timeDecision(nodes, runs int, offers []cloud.Offer, prices string) (time.Duration, error) {
+// timeDecision returns the median of some runs. The nodes are busy, and have room for the smallest of the work.
+func timeDecision(nodes, jobs, runs int, offers []cloud.Offer, prices string) (time.Duration, error) {
 	parser := config.Parser{Driver: nova.driver}
 	agent, problems := parser.Agent(nil)
 	policy, more := parser.Policy(agent, poolPolicy(keys{
@@ -78,7 +87,7 @@ func timeDecision(nodes, runs int, offers []cloud.Offer, prices string) (time.Du
 		}
 	}
 	reading.Demand = new(state.Demand)
-	for i := range nodes {
+	for i := range jobs {
 		key := drain.JobKey{Namespace: "default", ID: fmt.Sprint("waiting-", i)}
 		group := drain.Group{Count: waitingOfEachJob, Resources: drain.Resources{CPU: int64(100 + i*37%1500), MemoryMB: int64(200 + i*91%4000), DiskMB: 300}}
 		if i%10 == 0 {
@@ -103,7 +112,7 @@ func timeDecision(nodes, runs int, offers []cloud.Offer, prices string) (time.Du
 			}
 		}
 		// Each job waits with 22 GB on average. A node has 8, and the largest of the offers 64.
-		if bought := len(purchase.Orders); bought < nodes/4 || len(offers) == 0 && bought < 2*nodes {
+		if bought := len(purchase.Orders); bought < jobs/4 || len(offers) == 0 && bought < jobs {
 			return 0, fmt.Errorf("only %d servers are bought", bought)
 		}
 	}
