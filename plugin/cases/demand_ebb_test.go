@@ -11,8 +11,8 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/sim"
 )
 
-// closedBesideFull returns a closed server with 4,600 MB free, and an open one with 600. Each runs batch work for good.
-func (r *rig) closedBesideFull(more keys) (closed, open server, batch string) {
+// closedBesideOpen returns a closed server with 4,600 MB free, and an open one with 3,600. Each runs batch work for good.
+func (r *rig) closedBesideOpen(more keys) (closed, open server, batch string) {
 	r.t.Helper()
 	r.byDemand(more)
 	servers := r.growFirst(2)
@@ -22,7 +22,6 @@ func (r *rig) closedBesideFull(more keys) (closed, open server, batch string) {
 	r.follow(130*time.Second, noMax)
 	r.wantCordoned(closed)
 	r.wantReady(1)
-	r.run(open, batchOf(3000))
 	r.forgetRequests()
 	return closed, open, batch
 }
@@ -110,7 +109,7 @@ func TestPeriodicSysbatchJobKeepsNoServer(t *testing.T) {
 
 func TestClosedNodeGoesOnceItsBatchWorkHasEnded(t *testing.T) {
 	onBothCloudsWithEach(t, map[string]bool{"one process": false, "restarted while closed": true}, func(t *testing.T, r *rig, restart bool) {
-		closed, open, batch := r.closedBesideFull(keys{"node_drain_deadline": "1m"})
+		closed, open, batch := r.closedBesideOpen(keys{"node_drain_deadline": "1m"})
 		if restart {
 			r.restart()
 		}
@@ -124,7 +123,7 @@ func TestClosedNodeGoesOnceItsBatchWorkHasEnded(t *testing.T) {
 
 func TestWaitingWorkReopensAClosedNodeInOneEvaluation(t *testing.T) {
 	onBothCloudsWithEach(t, map[string]bool{"one process": false, "restarted while closed": true}, func(t *testing.T, r *rig, restart bool) {
-		closed, _, _ := r.closedBesideFull(nil)
+		closed, _, _ := r.closedBesideOpen(nil)
 		if restart {
 			r.restart()
 		}
@@ -137,6 +136,17 @@ func TestWaitingWorkReopensAClosedNodeInOneEvaluation(t *testing.T) {
 		if spared := r.labelOf(closed, "na_spared_until"); spared != "" {
 			t.Error("the reopening was taken for a veto")
 		}
+	})
+}
+
+func TestClosedNodeIsReopenedOnceItsWorkWouldNoLongerFitElsewhere(t *testing.T) {
+	on(t, nova, func(t *testing.T, r *rig) {
+		closed, _, batch := r.closedBesideOpen(nil)
+		r.nomad.Submit(batchOf(3000), 1, 0)
+		r.follow(10*time.Second, noMax)
+		r.nomad.FinishAllocation(batch)
+		r.follow(100*time.Second, noMax)
+		r.wantServing(closed)
 	})
 }
 
@@ -155,7 +165,7 @@ func TestClosedNodeIsReopenedOnlyForWorkThatItHasRoomFor(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			on(t, nova, func(t *testing.T, r *rig) {
-				r.closedBesideFull(nil)
+				r.closedBesideOpen(nil)
 				r.nomad.Submit(batchOf(c.memoryMB), c.count, 0)
 				r.follow(r.interval, c.most)
 				r.wantRequests(c.creates, sim.OpCreate)
@@ -171,7 +181,7 @@ func TestClosedNodeIsReopenedOnlyForWorkThatItHasRoomFor(t *testing.T) {
 
 func TestAnotherPoolBuysNothingForWorkThatAClosedNodeHasRoomFor(t *testing.T) {
 	on(t, nova, func(t *testing.T, r *rig) {
-		closed, _, _ := r.closedBesideFull(nil)
+		closed, _, _ := r.closedBesideOpen(nil)
 		pools := []keys{with(r.policy, keys{"pool_name": "preferred", "name_prefix": "preferred-", "priority": "90"}), r.policy}
 		r.followEach(10*time.Second, pools...)
 		r.nomad.Submit(batchOf(4000), 1, 0)
@@ -226,7 +236,7 @@ func TestPersonsClosingIsNeverTakenForOurs(t *testing.T) {
 		})
 		t.Run(name+" after a reopening", func(t *testing.T) {
 			on(t, nova, func(t *testing.T, r *rig) {
-				closed, _, _ := r.closedBesideFull(nil)
+				closed, _, _ := r.closedBesideOpen(nil)
 				job := r.nomad.Submit(batchOf(4000), 1, 0)
 				r.follow(10*time.Second, noMax)
 				r.wantServing(closed)
@@ -238,7 +248,7 @@ func TestPersonsClosingIsNeverTakenForOurs(t *testing.T) {
 	}
 	t.Run("draining while closed", func(t *testing.T) {
 		on(t, nova, func(t *testing.T, r *rig) {
-			closed, _, _ := r.closedBesideFull(nil)
+			closed, _, _ := r.closedBesideOpen(nil)
 			r.nomad.Drain(closed.node, drain.Spec{})
 			wantLeftAlone(r, closed)
 		})
@@ -270,7 +280,7 @@ func TestClosingOrReopeningKilledAtAnyWriteLeavesNoNodeClosedForGood(t *testing.
 		})
 		t.Run(fmt.Sprint("reopening, write ", n), func(t *testing.T) {
 			on(t, nova, func(t *testing.T, r *rig) {
-				r.closedBesideFull(nil)
+				r.closedBesideOpen(nil)
 				r.nomad.Submit(batchOf(4000), 1, 0)
 				r.status()
 				if wanted, err := r.plugin().Demand(poolName); wanted != 2 {

@@ -54,7 +54,7 @@ func sizeByWork(d *planner) (need workNeed, known bool) {
 	need.due = lists.Filter(unneeded, func(s *state.Server) bool { return releaseIsDue(p, s, sizing.Timers[s.ID], makesWay) })
 	markDueSwaps(p, sizing.Timers, need.due)
 	if need.more() == 0 {
-		need.reopen = inPlaceOfIdle(p, unneeded, need.due)
+		need.reopen = noLongerSurplus(p, unneeded, need.due)
 	}
 	if need.count = p.Count + need.more(); need.more() == 0 || makesWay && len(need.due) > 0 {
 		need.count = p.Count - len(need.due)

@@ -35,13 +35,30 @@ func stayClosed(p *state.Pool, need workNeed) int {
 	return len(closedServers(p)) - len(need.reopen)
 }
 
+// noLongerSurplus returns the closed servers to reopen though no work waits. One whose work would no longer fit on the open
+// nodes is needed again. Otherwise: the pool fills up, its last job ends, it goes at once, and the next job waits for a boot.
+func noLongerSurplus(p *state.Pool, unneeded, due []*state.Server) []*state.Server {
+	closed := closedServers(p)
+	if len(closed) == 0 || p.WhyUnavailable != "" || len(due) > 0 && mayShrink(p) {
+		return nil
+	}
+	room := roomAfterClaims(p, nodesForFit(p), p.Demand.Others)
+	for _, s := range closed {
+		// One at a time, since its room may be enough for the others.
+		if hasBatch(p, s) && room.Remove(closedWorkOf(s)) != nil {
+			return []*state.Server{s}
+		}
+	}
+	return inPlaceOfIdle(p, unneeded, due)
+}
+
 // inPlaceOfIdle returns at most one closed server whose batch work goes on, and whose reopening lets an idle one go.
 // Otherwise: a job runs for days on a closed node, and min_size or the headroom keeps an empty one beside it.
 func inPlaceOfIdle(p *state.Pool, unneeded, due []*state.Server) []*state.Server {
 	lasting := lists.Filter(closedServers(p), func(s *state.Server) bool {
 		return hasBatch(p, s) && p.Now.Sub(s.Node.LastDrain.Started) >= p.Policy.Demand.ScaleInAfter
 	})
-	if len(lasting) == 0 || p.WhyUnavailable != "" {
+	if len(lasting) == 0 {
 		return nil
 	}
 	emptiest := slices.MinFunc(lasting, func(a, b *state.Server) int { return cmp.Compare(candidateOf(p, a, 0).load, candidateOf(p, b, 0).load) })

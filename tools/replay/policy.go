@@ -56,7 +56,11 @@ func byDemand(scaleInAfter time.Duration, sizes ...offer) policy {
 	return policy{
 		name: "size_by_demand", sizes: sizes, cooldown: time.Second, strategy: passthrough.NewPassThroughPlugin(hclog.NewNullLogger()),
 		// A change may take a second tick to be seen, and a swap a further one to begin.
-		timers: []time.Duration{evaluationInterval, scaleInAfter, scaleInAfter + evaluationInterval, scaleInAfter + 2*evaluationInterval},
+		// Services beside batch work wait for twice as long.
+		timers: []time.Duration{
+			evaluationInterval, scaleInAfter, scaleInAfter + evaluationInterval, scaleInAfter + 2*evaluationInterval,
+			2 * scaleInAfter, 2*scaleInAfter + evaluationInterval,
+		},
 		keys: targetKeys(map[string]string{
 			"size_by_demand": "true", "scale_in_after": scaleInAfter.String(), "prices": strings.Join(prices, ","),
 			"node_resources": fmt.Sprintf("cpu=%d,memory=%d", sizes[0].cpuMHz, sizes[0].memoryMB),
