@@ -1,10 +1,11 @@
 package rounds
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud/openstack"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/cloudtest"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/harness"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/nomadtest"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/novasim"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/sim"
@@ -22,9 +24,12 @@ import (
 )
 
 const (
-	poolName = "workers"
+	poolName, namePrefix = "workers", "worker-"
 	// evaluationInterval is just longer than one read of the work serves the plugin's answers.
 	evaluationInterval = 1100 * time.Millisecond
+	// A late node takes lateBy to get ready, and the policy allows it readyTime.
+	lateBy, readyTime = 2 * time.Second, 6 * time.Second
+	scaleInAfter      = 5 * time.Second
 )
 
 // world plays the agent and the guests, so that no decision falls in the middle of a round.
@@ -32,12 +37,29 @@ type world struct {
 	*testing.T
 	scenario
 	nomad  *nomadtest.Cluster
-	cloud  cloudtest.Simulator
+	cloud  *novasim.Sim
 	plugin *plugin.Plugin
 	policy map[string]string
-	// nodes holds the IDs of those that have joined, in the order of the cloud's machines.
-	nodes     []string
+	// servers holds all that have joined, and submitted the jobs other than system jobs.
+	servers   []*server
 	submitted []job
+	// rounds counts the purchases, and changed is when a node last joined or got ready, or a server was let go.
+	rounds  int
+	changed time.Time
+	// saidTrial is true if the plugin has logged a trial during the purchase at hand.
+	saidTrial atomic.Bool
+}
+
+type server struct {
+	cloudtest.Machine
+	size   size
+	nodeID string
+	// node is as it was last registered.
+	node   nomadtest.Ghost
+	joined time.Time
+	round  int
+	// trial is true for the first server of its size and zone, in a purchase that the plugin said had a trial.
+	unready, trial, hadWork bool
 }
 
 func newWorld(t *testing.T, s scenario) *world {
@@ -45,26 +67,41 @@ func newWorld(t *testing.T, s scenario) *world {
 	w := &world{
 		T: t, scenario: s, nomad: nomadtest.New(t, nomadtest.Options{HeartbeatGrace: time.Hour}),
 		cloud: novasim.New(cloudtest.SimOptions{Network: network}),
-		plugin: plugin.New(plugin.Options{
-			Driver: openstack.Driver(), Getenv: func(string) string { return "" },
-			Log: hclog.New(&hclog.LoggerOptions{Output: t.Output(), Level: hclog.Warn}),
-		}),
 	}
+	w.plugin = plugin.New(plugin.Options{
+		Driver: openstack.Driver(), Getenv: func(string) string { return "" },
+		Log: hclog.New(&hclog.LoggerOptions{Output: pluginLog{w}, TimeFormat: time.TimeOnly}),
+	})
 	t.Cleanup(func() {
 		w.plugin.Close()
 		network.Close()
 		w.cloud.Close()
 	})
+	for _, size := range s.sizes {
+		w.cloud.AddSize(size.flavor)
+	}
 	config := w.cloud.AgentConfig()
 	maps.Copy(config, map[string]string{"nomad_address": w.nomad.Address(), "id_attribute": "meta.instance_id"})
 	w.must(w.plugin.SetConfig(config))
 	w.policy = w.cloud.Policy()
 	maps.Copy(w.policy, s.keys())
 	maps.Copy(w.policy, map[string]string{
-		"pool_name": poolName, "name_prefix": "worker-", "flavor_name": "t1.large", "size_by_demand": "true",
-		"node_class": s.node.Class, "datacenter": "dc1",
+		"pool_name": poolName, "name_prefix": namePrefix, "size_by_demand": "true", "node_class": harness.WorkerClass, "datacenter": "dc1",
+		"node_ready_time": readyTime.String(), "scale_in_after": scaleInAfter.String(),
 	})
+	if s.spread {
+		w.useSpread()
+	}
 	return w
+}
+
+type pluginLog struct{ *world }
+
+func (l pluginLog) Write(line []byte) (int, error) {
+	if strings.Contains(string(line), "one server goes first") {
+		l.saidTrial.Store(true)
+	}
+	return l.Output().Write(line)
 }
 
 func (w *world) must(err error) {
@@ -76,16 +113,36 @@ func (w *world) must(err error) {
 
 func (w *world) await(what string, check func() error) {
 	w.Helper()
-	deadline := time.Now().Add(2 * time.Minute)
+	deadline, pause := time.Now().Add(time.Minute), 20*time.Millisecond
 	for err := check(); err != nil; err = check() {
 		if time.Now().After(deadline) {
 			w.Fatalf("gave up waiting until %s: %v", what, err)
 		}
-		time.Sleep(50 * time.Millisecond)
+		time.Sleep(pause)
+		pause = min(2*pause, time.Second/2)
 	}
 }
 
+func (w *world) useSpread() {
+	operator := w.nomad.API().Operator()
+	reply, _, err := operator.SchedulerGetConfiguration(nil)
+	w.must(err)
+	reply.SchedulerConfig.SchedulerAlgorithm = api.SchedulerAlgorithmSpread
+	_, _, err = operator.SchedulerSetConfiguration(reply.SchedulerConfig, nil)
+	w.must(err)
+}
+
 func (w *world) submit(j job) {
+	if len(j.volumeZones) > 0 {
+		// Nomad takes a volume only if some node has its plugin. This one is of no pool, and too small for any job.
+		topologies := map[string]map[string]string{csiPlugin: {"zone": "elsewhere"}}
+		_, err := w.nomad.AddGhost(w.Context(), nomadtest.Ghost{Name: "storage-" + j.name, CPU: 1, MemoryMB: 1, CSITopologies: topologies})
+		w.must(err)
+	}
+	for _, volume := range j.csiVolumes() {
+		_, err := w.nomad.API().CSIVolumes().Register(volume, nil)
+		w.must(err)
+	}
 	_, _, err := w.nomad.API().Jobs().Register(j.spec(), nil)
 	w.must(err)
 	if j.kind != api.JobTypeSystem {
@@ -93,109 +150,64 @@ func (w *world) submit(j job) {
 	}
 }
 
-// buy asks as the agent would until servers are wanted, and returns how many it has booted.
-func (w *world) buy() (servers int) {
-	before, wanted := len(w.nodes), 0
-	w.await("servers are wanted for the work that waits", func() error {
-		time.Sleep(evaluationInterval)
-		status, err := w.plugin.Status(w.policy)
-		if err != nil || !status.Ready || int(status.Count) != before {
-			return errors.Join(err, fmt.Errorf("the status is %+v", status))
-		}
-		if wanted, err = w.plugin.Demand(poolName); err == nil && wanted <= before {
-			return fmt.Errorf("%d are wanted, of %d", wanted, before)
-		}
-		return err
-	})
-	w.must(w.plugin.Scale(sdk.ScalingAction{Count: int64(wanted)}, w.policy))
-	w.boot(wanted)
-	return wanted - before
+// evaluate asks and acts as the agent would.
+func (w *world) evaluate() {
+	status, err := w.plugin.Status(w.policy)
+	if err != nil || !status.Ready {
+		return
+	}
+	wanted, err := w.plugin.Demand(poolName)
+	if err != nil {
+		w.Log(err)
+	} else if wanted != int(status.Count) {
+		w.scale(int(status.Count), wanted)
+	}
 }
 
-// boot waits for the pool to have so many servers, and has the new ones join.
-func (w *world) boot(count int) {
+// scale has the new servers join before it returns.
+func (w *world) scale(from, to int) {
+	w.saidTrial.Store(false)
+	w.must(w.plugin.Scale(sdk.ScalingAction{Count: int64(to)}, w.policy))
+	if w.changed = time.Now(); to < from {
+		return
+	}
 	var machines []cloudtest.Machine
 	w.await("the servers run", func() error {
-		machines = w.cloud.Machines()
-		if len(machines) != count || slices.ContainsFunc(machines, func(m cloudtest.Machine) bool { return m.State != cloud.Running }) {
-			return fmt.Errorf("the cloud has %d of %d", len(machines), count)
+		machines = slices.DeleteFunc(w.cloud.Machines(), func(m cloudtest.Machine) bool {
+			return m.State != cloud.Running || slices.ContainsFunc(w.servers, func(s *server) bool { return s.ID == m.ID })
+		})
+		if len(machines) != to-from {
+			return fmt.Errorf("the cloud has %d of %d", len(machines), to-from)
 		}
 		return nil
 	})
-	for _, machine := range machines[len(w.nodes):] {
-		node := w.node
-		node.Name, node.Meta = machine.Hostname, map[string]string{"instance_id": machine.ID}
-		id, err := w.nomad.AddGhost(w.Context(), node)
-		w.must(err)
-		w.nodes = append(w.nodes, id)
-		if w.staggered {
+	w.rounds++
+	for _, machine := range machines {
+		if w.join(machine); w.staggered {
 			w.settle()
 		}
 	}
 }
 
-// placement is what Nomad has done with the work.
-type placement struct {
-	byJob, byNode map[string]int
-	system        int
+func (w *world) join(machine cloudtest.Machine) {
+	s := &server{Machine: machine, round: w.rounds, joined: time.Now(), unready: w.late}
+	s.size = w.sizes[slices.IndexFunc(w.sizes, func(size size) bool { return size.flavor.Name == machine.Size })]
+	s.trial = w.saidTrial.Load() && !slices.ContainsFunc(w.servers, func(other *server) bool { return other.Size == s.Size && other.Zone == s.Zone })
+	if s.node = s.size.nodeIn(s.Zone, s.Hostname, s.ID); s.unready {
+		s.node = s.size.unready().nodeIn(s.Zone, s.Hostname, s.ID)
+	}
+	var err error
+	s.nodeID, err = w.nomad.AddGhost(w.Context(), s.node)
+	w.must(err)
+	w.servers, w.changed = append(w.servers, s), time.Now()
 }
 
-func (w *world) placement() placement {
-	allocations, _, err := w.nomad.API().Allocations().List(nil)
-	w.must(err)
-	p := placement{byJob: map[string]int{}, byNode: map[string]int{}}
-	for _, a := range allocations {
-		switch {
-		case a.DesiredStatus != api.AllocDesiredStatusRun:
-		case a.JobType == api.JobTypeSystem:
-			p.system++
-		default:
-			p.byJob[a.JobID]++
-			p.byNode[a.NodeID]++
+// getReady gives the late nodes whose time has come all that they lacked.
+func (w *world) getReady() {
+	for _, s := range w.servers {
+		if s.unready && time.Since(s.joined) >= lateBy {
+			s.node, s.unready, w.changed = s.size.nodeIn(s.Zone, s.Hostname, s.ID), false, time.Now()
+			w.must(w.nomad.UpdateGhost(w.Context(), s.nodeID, s.node))
 		}
 	}
-	return p
-}
-
-// settle waits until Nomad has placed all that it can, and returns how many allocations still wait.
-func (w *world) settle() (waiting int) {
-	w.await("the scheduler has done what it can", func() error {
-		p := w.placement()
-		if p.system != w.system.count*len(w.nodes) {
-			return fmt.Errorf("the system job is on %d of %d nodes", p.system, len(w.nodes))
-		}
-		waiting = 0
-		for _, j := range w.submitted {
-			missing := j.count - p.byJob[j.name]
-			if err := w.stuck(j, missing); err != nil {
-				return err
-			}
-			waiting += missing
-		}
-		if !maps.Equal(p.byNode, w.placement().byNode) {
-			return errors.New("it is still placing")
-		}
-		return nil
-	})
-	return waiting
-}
-
-// stuck is nil if Nomad shows so many of the job's allocations as queued, and its dry run can place none of them.
-func (w *world) stuck(j job, missing int) error {
-	if missing == 0 {
-		return nil
-	}
-	jobs := w.nomad.API().Jobs()
-	summary, _, err := jobs.Summary(j.name, nil)
-	w.must(err)
-	plan, _, err := jobs.Plan(j.spec(), false, nil)
-	w.must(err)
-	failed := 0
-	if metric := plan.FailedTGAllocs[group]; metric != nil {
-		failed = 1 + metric.CoalescedFailures
-	}
-	if queued := summary.Summary[group].Queued; queued != missing || failed != missing {
-		return fmt.Errorf("%s lacks %d allocations, of which %d are queued and %d have no room", j.name, missing, queued, failed)
-	}
-	return nil
 }

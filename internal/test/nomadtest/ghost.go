@@ -1,6 +1,7 @@
 package nomadtest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -18,6 +19,14 @@ type Ghost struct {
 	CPU, MemoryMB int
 	// GPUs is how many devices nvidia/gpu/A30 it has.
 	GPUs int
+	// Cores is how many can be reserved. They share the CPU.
+	Cores int
+	// DiskMB is a terabyte unless it is set.
+	DiskMB int
+	// HostVolumes names its static ones.
+	HostVolumes []string
+	// CSITopologies holds the topology of each of its CSI plugins, by their IDs.
+	CSITopologies map[string]map[string]string
 	// Change, unless nil, edits the node before it registers. The keys are the fields of Nomad's own struct.
 	Change func(node map[string]any)
 }
@@ -29,14 +38,30 @@ type object = map[string]any
 // The cluster must have no ACLs.
 func (c *Cluster) AddGhost(ctx context.Context, ghost Ghost) (nodeID string, err error) {
 	nodeID = uuid.NewString()
+	return nodeID, c.UpdateGhost(ctx, nodeID, ghost)
+}
+
+// UpdateGhost registers the node again, as its client would on finding a device or a plugin.
+func (c *Cluster) UpdateGhost(ctx context.Context, nodeID string, ghost Ghost) error {
 	node := ghost.node(nodeID)
 	if ghost.Change != nil {
 		ghost.Change(node)
 	}
 	if err := c.call(ctx, "Node.Register", object{"Node": node}); err != nil {
-		return "", fmt.Errorf("register the node %q: %w", ghost.Name, err)
+		return fmt.Errorf("register the node %q: %w", ghost.Name, err)
 	}
-	return nodeID, nil
+	return nil
+}
+
+// EndAllocation reports that a ghost's allocation has stopped, as its client would. Until then it holds its room.
+func (c *Cluster) EndAllocation(ctx context.Context, allocationID, nodeID string) error {
+	allocation := object{"ID": allocationID, "NodeID": nodeID, "ClientStatus": "complete"}
+	return c.call(ctx, "Node.UpdateAlloc", object{"AuthToken": derivedID(nodeID, "secret"), "Alloc": []object{allocation}})
+}
+
+// derivedID is the same at each registration of a node.
+func derivedID(nodeID, purpose string) string {
+	return uuid.NewSHA1(uuid.Nil, []byte(nodeID+purpose)).String()
 }
 
 // ClaimVolume makes a ghost's allocation the one writer of a CSI volume in the namespace default, as its client would.
@@ -71,18 +96,34 @@ func (g Ghost) node(id string) object {
 	resources := object{
 		"Cpu":      object{"CpuShares": g.CPU, "TotalCpuCores": 1},
 		"Memory":   object{"MemoryMB": g.MemoryMB},
-		"Disk":     object{"DiskMB": 1 << 20},
+		"Disk":     object{"DiskMB": cmp.Or(g.DiskMB, 1<<20)},
 		"Networks": []object{{"Mode": "host", "Device": "lo", "IP": address, "CIDR": address + "/32", "MBits": 1000}},
 	}
 	if g.GPUs > 0 {
 		instances := make([]object, g.GPUs)
 		for i := range instances {
-			instances[i] = object{"ID": uuid.NewString(), "Healthy": true}
+			instances[i] = object{"ID": derivedID(id, fmt.Sprint("gpu", i)), "Healthy": true}
 		}
 		resources["Devices"] = []object{{"Vendor": "nvidia", "Type": "gpu", "Name": "A30", "Instances": instances}}
 	}
+	if g.Cores > 0 {
+		cores := make([]uint16, g.Cores)
+		for i := range cores {
+			cores[i] = uint16(i)
+		}
+		resources["Cpu"] = object{"CpuShares": g.CPU, "TotalCpuCores": g.Cores, "ReservableCpuCores": cores}
+	}
+	volumes, plugins := object{}, object{}
+	for _, name := range g.HostVolumes {
+		volumes[name] = object{"Name": name, "Path": "/srv/" + name}
+	}
+	for plugin, segments := range g.CSITopologies {
+		info := object{"ID": id, "MaxVolumes": 100, "AccessibleTopology": object{"Segments": segments}}
+		plugins[plugin] = object{"PluginID": plugin, "Healthy": true, "RequiresTopologies": true, "NodeInfo": info}
+	}
 	return object{
-		"ID": id, "SecretID": uuid.NewString(), "Name": g.Name, "Status": "ready",
+		"HostVolumes": volumes, "CSINodePlugins": plugins,
+		"ID": id, "SecretID": derivedID(id, "secret"), "Name": g.Name, "Status": "ready",
 		"Datacenter": "dc1", "NodeClass": g.Class, "Meta": g.Meta,
 		"Attributes": map[string]string{
 			"kernel.name": "linux", "nomad.version": "1.11.3", "driver.raw_exec": "1", "unique.hostname": g.Name,
