@@ -30,12 +30,14 @@ type BlockedJob struct {
 	// Revision changes when that evaluation places some of the job, and is blocked again.
 	Revision uint64
 	Since    time.Time
+	Priority int
 }
 
 type evaluationReply struct {
 	ID, Namespace, JobID, Type, QuotaLimitReached string
 	CreateTime                                    int64
 	ModifyIndex                                   uint64
+	Priority                                      int
 }
 
 // Blocked implements Nomad. It leaves out sysbatch jobs, and work that is over its quota.
@@ -51,7 +53,7 @@ func (c *Client) Blocked(ctx context.Context) (queue Queue, err error) {
 				return nil
 			}
 			seen[key] = true
-			job := BlockedJob{Key: key, Evaluation: e.ID, Revision: e.ModifyIndex, Since: time.Unix(0, e.CreateTime)}
+			job := BlockedJob{Key: key, Evaluation: e.ID, Revision: e.ModifyIndex, Since: time.Unix(0, e.CreateTime), Priority: e.Priority}
 			switch e.Type {
 			case api.JobTypeService, api.JobTypeBatch:
 				queue.Jobs = append(queue.Jobs, job)

@@ -28,7 +28,9 @@ type ghostSite struct {
 type boot func(m cloudtest.Machine, register func(change func(node fields)))
 
 func joinsWith(change func(cloudtest.Machine, fields)) boot {
-	return func(m cloudtest.Machine, register func(func(fields))) { register(func(node fields) { change(m, node) }) }
+	return func(m cloudtest.Machine, register func(func(fields))) {
+		register(func(node fields) { change(m, node) })
+	}
 }
 
 var joinsPlainly = joinsWith(func(cloudtest.Machine, fields) {})

@@ -123,3 +123,41 @@ func TestBuyingBacksOffForWorkThatANewNodeDoesNotTake(t *testing.T) {
 	s.wantLines(s.agent, 1, harness.Buying)
 	s.wantLines(s.agent, 1, "created server")
 }
+
+func TestBuyingWaitsForASlowScheduler(t *testing.T) {
+	s := newGhostSite(t, joinsPlainly)
+	s.must(s.nomad.Submit(s.Context(), batchJob("tile", 1, "parameterized {}", "ephemeral_disk { size = 110 }", "cpu = 20\nmemory = 32")))
+	for range 30 {
+		_, _, err := s.nomad.API().Jobs().Dispatch("tile", nil, nil, "", nil)
+		s.must(err)
+	}
+	s.await("all are blocked", func() error {
+		blocked, _, err := s.nomad.API().Evaluations().List(&api.QueryOptions{Params: map[string]string{"status": api.EvalStatusBlocked}})
+		if err == nil && len(blocked) < 30 {
+			return fmt.Errorf("%d are", len(blocked))
+		}
+		return err
+	})
+	_, _, err := s.nomad.API().Operator().SchedulerSetConfiguration(&api.SchedulerConfiguration{PauseEvalBroker: true}, nil)
+	s.must(err)
+	s.start(map[string]string{"node_ready_time": "5s"})
+	s.awaitLine(&s.agent.Log, "tile/dispatch", "did not take it")
+	s.awaitTicks(s.agent, 1)
+	s.wantLines(s.agent, 1, "created server")
+}
+
+func TestBuyingSumsTheCoresOfAPrestartTask(t *testing.T) {
+	s := newGhostSite(t, joinsPlainly)
+	s.queue("first", 1, "", "memory = 100")
+	s.start(largeOnly)
+	s.awaitGiven(1, 1)
+	// Each takes three of a node's four cores, since Nomad does not reuse those of the first task.
+	s.queue("build", 4, `task "fetch" {
+  driver = "raw_exec"
+  lifecycle { hook = "prestart" }
+  config { command = "/bin/true" }
+  resources { cores = 1 }
+}`, "cores = 2")
+	s.awaitGiven(5, 4)
+	s.wantLines(s.agent, 2, harness.Buying)
+}

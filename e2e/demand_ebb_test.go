@@ -21,7 +21,9 @@ func (s *stack) awaitClosed() (nodeID string) {
 	s.Helper()
 	s.await("one node is closed", func() error {
 		nodes, _, err := s.nomad.API().Nodes().List(nil)
-		nodes = slices.DeleteFunc(nodes, func(n *api.NodeListStub) bool { return n.Drain || n.SchedulingEligibility == api.NodeSchedulingEligible })
+		nodes = slices.DeleteFunc(nodes, func(n *api.NodeListStub) bool {
+			return n.Drain || n.SchedulingEligibility == api.NodeSchedulingEligible
+		})
 		if err != nil || len(nodes) != 1 {
 			return errors.Join(err, fmt.Errorf("%d are", len(nodes)))
 		}

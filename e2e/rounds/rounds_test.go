@@ -17,7 +17,7 @@ var (
 
 const (
 	// Shares are judged only over so many seeds.
-	enoughSeeds = 60
+	enoughSeeds = 200
 	// mostRounds stops a plugin that keeps buying.
 	mostRounds = 15
 	// After quietTime without a change, the plugin has learnt all that its nodes can show, and released the empty ones.
@@ -163,11 +163,14 @@ func playAll(t *testing.T, scenarioOf func(seed uint64) scenario, check func(*wo
 }
 
 func TestPlainJobsSeldomTakeASecondRound(t *testing.T) {
-	playAll(t, plainScenario, func(w *world) {
-		if w.rounds > 2 {
+	sum := playAll(t, plainScenario, func(w *world) {
+		if w.rounds > 3 {
 			w.Errorf("it took %d rounds", w.rounds)
 		}
 	})
+	if slow := sum.byRounds[2] + sum.byRounds[3]; *seeds >= enoughSeeds && 5*uint64(slow) >= *seeds {
+		t.Errorf("%d of %d took a second round", slow, *seeds)
+	}
 }
 
 func TestVariedJobsArePlacedIfAnySizeAndZoneCouldRunThem(t *testing.T) {

@@ -171,6 +171,10 @@ func (w *world) scale(from, to int) {
 	if w.changed = time.Now(); to < from {
 		return
 	}
+	// The first answer comes before the sizes have been read, so it may ask for more than is then bought.
+	status, err := w.plugin.Status(w.policy)
+	w.must(err)
+	to = int(status.Count)
 	var machines []cloudtest.Machine
 	w.await("the servers run", func() error {
 		machines = slices.DeleteFunc(w.cloud.Machines(), func(m cloudtest.Machine) bool {

@@ -123,3 +123,101 @@ func TestWorkThatThePreferredPoolFailsGoesToTheNext(t *testing.T) {
 		}
 	})
 }
+
+// atDefaultPace has servers stay for as long as they do by default.
+func (r *rig) atDefaultPace() {
+	r.byDemand(keys{"scale_in_after": "10m"})
+	r.interval = 30 * time.Second
+}
+
+// unplaceable returns a job that needs a node to itself, and something that the plugin cannot see.
+func unplaceable(id string) nomadsim.JobSpec {
+	return nomadsim.JobSpec{ID: id, Type: nomadsim.Batch, NoBridge: true, Resources: drain.Resources{MemoryMB: 6000}}
+}
+
+func dispatchID(number int) string { return fmt.Sprintf("ci/dispatch-%d-0a1b", number) }
+
+func TestBrakeHoldsForNodesThatNothingMakesEligible(t *testing.T) {
+	on(t, nova, func(_ *testing.T, r *rig) {
+		r.atDefaultPace()
+		r.guestsAre(func(_ cloudtest.Machine, g *guest) { g.Ineligible = true })
+		r.nomad.Submit(needing(6000), 5, 0)
+		r.follow(3*time.Hour, noMax)
+		r.wantAtMost("creates", r.requests(sim.OpCreate), 5+3)
+		r.wantLogged("[WARN]", "did not take it")
+
+		r.guestsAre(func(cloudtest.Machine, *guest) {})
+		r.follow(2*time.Hour, noMax)
+		r.wantAllPlacedOn(5)
+	})
+}
+
+func TestBrakeHoldsThoughShortJobsLandOnEveryTrial(t *testing.T) {
+	on(t, nova, func(_ *testing.T, r *rig) {
+		r.atDefaultPace()
+		r.interval = 20 * time.Second
+		job := needing(100)
+		job.NoBridge = true // the simulator does not judge a regexp
+		job.Constraints = []drain.Constraint{{Attribute: "${attr.unique.network.ip-address}", Operator: "regexp", Value: "^172[.]31[.]"}}
+		r.nomad.Submit(job, 1, 0)
+		for range time.Hour / r.interval {
+			// The spread scheduler gives the next job to the emptiest node.
+			for _, s := range r.servers() {
+				if s.node != "" && r.node(s).Eligible {
+					r.runFor(s, 25*time.Second)
+				}
+			}
+			r.follow(r.interval, noMax)
+		}
+		r.wantAtMost("creates", r.requests(sim.OpCreate), 4)
+	})
+}
+
+func TestBrakeHoldsWhenAWaitingDispatchIsCancelled(t *testing.T) {
+	on(t, nova, func(_ *testing.T, r *rig) {
+		r.atDefaultPace()
+		var jobs []drain.JobKey
+		for i := range 20 {
+			jobs = append(jobs, r.nomad.Submit(unplaceable(dispatchID(i)), 1, 0))
+		}
+		for _, job := range jobs[:4] {
+			r.follow(18*time.Minute, noMax)
+			r.nomad.StopJob(job)
+		}
+		r.wantAtMost("creates", r.requests(sim.OpCreate), 20+2*3)
+	})
+}
+
+func TestBrakeHoldsForAWholePoolAfterOneWastedRound(t *testing.T) {
+	on(t, nova, func(_ *testing.T, r *rig) {
+		r.atDefaultPace()
+		r.nomad.Submit(unplaceable("build"), 10, 0)
+		r.follow(20*time.Minute, noMax)
+		for i := range 5 {
+			r.nomad.Submit(unplaceable(fmt.Sprint("build-", i)), 10, 0)
+			for range 20 {
+				r.follow(time.Minute, noMax)
+				r.wantAtMost("servers", len(r.servers()), 3)
+			}
+		}
+		r.wantLogged("other work has lately left its servers unused")
+
+		r.nomad.Submit(needing(6000), 8, 0)
+		r.follow(5*time.Minute, noMax)
+		r.wantAtMost("allocations that wait", r.nomad.Unplaced(), 6*10)
+	})
+}
+
+func TestBrakeLetsAMendedDispatchPassABrokenOne(t *testing.T) {
+	on(t, nova, func(_ *testing.T, r *rig) {
+		r.atDefaultPace()
+		r.nomad.Submit(unplaceable(dispatchID(1)), 1, 0)
+		r.follow(80*time.Minute, noMax)
+		r.wantSize(0)
+		mended := unplaceable(dispatchID(2))
+		mended.NoBridge, mended.Resources.MemoryMB = false, 5000
+		r.nomad.Submit(mended, 1, 0)
+		r.follow(2*time.Minute, noMax)
+		r.wantAtMost("allocations that wait", r.nomad.Unplaced(), 1)
+	})
+}

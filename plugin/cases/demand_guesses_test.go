@@ -192,3 +192,46 @@ func TestNothingIsBoughtForAnotherNodesDynamicHostVolume(t *testing.T) {
 		r.wantLoggedOnce("[WARN]", "no server is bought", "cache")
 	})
 }
+
+func TestTrialsComeToEveryPairOfASizeAndAZoneInTime(t *testing.T) {
+	onBothCloudsWithEach(t, map[string]int{"first zone": 0, "second": 1, "third": 2}, func(_ *testing.T, r *rig, zone int) {
+		small, large := r.twoSizes(keys{"scale_in_after": "10m"})
+		r.interval = 5 * time.Minute
+		r.guestsAlso(small, func(m cloudtest.Machine, g *guest) {
+			if m.Size == large && m.Zone == r.cloud.Zones()[zone] {
+				g.Meta = keys{"rack": "fast"}
+			}
+		})
+		job := whole("${meta.rack}", "fast")
+		job.Resources.MemoryMB = 100
+		r.nomad.Submit(job, 1, 0)
+		for hours := 0; hours < 30 && r.nomad.Unplaced() > 0; hours++ {
+			r.follow(time.Hour, noMax)
+		}
+		r.wantAtMost("allocations that wait", r.nomad.Unplaced(), 0)
+	})
+}
+
+func TestUniqueFactThatTwoNodesHaveIsExpectedOfTheNext(t *testing.T) {
+	on(t, nova, func(_ *testing.T, r *rig) {
+		r.atDefaultPace()
+		r.guestsAlso("", func(m cloudtest.Machine, g *guest) { g.Meta = keys{"unique.slot": m.ID} })
+		job := needing(6000)
+		job.Constraints = []drain.Constraint{{Attribute: "${meta.unique.slot}", Operator: "is_set"}}
+		r.nomad.Submit(job, 12, 0)
+		r.wantAtMost("rounds", r.follow(10*time.Minute, noMax), 3)
+		r.wantAllPlacedOn(12)
+	})
+}
+
+func TestOneBrokenNodeThatStaysDoesNotRuleWorkOutForGood(t *testing.T) {
+	on(t, nova, func(_ *testing.T, r *rig) {
+		r.byDemand(keys{"min_size": "1"})
+		r.interval = 30 * time.Second
+		r.follow(10*time.Minute, noMax)
+		r.guestsAlso("", func(_ cloudtest.Machine, g *guest) { g.Attributes = keys{"consul.version": "1.20.0"} })
+		r.nomad.Submit(whole("${attr.consul.version}", "1.20.0"), 1, 0)
+		r.follow(55*time.Minute, noMax)
+		r.wantAtMost("allocations that wait", r.nomad.Unplaced(), 0)
+	})
+}

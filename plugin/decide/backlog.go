@@ -14,9 +14,9 @@ func keepForUnread(p *state.Pool, purchase pack.Purchase, sizing *state.Sizing) 
 	for _, s := range p.Servers {
 		purchase.Needed[s.ID] = true
 	}
-	for family, suspicion := range p.Memory.Suspicions {
-		if _, waits := sizing.Suspicions[family]; !waits {
-			sizing.Suspicions[family] = suspicion
+	for suspect, suspicion := range p.Memory.Brake.Suspicions {
+		if _, waits := sizing.Brake.Suspicions[suspect]; !waits {
+			sizing.Brake.Suspicions[suspect] = suspicion
 		}
 	}
 }

@@ -3,32 +3,76 @@ package decide
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide/pack"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
-// suspicionsAfter returns what is suspected of each family of groups that waits.
-func suspicionsAfter(p *state.Pool, purchase pack.Purchase) map[state.GroupKey]state.Suspicion {
-	families := map[state.GroupKey]state.Outcome{}
+// waryTime is how long a wasted round of servers, and each further miss of new work, keeps the brake wary.
+const waryTime = time.Hour
+
+func brakeAfter(p *state.Pool, pools []*state.Pool, purchase pack.Purchase) state.Brake {
+	outcomes := blockedBySuspect(purchase)
+	brake := state.Brake{Suspicions: make(map[state.Suspect]state.Suspicion, len(outcomes)), WaryUntil: p.Memory.Brake.WaryUntil}
+	firstMiss := false
+	for suspect, o := range outcomes {
+		after := o.Suspicion.After(o.Overlooked, o.Untaken, p.Now)
+		brake.Suspicions[suspect] = after
+		firstMiss = firstMiss || after.Missed() && !o.Suspicion.Missed()
+	}
+	if firstMiss && (p.Now.Before(brake.WaryUntil) || unusedServers(p, pools, purchase) > pack.MostTrials) {
+		brake.WaryUntil = p.Now.Add(waryTime)
+	}
+	return brake
+}
+
+// blockedBySuspect merges what the outcomes of each suspect have found.
+func blockedBySuspect(purchase pack.Purchase) map[state.Suspect]state.Outcome {
+	merged := map[state.Suspect]state.Outcome{}
 	for _, o := range purchase.Outcomes {
 		if o.Kind != state.Blocked {
 			continue
 		}
-		others := families[o.Family()]
+		suspect := o.Suspect()
+		others := merged[suspect]
 		o.Overlooked = o.Overlooked || others.Overlooked
 		if others.Untaken != nil {
 			untaken := maps.Clone(others.Untaken)
 			maps.Copy(untaken, o.Untaken)
 			o.Untaken = untaken
 		}
-		families[o.Family()] = o
+		merged[suspect] = o
 	}
-	suspicions := make(map[state.GroupKey]state.Suspicion, len(families))
-	for family, o := range families {
-		suspicions[family] = o.Suspicion.After(o.Overlooked, o.Untaken, p.Now)
+	return merged
+}
+
+// unusedServers counts those that have joined, and whose room the waiting work counts on and has not taken.
+func unusedServers(p *state.Pool, pools []*state.Pool, purchase pack.Purchase) (count int) {
+	for _, pool := range pools {
+		for _, s := range pool.Servers {
+			if purchase.Needed[s.ID] && s.NodeID() != "" && state.Idle(p.Work.Allocations[s.NodeID()]) {
+				count++
+			}
+		}
 	}
-	return suspicions
+	return count
+}
+
+// placedFamilies returns those that run on some node, or lately have.
+func placedFamilies(p *state.Pool) map[state.GroupKey]bool {
+	families := map[state.GroupKey]bool{}
+	for _, allocations := range p.Work.Allocations {
+		for i := range allocations {
+			families[state.GroupOf(&allocations[i]).Family()] = true
+		}
+	}
+	for _, placements := range p.Demand.Placed {
+		for i := range placements {
+			families[state.GroupOf(&placements[i].Allocation).Family()] = true
+		}
+	}
+	return families
 }
 
 // standingTrials returns the servers that were bought on a guess and have had no work. One that is ready counts only

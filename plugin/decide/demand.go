@@ -40,7 +40,7 @@ func sizeByWork(d *planner) (need workNeed, known bool) {
 	p := forBuying(d.Pool, d.goal)
 	pools := append([]*state.Pool{p}, p.Demand.Others...)
 	purchase := pack.Buy(p.Nodes, p.Work, needsOf(p, pools), pools, p.Now)
-	sizing := &state.Sizing{Outcomes: purchase.Outcomes, Suspicions: suspicionsAfter(p, purchase), Timers: map[string]state.Timers{}, TooSoon: tooSoon(p)}
+	sizing := &state.Sizing{Outcomes: purchase.Outcomes, Brake: brakeAfter(p, pools, purchase), Timers: map[string]state.Timers{}, TooSoon: tooSoon(p)}
 	sizing.Unread, sizing.LeftOut = p.Demand.Unread, leftOutOf(p, pools)
 	keepForUnread(p, purchase, sizing)
 	unneeded := findUnneeded(p, purchase, sizing.Timers)

@@ -3,6 +3,7 @@ package decide
 import (
 	"cmp"
 	"slices"
+	"sync"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/config"
@@ -23,18 +24,23 @@ func needsOf(p *state.Pool, pools []*state.Pool) []state.Need {
 // blocked returns the work that Nomad has found no room for, with what is suspected of it.
 func blocked(p *state.Pool) []state.Need {
 	needs := slices.Clone(p.Demand.Waiting)
-	counts, versions := map[state.GroupKey]int{}, map[state.GroupKey]uint64{}
+	suspects := make([]state.Suspect, len(needs))
+	counts, versions := map[state.Suspect]int{}, map[state.Suspect]uint64{}
 	for i := range needs {
-		need, family := &needs[i], needs[i].Family()
+		need := &needs[i]
 		if need.Spec = p.Work.Jobs[need.Job]; need.Spec != nil {
 			need.Version = need.Spec.Version
 		}
-		counts[family] += need.Count
-		versions[family] = max(versions[family], need.Version)
+		suspect := need.Suspect()
+		suspects[i] = suspect
+		counts[suspect] += need.Count
+		versions[suspect] = max(versions[suspect], need.Version)
 	}
-	for i := range needs {
-		family := needs[i].Family()
-		needs[i].Suspicion = p.Memory.Suspicions[family].Of(counts[family], versions[family], p.Now)
+	brake, placed := p.Memory.Brake, sync.OnceValue(func() map[state.GroupKey]bool { return placedFamilies(p) })
+	for i, suspect := range suspects {
+		runs := func() bool { return placed()[suspect.Family] }
+		needs[i].Suspicion = brake.Suspicions[suspect].Of(counts[suspect], versions[suspect], runs, p.Now)
+		needs[i].Wary = p.Now.Before(brake.WaryUntil)
 	}
 	return needs
 }

@@ -52,6 +52,7 @@ func TestWhatAShapeLacksIsTriedAgainInTime(t *testing.T) {
 	const shapeLife = 12 * time.Hour
 	for age, servers := range map[time.Duration]int{shapeLife: 0, shapeLife + time.Second: 1} {
 		m := newMarket(1, config.Demand{})
+		m.Nodes[0].FirstSeen = now.Add(-10 * time.Minute)
 		m.query(now)
 		m.Instances, m.Nodes = nil, nil
 		m.wait(5, drain.Group{Drivers: []string{"docker"}, Constraints: []drain.Constraint{{Attribute: "${meta.cuda}", Operator: "=", Value: "yes"}}})

@@ -145,7 +145,7 @@ func (c *WorkCache) addWaiting(known map[drain.JobKey]cachedJob, work *state.Wor
 		}
 		for _, group := range slices.Sorted(maps.Keys(queued)) {
 			key := state.GroupKey{Job: b.Key, Group: group}
-			demand.Waiting = append(demand.Waiting, state.Need{GroupKey: key, Kind: state.Blocked, Count: queued[group], Since: b.Since})
+			demand.Waiting = append(demand.Waiting, state.Need{GroupKey: key, Kind: state.Blocked, Count: queued[group], Since: b.Since, Priority: b.Priority})
 		}
 	}
 }

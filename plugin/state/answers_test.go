@@ -9,9 +9,9 @@ var now = time.Unix(1_000_000_000, 0)
 
 func TestChangedJobIsNoLongerRefused(t *testing.T) {
 	untaken := map[string]Place{"workers": {}}
-	suspicion := Suspicion{}.Of(1, 0, now).After(true, untaken, now).After(true, untaken, now.Add(Grace))
+	suspicion := Suspicion{}.Of(1, 0, nil, now).After(true, untaken, now).After(true, untaken, now.Add(Grace))
 	for version, refused := range []bool{true, false} {
-		if got := suspicion.Of(1, uint64(version), now); got.Misses["workers"].Active(now.Add(Grace)) != refused {
+		if got := suspicion.Of(1, uint64(version), nil, now); got.Misses["workers"].Active(now.Add(Grace)) != refused {
 			t.Errorf("version %d: %+v", version, got)
 		}
 	}

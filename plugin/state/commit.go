@@ -37,7 +37,7 @@ func (m *Memory) commitSizing(p *Pool, sizing *Sizing) {
 		m.update(id, func(s *ServerMemory) { s.Timers = sizing.Timers[id] })
 	}
 	m.pool.FirstSized, m.pool.LastSized = cmp.Or(m.pool.FirstSized, p.Now), p.Now
-	m.pool.Answers, m.store.suspicions = sizing.Answers, sizing.Suspicions
+	m.pool.Answers, m.store.brake = sizing.Answers, sizing.Brake
 	m.shapes, m.trials = sizing.Outlook.Shapes, sizing.Outlook.Trials
 	// Until the policy's names have resolved, all work would seem too large for the pool.
 	if len(p.Offers) > 0 {

@@ -46,7 +46,7 @@ func (m *Memory) learn(p *Pool) {
 		}
 		m.dropGone(p.Now)
 		p.Memory = m.pool
-		p.Memory.Backoffs, p.Memory.Suspicions = m.Failures.Backoffs(p.Now), m.store.suspicions
+		p.Memory.Backoffs, p.Memory.Brake = m.Failures.Backoffs(p.Now), m.store.brake
 	})
 }
 

@@ -53,8 +53,7 @@ type PoolMemory struct {
 	// FirstSized and LastSized are when the pool was sized by the work. The servers' Timers are as of the latter.
 	FirstSized, LastSized time.Time
 	Answers               Answers
-	// Suspicions is by GroupKey.Family, and is shared by the target's pools.
-	Suspicions map[GroupKey]Suspicion
+	Brake                 Brake
 }
 
 // Memory is one pool's part of a Store.

@@ -67,7 +67,10 @@ func describe(p *Pool, s *Server) {
 	s.Forced = forced(p, s)
 	s.Asked = asked(p, s)
 	s.Closed = isClosed(p, s)
+	s.Unopened = awaitsOpening(s) && p.OlderThan(s, p.Policy.JoinTimeout)
 }
+
+func awaitsOpening(s *Server) bool { return s.Phase == Held && s.Node.JoinedIneligible }
 
 func isClosed(p *Pool, s *Server) bool {
 	if s.RetiringFor != ScaleIn || s.Asked != "" || s.State != cloud.Running || s.Underway.Irrevocable || !Claimed(s.Node, p.Name, s.ID) {
@@ -89,8 +92,7 @@ func pair(p *Pool, s *Server) bool {
 // isComing counts a server that never joins too: it is replaced, with backoff, and buying more beside it would fill
 // the pool with its like. A successor's room is its predecessor's.
 func isComing(p *Pool, s *Server) bool {
-	awaitsOpening := s.Phase == Held && s.Node.JoinedIneligible && !p.OlderThan(s, p.Policy.JoinTimeout)
-	unjoined := s.Phase == Booting || s.NeverJoined || awaitsOpening
+	unjoined := s.Phase == Booting || s.NeverJoined || awaitsOpening(s) && !s.Unopened
 	return unjoined && s.Successor == nil && (s.Predecessor == nil || s.Predecessor.Phase != Serving)
 }
 

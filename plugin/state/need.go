@@ -26,12 +26,16 @@ type Need struct {
 	Kind  NeedKind
 	Count int
 	Since time.Time
+	// Priority is that of a blocked job.
+	Priority int
 	// Spec is its job, and Only the one pool that may buy for it, if there is such.
 	Spec *drain.Job
 	Only string
 	// Version is that of its job.
 	Version   uint64
 	Suspicion Suspicion `json:"-"`
+	// Wary is true for blocked work while the Brake is.
+	Wary bool `json:"-"`
 }
 
 // Name is for people.

@@ -80,10 +80,10 @@ func (s *Store) hear(heard []Notice, now time.Time) map[string]Notice {
 
 // sentServer is as much of a Server as another pool needs to know.
 type sentServer struct {
-	ID, NodeID, Size, Zone            string `json:",omitempty"`
-	Phase                             Phase
-	Drift                             []string `json:",omitempty"`
-	Coming, Closed, Unneeded, Retired bool     `json:",omitempty"`
+	ID, NodeID, Size, Zone                      string `json:",omitempty"`
+	Phase                                       Phase
+	Drift                                       []string `json:",omitempty"`
+	Coming, Closed, Unopened, Unneeded, Retired bool     `json:",omitempty"`
 }
 
 // sentPool is a Pool in JSON. Its Servers hide those of the Pool.
@@ -104,7 +104,7 @@ type sentNotice struct {
 func (n Notice) MarshalJSON() ([]byte, error) {
 	pool := sentPool{Pool: n.Pool}
 	for _, s := range n.Pool.Servers {
-		pool.Servers = append(pool.Servers, sentServer{s.ID, s.NodeID(), s.Traits.Size, s.HomeZone(), s.Phase, s.Drift, s.Coming, s.Closed, s.Unneeded, s.Retired})
+		pool.Servers = append(pool.Servers, sentServer{s.ID, s.NodeID(), s.Traits.Size, s.HomeZone(), s.Phase, s.Drift, s.Coming, s.Closed, s.Unopened, s.Unneeded, s.Retired})
 	}
 	return json.Marshal(sentNotice{pool, n.Nomad, n.At, n.Interval})
 }
@@ -125,7 +125,7 @@ func (n *Notice) UnmarshalJSON(data []byte) error {
 func (sent sentServer) server() *Server {
 	s := &Server{
 		Instance: &cloud.Instance{Ref: cloud.Ref{ID: sent.ID, Zone: sent.Zone}, Traits: cloud.Traits{Size: sent.Size}},
-		Phase:    sent.Phase, Drift: sent.Drift, Coming: sent.Coming, Closed: sent.Closed, Unneeded: sent.Unneeded, Retired: sent.Retired,
+		Phase:    sent.Phase, Drift: sent.Drift, Coming: sent.Coming, Closed: sent.Closed, Unopened: sent.Unopened, Unneeded: sent.Unneeded, Retired: sent.Retired,
 	}
 	if sent.NodeID != "" {
 		s.Node = &drain.Node{ID: sent.NodeID}

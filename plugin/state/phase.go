@@ -81,6 +81,8 @@ func phaseOf(p *Pool, s *Server) (Phase, string) {
 		return Booting, "its node is " + string(s.Node.Status)
 	case s.Node.Draining():
 		return Held, "someone else is draining it"
+	case s.Node.JoinedIneligible:
+		return Held, "its node joined ineligible, and nothing has made it eligible"
 	case !s.Node.Eligible:
 		return Held, "someone else made it ineligible"
 	}

@@ -48,6 +48,8 @@ type Server struct {
 	Coming bool
 	// Closed is true while it only waits for its batch work to end, to save money, and can be reopened for other work.
 	Closed bool
+	// Unopened is true if its node joined ineligible, and still is after join_timeout.
+	Unopened bool
 	// Unneeded and Retired say that it is going to leave, for the work's sake or a person's. Only an Outlook has them.
 	Unneeded, Retired bool
 }

@@ -18,9 +18,9 @@ type Sizing struct {
 	Unread  int
 	LeftOut []LeftOut
 	// Timers holds those that run, by the server's ID.
-	Timers     map[string]Timers
-	Suspicions map[GroupKey]Suspicion
-	Answers    Answers
+	Timers  map[string]Timers
+	Brake   Brake
+	Answers Answers
 	// Outlook is the pool as other pools should take it, once the plan is carried out.
 	Outlook *Pool
 }

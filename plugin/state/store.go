@@ -19,7 +19,7 @@ type Store struct {
 	// moment is the number of removals that have ended.
 	moment     Moment
 	departures []departure
-	suspicions map[GroupKey]Suspicion
+	brake      Brake
 	// heard holds the other targets' latest notices, which outlast an answer that is missed.
 	heard map[string]Notice
 }

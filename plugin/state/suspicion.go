@@ -3,6 +3,7 @@ package state
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 )
@@ -12,7 +13,32 @@ var missBackoff = Schedule{15 * time.Minute, 4 * time.Hour}
 // Place is a size, by its name, in a zone.
 type Place struct{ Size, Zone string }
 
-// Suspicion is what is remembered of a family of groups that keeps waiting although it seems to have room.
+// Brake is what is remembered of work that did not land on the room that it seemed to have. A target's pools share it.
+type Brake struct {
+	Suspicions map[Suspect]Suspicion
+	// Until WaryUntil, work that runs in no pool yet gets only trials, since a whole round of servers was wasted.
+	WaryUntil time.Time
+}
+
+// Suspect names the groups of one family that have the same needs. Otherwise: a job is mended, and its next dispatch
+// waits out the backoff of an old one.
+type Suspect struct {
+	Family GroupKey
+	needs  string
+}
+
+// Suspect returns the key of its suspicion.
+func (w *Need) Suspect() Suspect {
+	suspect := Suspect{Family: w.Family()}
+	if job := w.Spec; job != nil && suspect.Family != w.GroupKey {
+		g := job.Groups[w.Group]
+		suspect.needs = fmt.Sprint(job.Datacenters, job.NodePool, job.Constraints,
+			g.Resources, g.Cores, g.Constraints, g.Drivers, g.StaticPorts, g.HostVolumes, g.Devices, g.NetworkModes, g.HostNetworks, g.Unjudged)
+	}
+	return suspect
+}
+
+// Suspicion is what is remembered of work that keeps waiting although it seems to have room.
 type Suspicion struct {
 	count   int
 	version uint64
@@ -30,17 +56,25 @@ type Miss struct {
 	Backoff
 	// Places holds where they were. Each other offer is tried before one of these is again.
 	Places []Place
+	// At is when the last was found out.
+	At time.Time
 
 	untakenSince time.Time
 }
 
 // Of returns the suspicion of so many waiting allocations. Once some have been placed, or their job has changed, there is none.
-func (s Suspicion) Of(count int, version uint64, now time.Time) Suspicion {
-	if count < s.count || version != s.version {
+// Fewer wait after a cancellation too, so runs is asked whether any of the family has been given a node.
+func (s Suspicion) Of(count int, version uint64, runs func() bool, now time.Time) Suspicion {
+	if count < s.count && runs() || version != s.version {
 		s = Suspicion{}
 	}
 	s.count, s.version, s.Since = count, version, cmp.Or(s.Since, now)
 	return s
+}
+
+// Missed reports whether some pool has backed off for it.
+func (s Suspicion) Missed() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(s.Misses)), func(m Miss) bool { return m.Failures > 0 })
 }
 
 // After returns the suspicion that follows from the Overlooked and the Untaken of the family's outcomes.
@@ -70,5 +104,5 @@ func (m Miss) after(place Place, now time.Time) Miss {
 	}
 	backoff := m.After(missBackoff, "", now)
 	backoff.Why = fmt.Sprintf("a node that should have suited it did not take it, so no more are bought until %s; see `nomad job status`", Clock(backoff.Until))
-	return Miss{Backoff: backoff, Places: append(slices.Clip(m.Places), place)}
+	return Miss{Backoff: backoff, At: now, Places: append(slices.Clip(m.Places), place)}
 }

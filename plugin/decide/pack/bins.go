@@ -23,10 +23,10 @@ type bin struct {
 	zone   int
 	// settled is true once Nomad has had time to offer it to the waiting work, and young while it may still be getting ready.
 	settled, young bool
-	// idle is true for a pool's node that runs only system jobs, and hoped once work is counting on what it lacks.
-	idle, hoped bool
-	// closed is true if its pool has to reopen it first.
-	closed bool
+	// idle is true for a pool's node that runs only system jobs, and promised once work is counting on what it lacks.
+	idle, promised bool
+	// closed is true if its pool has to reopen it first, and unopened if it joined ineligible and has had its time.
+	closed, unopened bool
 }
 
 // bins is the room on the nodes that take work, in the order of those nodes.
@@ -49,17 +49,17 @@ func binsOf(cluster cluster, pools []*state.Pool, items []*item, now time.Time) 
 			b.tenants[it.Job] = []tenant{}
 		}
 	}
-	owners, closed := map[string]bin{}, map[string]bool{}
+	owners, outOfService := map[string]bin{}, map[string]bool{}
 	declared := map[string]state.Declared{}
 	for _, pool := range pools {
 		declared[pool.Name] = pool.Declared
 		for _, server := range pool.Servers {
-			owners[server.NodeID()] = bin{pool: pool.Name, serverID: server.ID, closed: server.Closed}
-			closed[server.NodeID()] = server.Phase != state.Serving && server.Phase != state.Ignored && !server.Closed
+			owners[server.NodeID()] = bin{pool: pool.Name, serverID: server.ID, closed: server.Closed, unopened: server.Unopened}
+			outOfService[server.NodeID()] = server.Phase != state.Serving && server.Phase != state.Ignored && !server.Closed && !server.Unopened
 		}
 	}
-	for _, node := range slices.Concat(cluster.nodes, reopened(cluster.nodes, pools)) {
-		if !node.TakesWork() || closed[node.ID] {
+	for _, node := range slices.Concat(cluster.nodes, reopened(cluster.nodes, pools), unopened(cluster.nodes, owners)) {
+		if !node.TakesWork() || outOfService[node.ID] {
 			continue
 		}
 		next, allocations := owners[node.ID], cluster.work.Allocations[node.ID]
@@ -81,16 +81,18 @@ func binsOf(cluster cluster, pools []*state.Pool, items []*item, now time.Time) 
 
 // giveOffers tells the bins what they were bought as. A young one is given the devices that it will have.
 func (b *bins) giveOffers(c *catalog) {
-	byServer := map[string]*bin{}
+	places := map[string]int{}
 	for i := range b.all {
-		byServer[b.all[i].serverID] = &b.all[i]
+		places[b.all[i].serverID] = i
 	}
 	for _, pool := range slices.Concat(c.tiers...) {
 		for _, server := range pool.Servers {
-			next := byServer[server.ID]
-			if next == nil || next.pool != pool.Name || len(server.Drift) > 0 {
+			place, joined := places[server.ID]
+			if !joined || b.all[place].pool != pool.Name || len(server.Drift) > 0 {
 				continue
 			}
+			next := &b.all[place]
+			pool.live = append(pool.live, place)
 			s, offered := c.slotOf(pool, server)
 			if !offered {
 				continue
@@ -132,6 +134,11 @@ func (b *bin) joinedFor(it *item) bool {
 // suits is false for room that the item cannot count on.
 func (b *bin) suits(it *item, now time.Time) bool {
 	switch {
+	case b.unopened:
+		// Only the work that it was bought for counts on it, and so backs off. Otherwise: a script fails to open the
+		// nodes, and the whole order is bought again after each join_timeout.
+		miss := it.Suspicion.Misses[b.pool]
+		return b.joinedFor(it) && !miss.Active(now) && b.node.FirstSeen.After(miss.At)
 	case it.Kind == state.Replacing:
 		// admit has found the busy nodes' room too uncertain. A roll counts only on its own pool. Otherwise: its max holds
 		// it up, it takes the room of another pool's headroom, and that pool buys a server and releases it, again and again.
@@ -166,7 +173,7 @@ func (b *bins) fill(it *item, now time.Time, purchase *Purchase) {
 			taken = takeFrom(&next.Room, it, it.left)
 			next.notePassedOver(it)
 		} else {
-			taken = next.hopeFor(it, passes)
+			taken = next.takeLater(it, passes)
 		}
 		if taken == 0 {
 			continue
@@ -202,9 +209,9 @@ func (b *bin) noteMiss(it *item) {
 	}
 }
 
-// hopeFor is for a node that cannot take the item as it is. It returns how many count on it all the same. Otherwise: a new
+// takeLater is for a node that cannot take the item as it is. It returns how many count on it all the same. Otherwise: a new
 // node lacks what its like have had, for a minute or for good, and another is bought at every boot.
-func (b *bin) hopeFor(it *item, passes bool) (taken int) {
+func (b *bin) takeLater(it *item, passes bool) (taken int) {
 	if b.option == nil || !b.young && !b.joinedFor(it) {
 		return 0
 	}
@@ -212,16 +219,16 @@ func (b *bin) hopeFor(it *item, passes bool) (taken int) {
 	lacks := !passes || b.idle && !whole.Holds(&it.needs, it.devices) || len(it.devices) > 0 && len(b.node.Devices) == 0
 	doubt := it.doubtOf(b.option, b.zone)
 	switch {
-	case !lacks || !doubt.possible() || !b.young && !b.idle:
+	case !lacks || !doubt.possible() || !b.young && !b.idle && passes:
 		return 0
 	case doubt.weight > 0 && b.young:
 		it.readying = append(it.readying, b)
 		return 0
 	case b.Holds(&it.needs, it.devices):
 		taken = takeFrom(&b.Room, it, it.left)
-	case b.idle && !b.hoped && whole.Free == b.Free:
+	case b.idle && !b.promised && whole.Free == b.Free:
 		room := b.option.models[b.zone].emptyRoom()
-		taken, b.hoped = takeFrom(&room, it, it.left), true
+		taken, b.promised = takeFrom(&room, it, it.left), true
 	}
 	if taken > 0 && !b.young {
 		b.noteMiss(it)
@@ -236,6 +243,11 @@ func (b *bin) noteUse(it *item, taken int, purchase *Purchase) {
 	it.Pool = b.pool
 	if b.closed {
 		purchase.Reopen[b.serverID] = true
+	}
+	// No evaluation need have seen it boot. Otherwise: two jobs are in doubt, one counts on each new node, and the other
+	// gets a new trial at every evaluation.
+	if it.needsTrial() && b.idle && (b.young || !b.settled) {
+		purchase.Trials[b.serverID] = true
 	}
 	switch it.Kind {
 	case state.Blocked, state.Replacing:

@@ -30,6 +30,8 @@ type buyer struct {
 	// uses is usesOf's.
 	uses   map[schedule.DistinctProperty]map[string]int
 	trials []*trial
+	// owners holds the pool of each server, by its ID.
+	owners map[string]*supply
 	// pieces is the work that has no room on a node, and packed is how the servers chosen so far hold it.
 	pieces []piece
 	packed packing
@@ -39,7 +41,7 @@ type buyer struct {
 // Each allocation has one pool that buys for it: the first that could run it, and can grow. What none can take is still
 // asked of the first that could run it, so that its limit is reported, and a limit that has been raised is noticed.
 func Buy(nodes []*drain.Node, work *state.Work, needs []state.Need, pools []*state.Pool, now time.Time) Purchase {
-	b := &buyer{cluster: cluster{nodes, work}, now: now, uses: map[schedule.DistinctProperty]map[string]int{}}
+	b := &buyer{cluster: cluster{nodes, work}, now: now, uses: map[schedule.DistinctProperty]map[string]int{}, owners: map[string]*supply{}}
 	b.purchase = Purchase{
 		Orders: map[string][]state.Order{}, Needed: map[string]bool{}, Reopen: map[string]bool{},
 		Headroom: map[string]int{}, Trials: map[string]bool{},
@@ -60,6 +62,7 @@ func Buy(nodes []*drain.Node, work *state.Work, needs []state.Need, pools []*sta
 				b.buyFrom(tier, withinLimits)
 			}
 		}
+		b.addSpares()
 		b.order()
 		b.record()
 	}
@@ -82,7 +85,7 @@ func (b *buyer) prepare(pools []*state.Pool, groups []*item) (items []*item) {
 	b.bins.giveOffers(b.catalog)
 	for _, pool := range slices.Concat(b.tiers...) {
 		for _, server := range pool.Servers {
-			if !server.Coming {
+			if b.owners[server.ID] = pool; !server.Coming {
 				continue
 			}
 			if s, offered := b.slotOf(pool, server); offered {
@@ -92,7 +95,7 @@ func (b *buyer) prepare(pools []*state.Pool, groups []*item) (items []*item) {
 	}
 	running := sync.OnceValue(b.bins.families)
 	for _, it := range groups {
-		it.proven = it.needs.Unjudged != "" && running()[it.Family()]
+		it.proven = it.needsProof() && running()[it.Family()]
 		b.examine(it)
 		items = append(items, b.splitByProperty(it)...)
 	}
@@ -123,7 +126,7 @@ func (b *buyer) findZones(it *item) {
 		for _, o := range b.options {
 			for zone := range o.models {
 				if it.doubtOf(o, zone).possible() && (!o.reserved || len(it.devices) > 0) {
-					it.hopes = append(it.hopes, hope{o.pool, o.place(zone)})
+					it.possible = append(it.possible, poolPlace{o.pool, o.place(zone)})
 				}
 			}
 		}
@@ -166,7 +169,15 @@ func (b *buyer) buyFrom(tier int, withinLimits bool) {
 	if len(b.packed.left) == 0 {
 		return
 	}
-	m := mixer{tier: tier, have: b.packed.slots(), pieces: b.pieces, budget: budget{}}
+	m := b.mixerFor(tier, withinLimits)
+	b.appraise(m.choices)
+	b.tryAll(m)
+	b.appraise(m.choices)
+	b.packed = m.cheapest()
+}
+
+func (b *buyer) mixerFor(tier int, withinLimits bool) *mixer {
+	m := &mixer{tier: tier, have: b.packed.slots(), pieces: b.pieces, budget: budget{}}
 	for _, pool := range b.tiers[tier] {
 		if withinLimits {
 			m.budget[pool] = new(pool.Limits.Clone())
@@ -186,10 +197,7 @@ func (b *buyer) buyFrom(tier int, withinLimits bool) {
 			m.choices = append(m.choices, s)
 		}
 	}
-	b.appraise(m.choices)
-	b.tryAll(&m)
-	b.appraise(m.choices)
-	b.packed = m.cheapest()
+	return m
 }
 
 // appraise gives a worth to the pieces that these choices are bought for: their share of the largest node.

@@ -22,10 +22,24 @@ func reopened(nodes []*drain.Node, pools []*state.Pool) (open []*drain.Node) {
 	for _, node := range nodes {
 		// What another pool has said of its node may be out of date.
 		if closed[node.ID] && node.Draining() && node.LastDrain.Cordoned {
-			copied := *node
-			copied.Eligible, copied.LastDrain = true, nil
-			open = append(open, &copied)
+			open = append(open, asEligible(node))
 		}
 	}
 	return open
+}
+
+// unopened returns the nodes that were to have been made eligible by now, as they would be then.
+func unopened(nodes []*drain.Node, owners map[string]bin) (open []*drain.Node) {
+	for _, node := range nodes {
+		if owners[node.ID].unopened && node.JoinedIneligible {
+			open = append(open, asEligible(node))
+		}
+	}
+	return open
+}
+
+func asEligible(node *drain.Node) *drain.Node {
+	copied := *node
+	copied.Eligible, copied.LastDrain = true, nil
+	return &copied
 }

@@ -4,10 +4,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide/schedule"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
+
+// loneWitnessTime is for how long after it has joined one node alone rules work out.
+const loneWitnessTime = time.Hour
 
 // evidence is what a pool's shapes, its policy and its cloud say about one filter.
 type evidence struct {
@@ -15,6 +19,8 @@ type evidence struct {
 	pool *supply
 	// failing leaves out the shapes that cannot show a lack.
 	passing, failing []sample
+	// failedOnce holds those that lacked it too long ago to show that.
+	failedOnce []sample
 	// accepts is the Subject's.
 	accepts func(string) bool
 	// byZone and bySize are true if the fact has been its zone's name, or its size's, on every node that had it.
@@ -36,6 +42,8 @@ func evidenceOn(f schedule.Filter, pool *supply) *evidence {
 			e.passing = append(e.passing, s)
 		} else if s.ShowsLack() {
 			e.failing = append(e.failing, s)
+		} else if s.Stale {
+			e.failedOnce = append(e.failedOnce, s)
 		}
 	}
 	if e.accepts == nil {
@@ -55,9 +63,19 @@ func tellsApart[T any](all []T, accepts func(T) bool) bool {
 	return slices.ContainsFunc(all, func(one T) bool { return accepts(one) != accepts(all[0]) })
 }
 
-// weigh returns the weight of the doubt about one size in one zone. The first case that holds has the best source.
+// weigh returns the weight of the doubt about one size in one zone. When trials begin anew, those that have had none go
+// first. Otherwise the same few would be tried for ever.
 func (e *evidence) weigh(o *option, zone int) int {
-	at := state.Place{Size: o.SizeName, Zone: e.pool.zones[zone]}
+	at := o.place(zone)
+	weight := e.weighBySource(o, at)
+	if weight >= unknown && witnessesOf(e.failedOnce, at).here {
+		weight += hoped
+	}
+	return weight
+}
+
+// weighBySource has its cases in the order of how good their sources are.
+func (e *evidence) weighBySource(o *option, at state.Place) int {
 	passes, fails := witnessesOf(e.passing, at), witnessesOf(e.failing, at)
 	subject, blankPasses := e.Subject, e.Passing.Has(e.pool.blank)
 	declared := e.pool.Declared.Has(subject.Variable)
@@ -66,12 +84,14 @@ func (e *evidence) weigh(o *option, zone int) int {
 		return ruledOut
 	case subject.Kind == schedule.DynamicVolume:
 		return sure(len(e.passing) > 1 && !fails.here)
-	case subject.Kind == schedule.Unique && blankPasses:
+	case subject.Kind == schedule.Unique && (blankPasses || e.allLivePass()):
 		return 0
 	case subject.Kind == schedule.Unique:
 		return unknown
-	case fails.here && !passes.here:
+	case fails.here && !passes.here && (declared || e.byZone || e.bySize):
 		return ruledOut
+	case fails.here && !passes.here:
+		return e.weighLack()
 	case declared && (blankPasses && len(e.failing) == 0 || !blankPasses && len(e.passing) == 0):
 		return sure(blankPasses)
 	case e.byZone:
@@ -88,6 +108,19 @@ func (e *evidence) weigh(o *option, zone int) int {
 		return 0
 	}
 	return e.weighLocal(at, passes, fails)
+}
+
+// weighLack asks for a second witness if the only one stays, since that never goes stale. Otherwise: the one node that
+// min_size keeps has come up without Consul, and nothing is ever bought for the jobs that need it.
+func (e *evidence) weighLack() int {
+	if len(e.passing) == 0 && len(e.failing) == 1 && e.failing[0].Seen.Sub(e.failing[0].Node.FirstSeen) > loneWitnessTime {
+		return 2 * unlikely
+	}
+	return ruledOut
+}
+
+func (e *evidence) allLivePass() bool {
+	return len(e.pool.live) > 1 && !slices.ContainsFunc(e.pool.live, func(node int) bool { return !e.Passing.Has(node) })
 }
 
 func sure(passes bool) int {
@@ -125,7 +158,7 @@ func (e *evidence) nameFits(at state.Place) bool {
 func (e *evidence) weighImage() int {
 	switch {
 	case len(e.passing) == 0:
-		return ruledOut
+		return e.weighLack()
 	case len(e.passing) < len(e.failing):
 		return hoped
 	}

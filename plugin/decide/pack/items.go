@@ -21,8 +21,8 @@ type item struct {
 	doubts  []doubts
 	// zones holds, for each option, where an empty node of it is likely to run one allocation.
 	zones []zoneSet
-	// hopes holds every offer that is not ruled out. It is set only for work that has been missed.
-	hopes []hope
+	// possible holds every offer that is not ruled out. It is set only for work that has been missed.
+	possible []poolPlace
 	// count is how many of it need room, and left how many of those have none on a node.
 	count, left int
 	// perNode is the most that one node takes, or 0 for no limit.
@@ -37,7 +37,7 @@ type item struct {
 	onTrial bool
 }
 
-type hope struct {
+type poolPlace struct {
 	pool *supply
 	at   state.Place
 }
@@ -48,13 +48,18 @@ func (it *item) unsure() bool {
 }
 
 // needsTrial is true if no node could be likely to take it.
-func (it *item) needsTrial() bool { return it.unsure() && (it.Suspicion.Doubted || !it.proven) }
+func (it *item) needsTrial() bool {
+	return it.Kind == state.Blocked && (it.Suspicion.Doubted || it.needsProof() && !it.proven)
+}
+
+// needsProof is true if it is bought for in full only once some of it runs.
+func (it *item) needsProof() bool { return it.needs.Unjudged != "" || it.Wary }
 
 // barredFrom is true while a pool backs off for the item, and then for the places that have had their turn.
 func (it *item) barredFrom(pool *supply, at state.Place, now time.Time) bool {
 	miss, missed := it.Suspicion.Misses[pool.Name]
-	return missed && (miss.Active(now) || slices.Contains(miss.Places, at) && slices.ContainsFunc(it.hopes, func(hope hope) bool {
-		return hope.pool == pool && !slices.Contains(miss.Places, hope.at)
+	return missed && (miss.Active(now) || slices.Contains(miss.Places, at) && slices.ContainsFunc(it.possible, func(other poolPlace) bool {
+		return other.pool == pool && !slices.Contains(miss.Places, other.at)
 	}))
 }
 

@@ -52,6 +52,7 @@ func (m *mixer) cheapest() packing {
 	}
 	if len(best.loads)-before <= mostSearched {
 		m.search(rest, &best)
+		return m.orSingleSize(best, rest)
 	}
 	return best
 }

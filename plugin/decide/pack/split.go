@@ -74,7 +74,8 @@ func (b *buyer) splitByProperty(it *item) (parts []*item) {
 			used[value] += part.count
 			parts = append(parts, part)
 		}
-		used[value] += 0
+		// A value that has no use yet is shown all the same.
+		used[value] = cmp.Or(used[value], 0)
 	}
 	for _, value := range slices.Sorted(maps.Keys(used)) {
 		rest = append(slices.Clip(rest), drain.Constraint{Attribute: property.Attribute, Operator: "!=", Value: value})

@@ -17,6 +17,8 @@ type supply struct {
 	// samples holds its Shapes. blank is the place, among the same nodes, of one that has only what the policy declares.
 	samples []sample
 	blank   int
+	// live holds the places of its own nodes.
+	live []int
 }
 
 // size is an offer in all of its zones.

@@ -10,8 +10,8 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
-// mostTrials is how many of a pool's servers may stand bought on a guess, and unused.
-const mostTrials = 3
+// MostTrials is how many of a pool's servers may stand bought on a guess, and unused.
+const MostTrials = 3
 
 // trial is a server that is to show whether some work runs on its like. Any number of items may wait for one.
 type trial struct {
@@ -70,16 +70,17 @@ func (b *buyer) try(m *mixer, p piece) {
 		tried |= t.zones
 		left -= max(takeFrom(&t.room, p.item, left), 1)
 		p.zones[t.index] |= t.zones
-		b.purchase.Needed[t.serverID] = true
 		if p.onTrial, p.Pool = true, t.pool.Name; t.toBuy {
 			p.NewServers++
+		} else {
+			b.purchase.Needed[t.serverID] = true
 		}
 	}
 	switch {
 	case p.onTrial:
 		p.Why = "one server goes first, since " + openQuestion(p.item, best)
-	case b.standing(best.pool) >= mostTrials:
-		p.Pool, p.refusal = best.pool.Name, fmt.Sprintf("%d servers of pool %s were bought on a guess and have had no work, so the next waits until one has, or has gone", mostTrials, best.pool.Name)
+	case b.standing(best.pool) >= MostTrials:
+		p.Pool, p.refusal = best.pool.Name, fmt.Sprintf("%d servers of pool %s were bought on a guess and have had no work, so the next waits until one has, or has gone", MostTrials, best.pool.Name)
 	}
 }
 
@@ -154,7 +155,7 @@ func (b *buyer) trialFor(m *mixer, p piece, candidates []candidate, tried zoneSe
 
 // buyTrial leaves the zone to the launch, unless zones may differ.
 func (b *buyer) buyTrial(m *mixer, p piece, candidates []candidate) *trial {
-	i := slices.IndexFunc(candidates, func(c candidate) bool { return m.budget.allows(c.option) > 0 && b.standing(c.pool) < mostTrials })
+	i := slices.IndexFunc(candidates, func(c candidate) bool { return m.budget.allows(c.option) > 0 && b.standing(c.pool) < MostTrials })
 	if i < 0 {
 		return nil
 	}
@@ -171,7 +172,9 @@ func (b *buyer) buyTrial(m *mixer, p piece, candidates []candidate) *trial {
 
 func (b *buyer) addTrial(s slot) *trial {
 	t := &trial{option: s.option, zones: s.zones, toBuy: s.trial, serverID: s.serverID, room: s.first.emptyRoom()}
-	b.trials, b.purchase.Trials[s.serverID] = append(b.trials, t), true
+	if b.trials = append(b.trials, t); !t.toBuy {
+		b.purchase.Trials[s.serverID] = true
+	}
 	return t
 }
 
@@ -179,7 +182,12 @@ func (b *buyer) addTrial(s slot) *trial {
 func (b *buyer) standing(pool *supply) int {
 	count := len(pool.Trials)
 	for _, t := range b.trials {
-		if t.pool == pool && !slices.Contains(pool.Trials, t.serverID) {
+		if t.pool == pool && t.toBuy {
+			count++
+		}
+	}
+	for id := range b.purchase.Trials {
+		if b.owners[id] == pool && !slices.Contains(pool.Trials, id) {
 			count++
 		}
 	}
@@ -192,6 +200,8 @@ func openQuestion(it *item, best candidate) string {
 		return "it has " + it.needs.Unjudged
 	case it.Suspicion.Doubted:
 		return "Nomad does not place it on the nodes that seem to have room"
+	case it.Wary && !it.proven:
+		return "other work has lately left its servers unused"
 	case best.first.guessed:
 		return "no node of the pool has been seen yet"
 	}
