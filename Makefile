@@ -37,9 +37,9 @@ CLUSTER := $(NOMAD_AUTOSCALER_BIN) $(NOMAD_BIN)
 
 .DEFAULT_GOAL := build
 # These play hours on the fake clock. The race detector would make them take minutes, and see no other code.
-LONG_CASES := ^Test(UnderSkewedClocks|AfterARefusedDelete|NodeThatDoesNotTakeTheWork|ServicesAreGathered|OneServerGoesFirst|JoinEndsTheBackoff|SmallPoolWhoseServersDie|WorkThatNoServerCouldRun|MetricsGiveTheCost|ChoosingCostsNomad|GPUPoolGoes|UpdateBuysNothing|ServerIsSwapped|RollGoesOn|HeldOrSick|DeadlineBounds|ServersThatNeverJoinAreNot|HeadroomIsKept|WorkBlockedBy|WorkThatANearlyEmpty)
+LONG_CASES := ^Test(UnderSkewedClocks|AfterARefusedDelete|NodeThatDoesNotTakeTheWork|ServicesAreGathered|OneServerGoesFirst|JoinEndsTheBackoff|SmallPoolWhoseServersDie|WorkThatNoServerCouldRun|MetricsGiveTheCost|ChoosingCostsNomad|GPUPoolGoes|UpdateBuysNothing|ServerIsSwapped|RollGoesOn|HeldOrSick|DeadlineBounds|ServersThatNeverJoinAreNot|HeadroomIsKept|WorkBlockedBy|WorkThatANearlyEmpty|Brake|Trials|OneBrokenNode|MetadataSetByHand|WorkThatThePreferred|WorkThatNomadNever|Trickle|ThousandsOfJobs)
 
-.PHONY: help build install dist tools last-release check test test-unit test-e2e test-removals test-openstack test-exoscale test-guest demo soak bench replay fuzz clean
+.PHONY: help build install dist tools last-release check test test-unit test-e2e test-removals test-rounds test-openstack test-exoscale test-guest demo soak bench replay fuzz clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-15s %s\n", $$1, $$2 }' Makefile
@@ -86,6 +86,9 @@ test-e2e: $(CLUSTER) ## Run the end-to-end tests, or those that match RUN, with 
 
 test-removals: $(CLUSTER) ## Run the slow tests of what a removal may cost the work, or those that match RUN, with the real agent and Nomad
 	$(STATIC) go test -count=1 -timeout 60m -tags removals -run '^TestRemoval.*$(RUN)' ./e2e/
+
+test-rounds: $(NOMAD_BIN) ## Buy for 200 plain and 200 varied sets of jobs against the real scheduler, from the seed FIRST
+	$(STATIC) go test -count=1 -timeout 60m -v ./e2e/rounds -seeds 200 -first-seed $(FIRST)
 
 test-openstack: $(CLUSTER) $(OPENSTACKSDK_PYTHON) ## Run the contract suite and the end-to-end tests on the cloud named by OS_*
 	@test -n "$$OS_AUTH_URL$$OS_CLOUD" || { echo "name a cloud: source an openrc file, or set OS_CLOUD" >&2; exit 2; }

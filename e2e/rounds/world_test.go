@@ -98,7 +98,7 @@ func newWorld(t *testing.T, s scenario) *world {
 type pluginLog struct{ *world }
 
 func (l pluginLog) Write(line []byte) (int, error) {
-	if strings.Contains(string(line), "one server goes first") {
+	if strings.Contains(string(line), "a trial goes first") {
 		l.saidTrial.Store(true)
 	}
 	return l.Output().Write(line)

@@ -23,7 +23,7 @@ scaling "workers" {
       scale_in_after = "10m" # how long a node must be unneeded before it goes
 
       # Say what a node offers, as `nomad node status -verbose` shows it, and the first burst is bought in one round.
-      # Without that the flavor gives an estimate, and for work that needs a device, one server goes first.
+      # Without that the flavor gives an estimate, and for work that needs a device, a trial goes first.
       # node_resources = "cpu=9600,memory=7600"
       # node_devices   = "nvidia/gpu/A30=1"
 

@@ -221,3 +221,20 @@ func TestBrakeLetsAMendedDispatchPassABrokenOne(t *testing.T) {
 		r.wantAtMost("allocations that wait", r.nomad.Unplaced(), 1)
 	})
 }
+
+func TestBrakeIsATroubleUntilTheWorkHasGone(t *testing.T) {
+	on(t, nova, func(t *testing.T, r *rig) {
+		r.keepRecord()
+		r.atDefaultPace()
+		job := r.nomad.Submit(unplaceable(dispatchID(1)), 1, 0)
+		r.follow(3*time.Minute, noMax)
+		r.wantStuck()
+		r.follow(5*time.Minute, noMax)
+		if stuck := r.wantStuck("placement/not_taken")[0]; !holdsAll(stuck.Why, []string{"ci.main", "did not take it"}) || !stuck.Until.After(time.Now()) {
+			t.Errorf("the record has %+v", stuck)
+		}
+		r.nomad.StopJob(job)
+		r.follow(time.Minute, noMax)
+		r.wantStuck()
+	})
+}

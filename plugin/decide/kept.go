@@ -123,6 +123,9 @@ func (j *stayJudge) awaitingBatch(s *state.Server) Stay {
 	if d := s.Node.LastDrain; j.Policy.Drain.Deadline != 0 && (d == nil || d.Claim == nil || !d.Claim.Saving) {
 		fix += ", or at node_drain_deadline"
 	}
+	if s.Closed {
+		return Stay{Rating: Unfinished, Why: "its node is closed, and waits for the batch work " + allocations[i].Name, Fix: fix + "; it is reopened if other work needs it"}
+	}
 	return Stay{Rating: Unfinished, Why: "its drain waits for the batch work " + allocations[i].Name, Fix: fix}
 }
 
@@ -146,7 +149,7 @@ func (j *stayJudge) counted(s *state.Server) Stay {
 	var stay Stay
 	if stay.Why, stay.Fix = protectingJob(j.Pool, s); stay.Why == "" {
 		if len(obstacles) == 0 {
-			return Stay{}
+			return j.spared(s)
 		}
 		stay = j.withFix(s, reason, obstacles[0])
 	}
@@ -161,6 +164,14 @@ func (j *stayJudge) counted(s *state.Server) Stay {
 		}
 	}
 	return stay
+}
+
+// spared explains a server that a pool sized by demand might otherwise release.
+func (j *stayJudge) spared(s *state.Server) Stay {
+	if !j.saving || !s.SparedUntil.After(j.Now) {
+		return Stay{}
+	}
+	return Stay{Rating: ImpactOf(j.Pool, s, state.ScaleIn).Rating, Why: sparedText(j.Pool, s), Fix: "it can go from " + state.Clock(s.SparedUntil)}
 }
 
 // obstaclesElsewhere returns what the other nodes lack for this one to go.

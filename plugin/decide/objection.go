@@ -25,12 +25,16 @@ func Objection(p *state.Pool, s *state.Server, reason state.Reason) (why string,
 	return why, why != ""
 }
 
+func sparedText(p *state.Pool, s *state.Server) string {
+	return cmp.Or(setbackOf(p, s), "a person called off its last removal, or the cloud refused it, so it is spared for an hour")
+}
+
 func keptByChoice(p *state.Pool, s *state.Server, reason state.Reason) string {
 	if why := ServerObjection(s.Instance); why != "" {
 		return why
 	}
 	if until := s.SparedUntil; until.After(p.Now) && (setbackOf(p, s) == "" || motiveOf(s, reason, false) != state.ByForce) {
-		return cmp.Or(setbackOf(p, s), "its last removal was vetoed or refused, so it is spared for an hour")
+		return sparedText(p, s)
 	}
 	if p.OwnHost.Is(s) {
 		return runsAutoscaler

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/lists"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
@@ -23,6 +24,25 @@ func UnplaceableNotes(outcomes []state.Outcome) (notes []state.Note) {
 		}
 	}
 	return notes
+}
+
+// BackoffText names the waiting work that a pool backs off for, and returns when the first is tried again.
+func BackoffText(outcomes []state.Outcome, pool string, now time.Time) (why string, until time.Time) {
+	var names []string
+	for _, o := range outcomes {
+		miss := o.Suspicion.Misses[pool]
+		if o.Unplaceable == 0 || !miss.Active(now) {
+			continue
+		}
+		if names = append(names, state.Need{GroupKey: o.Family()}.Name()); until.IsZero() || miss.Until.Before(until) {
+			until = miss.Until
+		}
+	}
+	if len(names) == 0 {
+		return "", until
+	}
+	slices.Sort(names)
+	return "nothing is bought for " + lists.Abridge(slices.Compact(names), 3) + ", since a node that should have suited it did not take it; see `nomad job status`", until
 }
 
 // BoughtFor names the work behind a pool's purchase, the largest share first.

@@ -153,7 +153,11 @@ func (r *Remover) AwaitDrain(removal state.Removal) error {
 func (r *Remover) TakeBack(ctx context.Context, servers []*state.Server) error {
 	return async.Each(servers, len(servers), func(_ int, m *state.Server) error {
 		removal := r.memory.Resume(state.Removal{Server: m, Reason: m.RetiringFor})
-		removal.Progress.CallOff(&keptError{why: "it is wanted again", pickAgain: true})
+		why := "it is wanted again"
+		if m.Closed {
+			why = "its closed node is reopened, since the pool needs it again"
+		}
+		removal.Progress.CallOff(&keptError{why: why, pickAgain: true})
 		r.Start(removal)
 		if !IsKept(removal.Progress.Wait(ctx, state.Ended)) {
 			return fmt.Errorf("%s could not be taken back", m.Name)

@@ -66,6 +66,7 @@ func (r *run) reportSizing(e evaluation) {
 	}
 	r.reportWaiting(e)
 	r.leftOut.Update(r.log, r.report.LeftOut(sizing.LeftOut)...)
+	r.report.BacksOff(decide.BackoffText(sizing.Outcomes, e.pool.Name, e.pool.Now))
 	// Until the policy's names have resolved, all work would seem too large for the pool.
 	if len(e.pool.Offers) > 0 && !sizing.TooSoon {
 		r.target.unplaceable.Update(r.target.options.Log, decide.UnplaceableNotes(sizing.Outcomes)...)

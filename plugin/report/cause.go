@@ -21,7 +21,8 @@ const (
 	ScaleIn  Activity = "scale-in"
 	Replace  Activity = "replace"
 	Roll     Activity = "roll"
-	// These two are Nomad's own.
+	// These three are Nomad's own.
+	Placement  Activity = "placement"
 	Deployment Activity = "deployment"
 	SystemJob  Activity = "system-job"
 )
@@ -41,13 +42,14 @@ const (
 	causeSlow       cause = "slow"
 	causeHalted     cause = "halted"
 	causeWork       cause = "work"
+	causeNotTaken   cause = "not_taken"
 	causeQuota      cause = "quota"
 	causeNoCapacity cause = "no_capacity"
 )
 
 // namesWork is true if its words change only with the work that they name.
 func (c cause) namesWork() bool {
-	return c == causeWork || c == cause(state.PastDeadline) || c == cause(state.Crowded)
+	return c == causeWork || c == causeNotTaken || c == cause(state.PastDeadline) || c == cause(state.Crowded)
 }
 
 func causeOf(err error) cause {

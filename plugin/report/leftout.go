@@ -27,3 +27,14 @@ func (r *Reporter) LeftOut(work []state.LeftOut) (notes []state.Note) {
 	})
 	return notes
 }
+
+// BacksOff takes in why the pool buys nothing for some work, and until when. why is empty if there is none.
+func (r *Reporter) BacksOff(why string, until time.Time) {
+	r.change(func() {
+		if why == "" {
+			r.clear(Placement)
+		} else {
+			r.hinder(Placement, causeNotTaken, why, until)
+		}
+	})
+}

@@ -63,7 +63,7 @@ type Outcome struct {
 	OnNodes, OnBooting, NewServers int
 	// BeyondLimits is how many of those servers its pool has no room for: at its max, at a quota, or while it backs off.
 	BeyondLimits int
-	// Unplaceable counts those that nothing is bought for, and Why says why. Why may also say why only one server is.
+	// Unplaceable counts those that nothing is bought for, and Why says why. Why may also say why only a trial is.
 	Unplaceable int
 	Why         string
 	// Overlooked is true if it has room on a node that Nomad has had time to offer it.

@@ -66,6 +66,17 @@ func (d *Direct) Nodes(ctx context.Context, _ time.Time) ([]*drain.Node, error) 
 	return nodes, err
 }
 
+// SystemJobs implements drain.Nomad.
+func (d *Direct) SystemJobs(ctx context.Context) (map[drain.JobKey]*drain.Job, error) {
+	d.sim.mu.Lock()
+	none := len(d.sim.systemJobs) == 0
+	d.sim.mu.Unlock()
+	if none {
+		return map[drain.JobKey]*drain.Job{}, nil
+	}
+	return d.Client.SystemJobs(ctx)
+}
+
 // Node implements drain.Nomad.
 func (d *Direct) Node(ctx context.Context, nodeID string) (*drain.Node, error) {
 	nodes, err := d.Nodes(ctx, time.Time{})

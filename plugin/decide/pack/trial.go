@@ -78,7 +78,7 @@ func (b *buyer) try(m *mixer, p piece) {
 	}
 	switch {
 	case p.onTrial:
-		p.Why = "one server goes first, since " + openQuestion(p.item, best)
+		p.Why = "a trial goes first, since " + openQuestion(p.item, best)
 	case b.standing(best.pool) >= MostTrials:
 		p.Pool, p.refusal = best.pool.Name, fmt.Sprintf("%d servers of pool %s were bought on a guess and have had no work, so the next waits until one has, or has gone", MostTrials, best.pool.Name)
 	}
@@ -197,7 +197,7 @@ func (b *buyer) standing(pool *supply) int {
 func openQuestion(it *item, best candidate) string {
 	switch {
 	case it.Kind == state.Blocked && it.needs.Unjudged != "":
-		return "it has " + it.needs.Unjudged
+		return "it has " + it.needs.Unjudged + ", which only Nomad can judge"
 	case it.Suspicion.Doubted:
 		return "Nomad does not place it on the nodes that seem to have room"
 	case it.Wary && !it.proven:
