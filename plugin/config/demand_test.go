@@ -29,6 +29,7 @@ func TestDemand(t *testing.T) {
 		{keys{"swap_min_saving": "0.01", "prices": "small=0.02"}, func(d *Demand) { d.SwapMinSaving = 0.01 }},
 		{keys{"swap_min_saving": "0.01", "prices_file": "prices.csv"}, func(d *Demand) { d.SwapMinSaving = 0.01 }},
 		{keys{"scale_in_after": "0s"}, func(d *Demand) { d.ScaleInAfter = 0 }},
+		{keys{"node_ready_time": "45s"}, func(d *Demand) { d.ReadyTime = 45 * time.Second }},
 		{keys{"headroom": "count=2, cpu = 500,memory=1024,disk=300"},
 			func(d *Demand) {
 				d.Headroom, d.HeadroomSize = 2, drain.Resources{CPU: 500, MemoryMB: 1024, DiskMB: 300}
@@ -40,7 +41,7 @@ func TestDemand(t *testing.T) {
 		}},
 	} {
 		for _, p := range []Parser{nova, exo} {
-			want := Demand{On: true, ScaleInAfter: 10 * time.Minute, Priority: 50}
+			want := Demand{On: true, ScaleInAfter: 10 * time.Minute, ReadyTime: 3 * time.Minute, Priority: 50}
 			c.want(&want)
 			got := mustPolicy(t, p, byDemand(c.changes))
 			if diff := cmp.Diff(want, got.Demand); diff != "" {
@@ -87,6 +88,7 @@ func TestOneMistakeInDemandGivesOneProblem(t *testing.T) {
 		{keys{"wait_for_join": "true"}, "error: needs it to be false"},
 		{keys{"scale_in_after": "10"}, "error: a number and a unit"},
 		{keys{"scale_in_after": "-1m"}, "error: scale_in_after"},
+		{keys{"node_ready_time": "180"}, "error: a number and a unit"},
 		{keys{"scalein_after": "1m"}, `error: did you mean "scale_in_after"`},
 		{keys{"headroom": "2"}, "error: count=2,cpu=500,memory=1024"},
 		{keys{"headroom": "count=2"}, "error: a count, and cpu or memory"},

@@ -26,7 +26,7 @@ func Objection(p *state.Pool, s *state.Server, reason state.Reason) (why string,
 }
 
 func sparedText(p *state.Pool, s *state.Server) string {
-	return cmp.Or(setbackOf(p, s), "a person called off its last removal, or the cloud refused it, so it is spared for an hour")
+	return cmp.Or(setbackOf(p, s), "a person vetoed its last removal, or the cloud refused it, so it is spared for an hour")
 }
 
 func keptByChoice(p *state.Pool, s *state.Server, reason state.Reason) string {

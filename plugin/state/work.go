@@ -110,7 +110,12 @@ type Share struct {
 	Running, Healthy int
 }
 
-func SharesOf(allocations []drain.Allocation) (shares []Share) {
+func SharesOf(allocations []drain.Allocation) []Share {
+	// This is inlined, so the shares of a usual node stay on the caller's stack.
+	return appendShares(make([]Share, 0, 16), allocations)
+}
+
+func appendShares(shares []Share, allocations []drain.Allocation) []Share {
 	for i := range allocations {
 		a := &allocations[i]
 		if !ToMove(*a) {
