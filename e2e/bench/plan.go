@@ -32,6 +32,11 @@ func (b *bench) plan(context.Context, cloudKind) (figures []figure, _ error) {
 		if !b.tenfold {
 			continue
 		}
+		small, _, err := timePlan(servers/10, variant.requireFit, 21)
+		if err != nil {
+			return nil, err
+		}
+		figures = append(figures, versus("  against 1,000 servers", usualTime, note("", milliseconds, small)).atMost(tenfoldLimit))
 		if elapsed, allocated, err = timePlan(10*servers, variant.requireFit, 5); err != nil {
 			return nil, err
 		}
