@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -36,6 +37,8 @@ type DrainLook struct {
 	Now         time.Time
 	// Age is the drain's, and Still how long it has not been Moving or seen an allocation change.
 	Age, Still time.Duration
+	// NoDeadlineSent is true if Nomad is known to have the drain without a deadline.
+	NoDeadlineSent bool
 }
 
 // DrainStep is what to do about a drain.
@@ -55,7 +58,7 @@ const (
 	StopTheRest
 	// Cordon suspends the drain while only batch work is left, since the Nomad APM fails for as long as a node drains.
 	Cordon
-	// Resume takes a suspended drain up again.
+	// Resume sends the drain again: to take a suspended one up, or to withdraw its deadline.
 	Resume
 )
 
@@ -86,7 +89,21 @@ func (l DrainLook) Objection() string {
 		return why
 	}
 	rater := Rater{Work: l.Work, Writers: l.Writers, Policy: l.Policy, Reason: reason, Draining: true}
-	return Refusal(l.motive(), rater.Rate(l.Node, l.Allocations))
+	return cmp.Or(Refusal(l.motive(), rater.Rate(l.Node, l.Allocations)), Refusal(l.motive(), l.awaitedVerdict()))
+}
+
+// awaitedVerdict rates last replicas whose fellows are starting elsewhere, and not in their place. Otherwise: one lands
+// between our read and the drain, the others are called unhealthy, and Nomad moves it on that verdict.
+func (l DrainLook) awaitedVerdict() Impact {
+	for _, here := range state.SharesOf(l.Allocations) {
+		key := state.GroupOf(here.Example)
+		all := l.Work.ReplicasOf(key)
+		moved := func(a drain.Allocation) bool { return state.GroupOf(&a) == key && !state.ToMove(a) }
+		if here.Healthy > 0 && all.Healthy <= here.Healthy && all.Running() > here.Running && !slices.ContainsFunc(l.Allocations, moved) {
+			return Impact{Rating: Outage, Why: fmt.Sprintf("it runs the only healthy replicas of %s", key), Fix: "get the others healthy; see nomad job status"}
+		}
+	}
+	return Impact{}
 }
 
 // Running returns the allocations whose tasks must stop.
@@ -201,6 +218,9 @@ func (l DrainLook) steer() DrainStep {
 	case givenUpOn && !batch:
 		return StopTheRest
 	case cordoned && (!batch || deadline != 0):
+		return Resume
+	case services && deadline > 0 && !overdue && !l.NoDeadlineSent:
+		// They landed between our read and the drain, and Nomad's deadline would stop them all at once.
 		return Resume
 	case !cordoned && l.ebbs():
 		return Cordon

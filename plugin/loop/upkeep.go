@@ -27,6 +27,9 @@ var (
 // topUpPause follows a top-up that could do nothing.
 const topUpPause = 5 * time.Second
 
+// lockPatience is longer than a Scale takes that only looks at the pool.
+const lockPatience = 5 * time.Second
+
 // haltPause is how often names are resolved while replacing has halted, when someone is likely to be mending the cause.
 const haltPause = 25 * time.Second
 
@@ -74,14 +77,20 @@ func (r *run) watchHalt(pool *state.Pool) {
 	})
 }
 
-// startSizingRoutine is for one that changes the pool's size. It does not begin while a Scale runs.
+// startSizingRoutine is for one that changes the pool's size. It does not begin while a Scale runs, but waits out a
+// short one. Otherwise: the agent follows each Status with a Scale that can do nothing, and that always has the lock first.
 func (r *run) startSizingRoutine(routine lifecycle.Routine, f func() (time.Duration, error)) {
 	r.env.StartRoutine(routine, "", func() (time.Duration, error) {
-		unlock := r.size.Try("")
+		ctx, cancel := context.WithTimeout(r.ctx, lockPatience)
+		defer cancel()
+		unlock, _ := r.size.Lock(ctx, "")
 		if unlock == nil {
 			return 0, nil
 		}
 		defer unlock()
+		if r.superseded() {
+			return 0, nil
+		}
 		return f()
 	})
 }
