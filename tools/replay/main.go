@@ -78,7 +78,7 @@ func parse(args []string, errOut io.Writer) (o options, err error) {
 	flags.Int64Var(&o.server.cpuMHz, "server-cpu", 0, "the `MHz` that a server offers (default 16000, doubled until every row fits)")
 	flags.Int64Var(&o.server.memoryMB, "server-memory", 0, "the `MB` that a server offers (default 32768, doubled until every row fits)")
 	flags.DurationVar(&o.scaleInAfter, "scale-in-after", 2*time.Minute, "our scale_in_after")
-	flags.DurationVar(&o.drainDeadline, "drain-deadline", 15*time.Minute, "the percentage policies' node_drain_deadline; 0 is none")
+	flags.DurationVar(&o.drainDeadline, "drain-deadline", 0, "the percentage policies' node_drain_deadline; 0 is none")
 	flags.BoolVar(&o.log, "log", false, "print the plugin's log of our policy")
 	switch err = flags.Parse(args); {
 	case err != nil:
