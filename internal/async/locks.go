@@ -28,6 +28,9 @@ func (l *Locks) Lock(ctx context.Context, name string) (unlock func(), err error
 		select {
 		case <-freed:
 		case <-ctx.Done():
+		}
+		// The end of the context also frees the lock, if its holder shares it.
+		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
 	}
