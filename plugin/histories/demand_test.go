@@ -245,7 +245,11 @@ func (d *demandAgent) tick() {
 }
 
 func (d *demandAgent) follow(p *pool, count int) {
-	answer, err := d.active.plugin.Demand(p.name)
+	var answer int
+	var err error
+	if !d.active.isDead() {
+		answer, err = d.active.plugin.Demand(p.name)
+	}
 	if d.active.mourn() {
 		err = errDead
 	}
