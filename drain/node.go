@@ -83,6 +83,8 @@ type Drain struct {
 	OnShutdown bool
 	// Cordoned is true while Cluster.Cordon has suspended the drain. Its Status is then DrainRunning, though Nomad's is not.
 	Cordoned bool
+	// HasDeadline is true while it runs, if Nomad is going to stop what is left at some time.
+	HasDeadline bool
 }
 
 // Resources is an amount of what the scheduler packs.

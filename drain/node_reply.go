@@ -19,6 +19,7 @@ type nodeReply struct {
 	StatusUpdatedAt                 int64
 	SchedulingEligibility           string
 	Events                          []nodeEvent
+	DrainStrategy                   struct{ Deadline time.Duration }
 	LastDrain                       *struct {
 		Status               DrainStatus
 		StartedAt, UpdatedAt time.Time
@@ -138,6 +139,7 @@ func (r *nodeReply) lastDrain() *Drain {
 		return nil
 	}
 	d := &Drain{Status: last.Status, Started: last.StartedAt, Updated: last.UpdatedAt, Claim: claimIn(last.Meta)}
+	d.HasDeadline = r.DrainStrategy.Deadline > 0
 	d.OnShutdown = len(last.Meta) == 1 && last.Meta[claimMessage] == "shutting down"
 	cordoned := d.Status == DrainCanceled && d.Claim != nil && last.Meta[claimCordoned] != ""
 	if cordoned && d.Claim.Undone && (r.eligible() || !r.untouchedSinceDrain()) {

@@ -37,8 +37,6 @@ type DrainLook struct {
 	Now         time.Time
 	// Age is the drain's, and Still how long it has not been Moving or seen an allocation change.
 	Age, Still time.Duration
-	// NoDeadlineSent is true if Nomad is known to have the drain without a deadline.
-	NoDeadlineSent bool
 }
 
 // DrainStep is what to do about a drain.
@@ -219,7 +217,7 @@ func (l DrainLook) steer() DrainStep {
 		return StopTheRest
 	case cordoned && (!batch || deadline != 0):
 		return Resume
-	case services && deadline > 0 && !overdue && !l.NoDeadlineSent:
+	case services && !overdue && l.Node.LastDrain.HasDeadline:
 		// They landed between our read and the drain, and Nomad's deadline would stop them all at once.
 		return Resume
 	case !cordoned && l.ebbs():

@@ -28,7 +28,7 @@ func drainOf(fellow drain.Health) decide.DrainLook {
 func TestDeadlineIsWithdrawnFromADrainThatFindsServices(t *testing.T) {
 	for withdrawn, want := range map[bool]decide.DrainStep{false: decide.Resume, true: decide.KeepWaiting} {
 		look := drainOf(drain.Healthy)
-		look.Policy.Drain.Deadline, look.NoDeadlineSent = 5*time.Minute, withdrawn
+		look.Policy.Drain.Deadline, look.Node.LastDrain.HasDeadline = 5*time.Minute, !withdrawn
 		if step, why := look.Next(); step != want || look.Spec().Deadline != 0 {
 			t.Errorf("withdrawn %t: the step is %d (%s), with %+v", withdrawn, step, why, look.Spec())
 		}

@@ -311,6 +311,7 @@ func (n *node) startDrain(claim *drain.Claim, spec drain.Spec) {
 		n.LastDrain = &drain.Drain{Status: drain.DrainRunning, Started: now}
 	}
 	n.LastDrain.Claim, n.LastDrain.Updated, n.LastDrain.OnShutdown = claim, now, false
+	n.LastDrain.HasDeadline = spec.Deadline > 0
 	n.Eligible, n.spec, n.specSent, n.stalled, n.wiped = false, spec, now, false, false
 }
 

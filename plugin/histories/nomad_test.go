@@ -205,6 +205,7 @@ func (c modelNomad) Cordon(ctx context.Context, id string, claim drain.Claim) er
 		c.seen["cordon"]++
 		c.require(4, n.claimed() || c.justChanged(n), "someone else's drain of %s was cordoned", n.ID)
 		n.LastDrain.Claim, n.LastDrain.Cordoned, n.LastDrain.Updated = &claim, true, time.Now().Truncate(time.Second)
+		n.LastDrain.HasDeadline = false
 		return nil
 	})
 }

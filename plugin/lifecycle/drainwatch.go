@@ -32,9 +32,7 @@ type drainWatch struct {
 	// drainedAt is when the work was first seen to have ended.
 	drainedAt time.Time
 	// hadServices is true once the drain is known to move some.
-	hadServices bool
-	// noDeadlineSent is true if the last drain that this process sent had none.
-	noDeadlineSent                       bool
+	hadServices                          bool
 	drained, warnedOfError, warnedOfMeta bool
 }
 
@@ -83,7 +81,7 @@ func (r *Remover) watchDrain(ctx context.Context, m *removal, node *drain.Node, 
 	}
 	m.watch.workRead = look.Now
 	m.watch.note(look)
-	look.Age, look.Still, look.NoDeadlineSent = age, look.Now.Sub(m.watch.moved), m.watch.noDeadlineSent
+	look.Age, look.Still = age, look.Now.Sub(m.watch.moved)
 	// A token that may not see the work is shown none, so it is tried after the read.
 	idle := state.Idle(look.Running())
 	if idle {
@@ -145,13 +143,7 @@ func (r *Remover) changeDrain(ctx context.Context, m *removal, spec drain.Spec) 
 	if err != nil || !state.Claimed(node, r.pool, m.ref.ID) || !node.Draining() {
 		return err
 	}
-	return r.sendDrain(ctx, m, node.ID, spec)
-}
-
-func (r *Remover) sendDrain(ctx context.Context, m *removal, nodeID string, spec drain.Spec) error {
-	err := r.nomad.Drain(ctx, nodeID, m.claim, spec)
-	m.watch.noDeadlineSent = err == nil && spec.Deadline == 0
-	return err
+	return r.nomad.Drain(ctx, node.ID, m.claim, spec)
 }
 
 // nudge wakes a drain that has only system jobs left. Nomad does not watch allocations that were already stopping

@@ -288,7 +288,7 @@ func (r *Remover) drainNode(ctx context.Context, m *removal) (err error) {
 		return err
 	}
 	m.ownsDrain, m.drainSent = true, time.Now()
-	if err := r.sendDrain(ctx, m, node.ID, look.Spec()); err != nil {
+	if err := r.nomad.Drain(ctx, node.ID, m.claim, look.Spec()); err != nil {
 		// If only the reply was lost, the claim shows.
 		if node, _ := r.observer.Node(ctx, node.ID); !state.Claimed(node, r.pool, m.ref.ID) {
 			return err

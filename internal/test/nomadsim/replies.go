@@ -101,9 +101,10 @@ func (n *node) reply(plugins object) json.RawMessage {
 		HostVolumes, NodeResources object
 		CSINodePlugins             object
 		ComputedClass              string
+		DrainStrategy              *drain.Spec
 	}{
 		n.summary(), net.JoinHostPort(n.Address, "4646"), n.attributes(), n.meta, n.statusUpdated.Unix(), n.events, n.volumesReply(), resources,
-		plugins, n.computedClass(),
+		plugins, n.computedClass(), n.strategy,
 	}, nodeBallast)
 }
 
