@@ -26,13 +26,15 @@ func (p *process) checkDrain(n *node, claim drain.Claim) {
 	// The node of a server that has just died may be taken for its heir's. Draining it moves no work.
 	p.require(1, m.ID == claim.ServerID && m.pool.name == claim.Pool || m.gone, "%s was drained for %s, which is not its server", n.ID, claim.ServerID)
 
+	// A node may come back between the last read and the drain.
+	wasDown := !n.Alive() || recent(n.StatusSince, 0)
 	optedIn := map[string]bool{"drift": p.rules.onDrift, "age": p.rules.maxAge > 0, "repair": p.rules.autoRepair, "cheaper": p.rules.keys["swap_min_saving"] != "", "replace": true}
 	if claim.Reason == "replace" || claim.Reason == "retire" {
 		p.checkAsked(n)
 	}
 	if allowed, replacing := optedIn[claim.Reason]; replacing {
 		p.require(11, allowed, "%s was drained for %s, which the policy does not ask for", n.ID, claim.Reason)
-		p.require(ruleSuccessorFirst, (claim.Reason == "repair" || claim.Reason == "replace") && !n.Alive() || slices.ContainsFunc(p.nodes, func(heir *node) bool {
+		p.require(ruleSuccessorFirst, (claim.Reason == "repair" || claim.Reason == "replace") && wasDown || slices.ContainsFunc(p.nodes, func(heir *node) bool {
 			// A second process may unpair the two between this one's look and its drain. The successor has still served.
 			justUnpaired := heir.machine.succeeded == claim.ServerID && recent(heir.machine.unpaired, slowListing)
 			return (heir.machine.Marks.Replaces == claim.ServerID || justUnpaired) && recent(heir.served, slowListing)
@@ -43,7 +45,7 @@ func (p *process) checkDrain(n *node, claim drain.Claim) {
 		p.require(12, !served, "%s has served, and was drained as a failed launch", n.ID)
 	}
 	// A node that was down at the last read takes no drain's slot, and has no work to fit.
-	if n.Alive() && !recent(n.StatusSince, 0) {
+	if !wasDown {
 		p.checkDrainLimit(n)
 		p.checkFit(n)
 		p.checkWork(n, claim)

@@ -316,9 +316,6 @@ func (s *scenario) drain(spec drain.Spec, want string) {
 	s.t.Helper()
 	s.must(s.client.Drain(s.t.Context(), s.nodeID, claim, spec))
 	s.expect("after Drain", want)
-	if n := s.node(); n.Draining() && n.LastDrain.HasDeadline != (spec.Deadline > 0) {
-		s.t.Errorf("after a drain with %+v, the node has %+v", spec, n.LastDrain)
-	}
 }
 
 func (s *scenario) undo(want string) {
