@@ -132,6 +132,12 @@ func TestParityOfWhatHoldsADrainUp(t *testing.T) {
 		s.addPeer("peer", false)
 		time.Sleep(2 * time.Second)
 		s.awaitJob("report", "v0 parity running")
+		for _, deadline := range []time.Duration{time.Hour, 0} {
+			s.drain(drain.Spec{Deadline: deadline}, "ready ineligible draining ours")
+			if last := s.node().LastDrain; last.HasDeadline != (deadline > 0) {
+				s.t.Errorf("with a deadline of %s, the node has %+v", deadline, last)
+			}
+		}
 		s.must(s.client.Drain(s.t.Context(), s.nodeID, claim, drain.Spec{Deadline: time.Second}))
 		s.awaitJob("report", "v0 parity complete stop migrate")
 		nomad := s.api(s.config.Token)
