@@ -20,10 +20,8 @@ import (
 )
 
 const (
-	// A delete check that is older than this is made again.
+	// A delete check, or the choice of a server, that is older than this is made again.
 	checkLife = 250 * time.Millisecond
-	// choiceLife is how long a removal may wait to begin.
-	choiceLife = 5 * time.Second
 	// takeHoldTime is how long an accepted stop or delete may take to show.
 	takeHoldTime   = 15 * time.Second
 	faultShowsTime = 10 * time.Minute
@@ -175,8 +173,8 @@ func (r *Remover) carryOut(ctx context.Context, m *removal) error {
 		return err
 	}
 	defer unlock()
-	// Otherwise: it waits for minutes while the server is given back, a person pauses the pool, and it drains all the same.
-	if !m.resumed && time.Since(chosen) > choiceLife {
+	// Otherwise: it waits while the server is given back, a replica moves or a person pauses the pool, and it drains all the same.
+	if !m.resumed && time.Since(chosen) > checkLife {
 		return &keptError{why: "it was busy with something else, so it has to be chosen anew", pickAgain: true}
 	}
 	if m.resumed && m.progress.Advance(state.Draining) {
