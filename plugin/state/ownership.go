@@ -9,7 +9,8 @@ func ShownOurs(p *Pool, s *Server) bool {
 	}
 	// A launch shows nothing once the server has joined unseen. Otherwise: we launch it at the wrong Nomad, the right
 	// one's plugin marks it, and later its node as down, and we put our own name on it and delete it.
-	return !s.Memory.Launched.IsZero() && s.Marks.Node == "" || s.Memory.Joined
+	joinedUnseen := s.Marks.Node != "" || s.Marks.Cluster != "" && p.Identity.Known()
+	return !s.Memory.Launched.IsZero() && !joinedUnseen || s.Memory.Joined
 }
 
 // MarkedOurs reports whether the server's mark alone shows it to be this cluster's.
