@@ -286,6 +286,8 @@ func (r *Remover) drainNode(ctx context.Context, m *removal) (err error) {
 		return err
 	}
 	m.ownsDrain, m.drainSent = true, time.Now()
+	// Otherwise: we give a drain up, force drains it again, a person vetoes that, and force takes the sparing for ours.
+	r.memory.Update(m.ref.ID, func(s *state.ServerMemory) { s.Setback = "" })
 	if err := r.nomad.Drain(ctx, node.ID, m.claim, look.Spec()); err != nil {
 		// If only the reply was lost, the claim shows.
 		if node, _ := r.observer.Node(ctx, node.ID); !state.Claimed(node, r.pool, m.ref.ID) {
