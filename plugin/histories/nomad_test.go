@@ -170,7 +170,8 @@ func (c modelNomad) Job(ctx context.Context, key drain.JobKey) (*drain.Job, erro
 func (c modelNomad) Drain(ctx context.Context, id string, claim drain.Claim, spec drain.Spec) error {
 	return c.withNode(ctx, "Drain", id, errInjected, func(n *node) error {
 		c.tell("drain %s with %+v, deadline %s", n.ID, claim, spec.Deadline)
-		again := n.claimed() && (n.Draining() || recent(n.LastDrain.Updated, 0)) || n.interrupted()
+		// A drain may end, or be vetoed, between the last read and its repeat.
+		again := n.claimed() && (n.Draining() || recent(n.LastDrain.Updated, 0)) || n.interrupted() || recent(n.vetoed, 0)
 		if claim.Undone {
 			c.checkTakeBack(n, claim)
 		} else if !again {
