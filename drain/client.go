@@ -38,10 +38,12 @@ type Client struct {
 	namespaces *async.Shared[[]string]
 	identity   *async.Shared[Identity]
 	writers    *async.Shared[[]Writer]
-	system     systemJobCache
-	pageSize   int
-	finished   finishedNeeds
-	volumes    volumeCache
+	// replicas is joined, since each of a thousand draining nodes may ask for the same jobs.
+	replicas *async.Joined[JobKey, []replicaReply]
+	system   systemJobCache
+	pageSize int
+	finished finishedNeeds
+	volumes  volumeCache
 
 	allocID string
 	ownNode atomic.Pointer[string]
@@ -82,6 +84,7 @@ func New(config Config) (*Client, error) {
 	}
 	c.volumes.attached = async.NewShared(sharedReadTimeout, (&attachmentCount{client: c}).run)
 	c.listing = async.NewShared(sharedReadTimeout, c.listNodes)
+	c.replicas = async.NewJoined(sharedReadTimeout, c.readReplicas)
 	c.namespaces = async.NewShared(sharedReadTimeout, c.namespacesWithOwnRules)
 	c.identity = async.NewShared(sharedReadTimeout, func(ctx context.Context) (Identity, error) { return c.readIdentity(ctx, config.Region) })
 	c.writers = async.NewShared(sharedReadTimeout, (&writerSearch{client: c}).run)

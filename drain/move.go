@@ -32,7 +32,7 @@ func (s *leftoverSearch) move(ctx context.Context, a *nodeAllocationReply) (foun
 	_, err = s.client.finished.stillNeeded(need{a.ID, "replacement"}, func() (bool, error) {
 		replicas, read := s.replicas[moved.Job]
 		if !read {
-			if replicas, err = s.client.readReplicas(ctx, moved.Job); err != nil {
+			if replicas, err = s.client.replicas.Get(ctx, moved.Job); err != nil {
 				return false, err
 			}
 			s.replicas[moved.Job] = replicas

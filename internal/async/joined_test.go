@@ -1,0 +1,34 @@
+package async
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func TestThoseWhoAskDuringAReadShareTheNext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var reads atomic.Int64
+		joined := NewJoined(time.Minute, func(context.Context, string) (int64, error) {
+			number := reads.Add(1)
+			time.Sleep(time.Second)
+			return number, nil
+		})
+		var callers sync.WaitGroup
+		for caller := range int64(20) {
+			callers.Go(func() {
+				if got, err := joined.Get(t.Context(), "web"); err != nil || got != min(caller+1, 2) {
+					t.Errorf("caller %d got read %d, and %v", caller, got, err)
+				}
+			})
+			time.Sleep(time.Millisecond)
+		}
+		callers.Wait()
+		if len(joined.keys) > 0 {
+			t.Errorf("it keeps %v", joined.keys)
+		}
+	})
+}
