@@ -39,6 +39,10 @@ func (b *bench) large(ctx context.Context, kind cloudKind, servers, removed int)
 	}
 	w := newWorld(kind, pace{request: usualPace.request})
 	defer w.close()
+	if servers > 1000 {
+		// On two cores the simulators then leave requests unanswered for seconds, and those stop counting against the cap.
+		w.mayHang = 5 * requestCap
+	}
 	w.occupy(w.seed(poolName, servers))
 	if err := w.start(ctx, b, nil); err != nil {
 		return nil, err

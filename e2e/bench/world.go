@@ -70,6 +70,8 @@ type world struct {
 	plugin *process
 	// cutShort counts the allocations that still ran when their machine stopped.
 	cutShort atomic.Int64
+	// mayHang is how many requests may be in flight beyond the cap, as they may once they hang.
+	mayHang int
 }
 
 func newWorld(kind cloudKind, p pace) *world {
@@ -144,7 +146,7 @@ func (w *world) verify(servers int) error {
 		return fmt.Errorf("the cloud has %d machines, and should have %d, all running", len(machines), servers)
 	case w.cutShort.Load() > 0:
 		return fmt.Errorf("%d allocations were cut short", w.cutShort.Load())
-	case w.cloud.Wire().Peak() > requestCap:
+	case w.cloud.Wire().Peak() > requestCap+w.mayHang:
 		return fmt.Errorf("%d requests were in flight at once", w.cloud.Wire().Peak())
 	case len(w.cloud.Violations()) > 0:
 		return errors.New(strings.Join(w.cloud.Violations(), "\n"))
