@@ -40,16 +40,16 @@ func parse(parser config.Parser, in input) map[string]any {
 	if err := append(agentProblems, policyProblems...).Err(); err != nil {
 		return map[string]any{"error": err.Error()}
 	}
-	dropDriversPart(agent)
-	dropDriversPart(policy)
-	return map[string]any{"agent": agent, "policy": policy, "window": policy.ReplaceWindow.String()}
+	return map[string]any{"agent": withoutDriversPart(agent), "policy": withoutDriversPart(policy), "window": policy.ReplaceWindow.String()}
 }
 
-// dropDriversPart goes by kind, since the names of those fields and of all in them may change.
-func dropDriversPart(settings any) {
-	for _, field := range reflect.ValueOf(settings).Elem().Fields() {
-		if field.Kind() == reflect.Interface && field.CanSet() {
-			field.SetZero()
+// withoutDriversPart goes by kind, since the names of those fields and of all in them may change.
+func withoutDriversPart(settings any) map[string]any {
+	fields := map[string]any{}
+	for field, value := range reflect.ValueOf(settings).Elem().Fields() {
+		if field.IsExported() && value.Kind() != reflect.Interface {
+			fields[field.Name] = value.Addr().Interface()
 		}
 	}
+	return fields
 }
