@@ -46,7 +46,12 @@ func holdParity(t *testing.T, options nomadtest.Options, play func(*scenario)) {
 		if diff := cmp.Diff(actual.values, simulated.values, cmpopts.IgnoreFields(drain.Job{}, "CreateIndex")); diff != "" {
 			t.Errorf("values differ (-real +simulated):\n%s", diff)
 		}
-		if invented := simulated.shapes.notIn(actual.shapes); len(invented) > 0 {
+		invented := simulated.shapes.notIn(actual.shapes)
+		// The drain of an empty node may end before any read has seen it run.
+		if !actual.shapes.seen["GET /v1/node/ID 200 .DrainStrategy.Deadline"] {
+			invented = slices.DeleteFunc(invented, func(shape string) bool { return strings.Contains(shape, ".DrainStrategy") })
+		}
+		if len(invented) > 0 {
 			t.Errorf("only the simulator sends:\n%s", strings.Join(invented, "\n"))
 		}
 		t.Logf("compared %d values and %d shapes", len(simulated.values), len(simulated.shapes.seen))
