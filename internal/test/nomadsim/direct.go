@@ -123,6 +123,10 @@ func (d *Direct) Allocations(context.Context) (map[string][]drain.Allocation, er
 // NodeAllocations implements drain.Nomad.
 func (d *Direct) NodeAllocations(ctx context.Context, nodeID string) ([]drain.Allocation, error) {
 	all, err := d.Allocations(ctx)
+	// What becomes of the services that are still here depends on those that have moved, which only the client finds.
+	if slices.ContainsFunc(all[nodeID], func(a drain.Allocation) bool { return a.Service() }) {
+		return d.Client.NodeAllocations(ctx, nodeID)
+	}
 	return all[nodeID], err
 }
 
