@@ -1,6 +1,7 @@
 package rounds
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -167,7 +168,12 @@ func (w *world) evaluate() {
 // scale has the new servers join before it returns.
 func (w *world) scale(from, to int) {
 	w.saidTrial.Store(false)
-	w.must(w.plugin.Scale(sdk.ScalingAction{Count: int64(to)}, w.policy))
+	err := w.plugin.Scale(sdk.ScalingAction{Count: int64(to)}, w.policy)
+	// Scale decides afresh, and a node may have shown more since the query.
+	if _, noOp := errors.AsType[*sdk.TargetScalingNoOpError](err); noOp {
+		return
+	}
+	w.must(err)
 	if w.changed = time.Now(); to < from {
 		return
 	}
