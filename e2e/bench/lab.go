@@ -57,7 +57,7 @@ func (b *bench) lab(ctx context.Context, _ cloudKind) ([]figure, error) {
 		}
 		return figures
 	}
-	return append(compare("0 → 20", grown, 1.15), compare("10 → 1", shrunk, 1.3)...), nil
+	return append(compare("0 → 20", grown, 1.1), compare("10 → 1", shrunk, 1.3)...), nil
 }
 
 func labShape() keys {
