@@ -16,8 +16,8 @@ var (
 )
 
 const (
-	// Shares are judged only over so many seeds.
-	enoughSeeds = 200
+	// The share of empty servers is judged only over so many seeds. That of second rounds varies more.
+	enoughSeeds, enoughSeedsForRounds = 60, 200
 	// mostRounds stops a plugin that keeps buying.
 	mostRounds = 15
 	// After quietTime without a change, the plugin has learnt all that its nodes can show, and released the empty ones.
@@ -164,11 +164,11 @@ func playAll(t *testing.T, scenarioOf func(seed uint64) scenario, check func(*wo
 
 func TestPlainJobsSeldomTakeASecondRound(t *testing.T) {
 	sum := playAll(t, plainScenario, func(w *world) {
-		if w.rounds > 3 {
+		if w.rounds > 2 {
 			w.Errorf("it took %d rounds", w.rounds)
 		}
 	})
-	if slow := sum.byRounds[2] + sum.byRounds[3]; *seeds >= enoughSeeds && 5*uint64(slow) >= *seeds {
+	if slow := sum.byRounds[2]; *seeds >= enoughSeedsForRounds && 5*uint64(slow) >= *seeds {
 		t.Errorf("%d of %d took a second round", slow, *seeds)
 	}
 }
