@@ -161,3 +161,16 @@ func TestBuyingSumsTheCoresOfAPrestartTask(t *testing.T) {
 	s.awaitGiven(5, 4)
 	s.wantLines(s.agent, 2, harness.Buying)
 }
+
+func TestBuyingBacksOffWhenNothingMakesItsNodesEligible(t *testing.T) {
+	s := newGhostSite(t, func(_ cloudtest.Machine, register func(func(fields))) {
+		// Nomad dates a registration in whole seconds, so a node that took no time to boot would seem older than the work.
+		time.Sleep(2 * time.Second)
+		register(func(node fields) { node["SchedulingEligibility"] = api.NodeSchedulingIneligible })
+	})
+	s.queue("web", 2, "", "memory = 6000")
+	s.start(map[string]string{"node_ready_time": "5s", "join_timeout": "15s"})
+	s.awaitLine(&s.agent.Log, "web.main", "did not take it")
+	s.awaitTicks(s.agent, 1)
+	s.wantLines(s.agent, 2, "created server")
+}

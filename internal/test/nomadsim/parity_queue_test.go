@@ -51,6 +51,9 @@ func TestQueueParity(t *testing.T) {
 		if blocked.Version == before.Version || len(blocked.Jobs) != 1 || blocked.Jobs[0].Key != key || time.Since(blocked.Jobs[0].Since).Abs() > time.Minute {
 			s.t.Errorf("the queue was %+v, and is %+v", before, blocked)
 		}
+		if priority := blocked.Jobs[0].Priority; priority != 50 {
+			s.t.Errorf("it waits with priority %d, want Nomad's default", priority)
+		}
 		job, err := s.client.Job(ctx, key)
 		s.must(err)
 

@@ -45,7 +45,7 @@ func (s *Sim) listEvaluations(in *http.Request, header http.Header) any {
 			seen[j.registration] = true
 			evaluations = append(evaluations, object{
 				"ID": fmt.Sprint(j.ID, "-", j.newest.version, "-", j.blocked.UnixNano()), "Namespace": j.Namespace, "JobID": j.ID, "Type": j.Type,
-				"Status": "blocked", "CreateTime": j.blocked.UnixNano(), "ModifyIndex": max(j.createIndex, j.lastPlaced),
+				"Status": "blocked", "CreateTime": j.blocked.UnixNano(), "ModifyIndex": max(j.createIndex, j.lastPlaced), "Priority": 50,
 			})
 		}
 	}
