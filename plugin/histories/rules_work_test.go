@@ -94,7 +94,9 @@ func (w *world) noteHazards() {
 		if n.leaving() && (w.hazard(n) != "" || len(w.moves(n)) > 0) {
 			n.endangered = time.Now()
 		}
-		n.diedWithData = !n.Alive() && (n.diedWithData || w.mayHoldData(n))
+		if n.diedWithData = !n.Alive() && (n.diedWithData || w.mayHoldData(n)); n.diedWithData {
+			n.lastDeadWithData = time.Now()
+		}
 	}
 }
 
@@ -202,8 +204,17 @@ func (p *process) noteMatched(pool *pool) {
 	for _, m := range p.machines {
 		if m.pool == pool && m.matched() && p.shown[m.node] && !p.known[m].IsZero() {
 			p.matched[m.node] = true
+			if m.node.Alive() && !recent(m.node.StatusSince, slowListing) {
+				p.sawAlive[m.node] = time.Now()
+			}
 		}
 	}
+}
+
+// remembersData is true for a node that died with data, and that the process has not seen alive since. A return between two
+// looks does not clear the rating, in a mark or in memory.
+func (p *process) remembersData(n *node) bool {
+	return n.lastDeadWithData.After(p.started) && n.lastDeadWithData.After(p.sawAlive[n])
 }
 
 // checkData runs as a server is deleted.

@@ -155,7 +155,7 @@ func (w *world) counted(p *pool) []*machine {
 func (w *world) deadWeight(p *pool) int {
 	idle := slices.DeleteFunc(w.counted(p), func(m *machine) bool {
 		// One of a pair does no work for a while, as age replaces a server of a settled pool.
-		changesOver := m.Marks.Retiring == "age" || m.node == nil && m.State != cloud.Stopped && w.machine(m.Marks.Replaces) != nil
+		changesOver := m.Marks.Retiring == "age" || m.node == nil && m.State != cloud.Stopped && m.State != cloud.Errored && w.machine(m.Marks.Replaces) != nil
 		return m.works() || changesOver
 	})
 	staying := slices.DeleteFunc(slices.Clone(idle), func(m *machine) bool {

@@ -175,9 +175,10 @@ func (n *node) deleteVolume() {
 }
 
 // endWorkload is people giving up all that keeps a server. Data on a dead one they give up by deleting it.
-func (w *world) endWorkload() {
+func (a *agent) endWorkload() {
+	w := a.world
 	for _, m := range w.machines {
-		if m.ours() && m.node != nil && !m.running() && (m.node.diedWithData || m.Marks.DownData) {
+		if m.ours() && m.node != nil && !m.running() && (m.node.diedWithData || m.Marks.DownData || a.active.remembersData(m.node)) {
 			w.tell("a person deletes %s with its data", m.ID)
 			w.seen["dead server with data"]++
 			m.gone = true
