@@ -15,66 +15,101 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
+// planRounds is how often each size is timed. The sizes take turns, since the machine's speed drifts from one second to the next.
+const planRounds = 11
+
 // plan calls the core in this process: it merges a reading, and chooses a tenth of the servers to remove.
 func (b *bench) plan(context.Context, cloudKind) (figures []figure, _ error) {
-	const servers = 10_000
+	sizes := []int{10_000}
+	if b.tenfold {
+		sizes = append(sizes, 1_000, 100_000)
+	}
 	for _, variant := range []struct {
 		name       string
 		requireFit bool
 		limit      float64
 	}{{"removing a tenth", false, 1}, {"with require_fit", true, 5}} {
-		elapsed, allocated, err := timePlan(servers, variant.requireFit, 21)
+		costs, err := timePlans(sizes, variant.requireFit)
 		if err != nil {
 			return nil, err
 		}
-		usualTime, usualMemory := note(variant.name, milliseconds, elapsed), note(variant.name+", allocated", megabytes, allocated)
+		usualTime, usualMemory := note(variant.name, milliseconds, costs[0].elapsed), note(variant.name+", allocated", megabytes, costs[0].allocated)
 		figures = append(figures, usualTime.atMost(1000*variant.limit), usualMemory)
 		if !b.tenfold {
 			continue
 		}
-		small, _, err := timePlan(servers/10, variant.requireFit, 21)
-		if err != nil {
-			return nil, err
-		}
-		figures = append(figures, versus("  against 1,000 servers", usualTime, note("", milliseconds, small)).atMost(tenfoldLimit))
-		if elapsed, allocated, err = timePlan(10*servers, variant.requireFit, 5); err != nil {
-			return nil, err
-		}
-		figures = slices.Concat(figures, tenfold(note("100,000 servers", milliseconds, elapsed), usualTime),
-			tenfold(note("100,000 servers, allocated", megabytes, allocated), usualMemory))
+		figures = append(figures, versus("  against 1,000 servers", usualTime, note("", milliseconds, costs[1].elapsed)).atMost(tenfoldLimit))
+		figures = slices.Concat(figures, tenfold(note("100,000 servers", milliseconds, costs[2].elapsed), usualTime),
+			tenfold(note("100,000 servers, allocated", megabytes, costs[2].allocated), usualMemory))
 	}
 	return figures, nil
 }
 
-// timePlan returns the median of some runs in milliseconds, and the MB that one allocates.
-func timePlan(servers int, requireFit bool, runs int) (elapsed, allocated float64, _ error) {
+// planCost is in milliseconds and MB.
+type planCost struct{ elapsed, allocated float64 }
+
+// timePlans returns the median time of a plan at each size, and what one allocates.
+func timePlans(sizes []int, requireFit bool) ([]planCost, error) {
 	parser := config.Parser{Driver: nova.driver}
 	agent, problems := parser.Agent(nil)
 	policy, more := parser.Policy(agent, poolPolicy(keys{
 		"image_name": "image", "flavor_name": "size", "network_name": "network", "require_fit": fmt.Sprint(requireFit),
 	}, poolName))
 	if err := append(problems, more...).Err(); err != nil {
-		return 0, 0, err
+		return nil, err
 	}
-	now := time.Now()
-	reading := busyCluster(servers, now.Add(-24*time.Hour))
-	// Status has merged the pool before any Scale, and listed the nodes apart from it.
-	memory := new(state.Store).Pool(poolName)
-	var durations []float64
-	var before, after runtime.MemStats
-	for range runs {
-		memory.Merge(state.Reading{Instances: reading.Instances}, state.Settings{Agent: agent, Policy: policy}, now)
-		runtime.GC()
-		runtime.ReadMemStats(&before)
-		began := time.Now()
-		chosen := decide.Decide(memory.Merge(reading, state.Settings{Agent: agent, Policy: policy}, now), state.Exactly(servers-servers/10))
-		durations = append(durations, 1000*time.Since(began).Seconds())
-		runtime.ReadMemStats(&after)
-		if len(chosen.Remove) != servers/10 || chosen.Unread.Any() {
-			return 0, 0, fmt.Errorf("the plan removes %d of %d servers: %s", len(chosen.Remove), servers, chosen.WhyShort)
+	var pools []plannedPool
+	for _, servers := range sizes {
+		pools = append(pools, newPlannedPool(servers, state.Settings{Agent: agent, Policy: policy}))
+	}
+	costs, durations := make([]planCost, len(sizes)), make([][]float64, len(sizes))
+	for range planRounds {
+		for i, pool := range pools {
+			runtime.GC()
+			// A small pool runs several times in a row, so that most of its runs find it in the processor's cache.
+			for range min(max(50_000/sizes[i], 1), 5) {
+				cost, err := pool.plan()
+				if err != nil {
+					return nil, err
+				}
+				durations[i] = append(durations[i], cost.elapsed)
+				costs[i] = planCost{median(durations[i]), cost.allocated}
+			}
 		}
 	}
-	return median(durations), float64(after.TotalAlloc-before.TotalAlloc) / (1 << 20), nil
+	return costs, nil
+}
+
+type plannedPool struct {
+	settings state.Settings
+	memory   *state.Memory
+	reading  state.Reading
+	now      time.Time
+}
+
+func newPlannedPool(servers int, settings state.Settings) plannedPool {
+	now := time.Now()
+	p := plannedPool{settings, new(state.Store).Pool(poolName), busyCluster(servers, now.Add(-24*time.Hour)), now}
+	for i := range p.reading.Instances {
+		p.memory.Expect(p.reading.Instances[i].Ref)
+	}
+	return p
+}
+
+func (p plannedPool) plan() (planCost, error) {
+	// Status has merged the pool before any Scale. A node has joined since, so the nodes have to be indexed anew.
+	p.memory.Merge(state.Reading{Instances: p.reading.Instances, Nodes: p.reading.Nodes[1:]}, p.settings, p.now)
+	servers := len(p.reading.Instances)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	began := time.Now()
+	chosen := decide.Decide(p.memory.Merge(p.reading, p.settings, p.now), state.Exactly(servers-servers/10))
+	elapsed := time.Since(began)
+	runtime.ReadMemStats(&after)
+	if len(chosen.Remove) != servers/10 || chosen.Unread.Any() {
+		return planCost{}, fmt.Errorf("the plan removes %d of %d servers: %s", len(chosen.Remove), servers, chosen.WhyShort)
+	}
+	return planCost{1000 * elapsed.Seconds(), float64(after.TotalAlloc-before.TotalAlloc) / (1 << 20)}, nil
 }
 
 // busyCluster has nodes that are about 70% full. Every job has a constraint, and a tenth want distinct hosts.

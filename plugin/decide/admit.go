@@ -124,7 +124,7 @@ func nodesForFit(p *state.Pool) []*drain.Node { return nodesWithout(p, p.Leaving
 
 func nodesWithout(p *state.Pool, alsoLeaving map[string]bool) []*drain.Node {
 	doomed := map[*drain.Node]bool{}
-	for _, s := range p.Servers {
+	for _, s := range p.Listed {
 		if s.Node != nil && s.Doomed() {
 			doomed[s.Node] = true
 		}

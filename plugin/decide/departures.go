@@ -29,7 +29,7 @@ func newDepartures(p *state.Pool) *departures {
 			d.Add(node)
 		}
 	}
-	for _, s := range p.Servers {
+	for _, s := range p.Listed {
 		if s.Node != nil && s.Doomed() {
 			d.Add(s.Node)
 		}

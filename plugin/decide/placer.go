@@ -222,7 +222,7 @@ func Describe(offer cloud.Offer) string {
 
 func countByZone(p *state.Pool) map[string]int {
 	counts := map[string]int{}
-	for _, s := range p.Servers {
+	for _, s := range p.Listed {
 		if s.Phase.Counted() && s.Successor == nil {
 			counts[s.Zone]++
 		}

@@ -73,8 +73,8 @@ type candidate struct {
 	drifted     int // 0 or 1
 }
 
-func candidateOf(p *state.Pool, s *state.Server, position int) candidate {
-	c := candidate{servers: []*state.Server{s}, position: position, drifted: min(len(s.Drift), 1), empty: true, urgency: sick}
+func candidateOf(p *state.Pool, s *state.Server) candidate {
+	c := candidate{servers: []*state.Server{s}, position: s.Position, drifted: min(len(s.Drift), 1), empty: true, urgency: sick}
 	if s.Node != nil {
 		c.createIndex = s.Node.CreateIndex
 	}

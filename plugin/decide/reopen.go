@@ -61,7 +61,7 @@ func inPlaceOfIdle(p *state.Pool, unneeded, due []*state.Server) []*state.Server
 	if len(lasting) == 0 {
 		return nil
 	}
-	emptiest := slices.MinFunc(lasting, func(a, b *state.Server) int { return cmp.Compare(candidateOf(p, a, 0).load, candidateOf(p, b, 0).load) })
+	emptiest := slices.MinFunc(lasting, func(a, b *state.Server) int { return cmp.Compare(candidateOf(p, a).load, candidateOf(p, b).load) })
 	idle := func(s *state.Server) bool {
 		objection, _ := Objection(p, s, state.ScaleIn)
 		return s.Phase == state.Serving && s.Alone() && objection == "" && ImpactOf(p, s, state.ScaleIn).Rating == NoWork

@@ -1,7 +1,9 @@
 package decide
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/lists"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/config"
@@ -45,7 +47,8 @@ func (sh *shrinker) candidates(gone []*state.Server) (candidates, standIns []can
 		taken[s] = true
 	}
 	candidates = make([]candidate, 0, sh.Count)
-	for position, s := range sh.Servers {
+	spared, hindered := len(sh.plan.Spared), len(sh.plan.Hindered)
+	for _, s := range sh.Listed {
 		if !s.Phase.Counted() || s.Predecessor != nil || taken[s] {
 			continue
 		}
@@ -54,7 +57,7 @@ func (sh *shrinker) candidates(gone []*state.Server) (candidates, standIns []can
 			sh.spare(s, "it is part of a trade, which has to end first", false)
 			continue
 		}
-		c := candidateOf(sh.Pool, s, position)
+		c := candidateOf(sh.Pool, s)
 		sh.countCapacity(&c, +1)
 		if sh.eligible(&c) {
 			candidates = append(candidates, c)
@@ -63,8 +66,13 @@ func (sh *shrinker) candidates(gone []*state.Server) (candidates, standIns []can
 			standIns = append(standIns, c)
 		}
 	}
+	// Two listings may differ in their order, and the same plan has to read the same.
+	slices.SortStableFunc(sh.plan.Spared[spared:], byAge)
+	slices.SortStableFunc(sh.plan.Hindered[hindered:], byAge)
 	return candidates, standIns
 }
+
+func byAge(a, b state.Spared) int { return cmp.Compare(a.Position, b.Position) }
 
 func (sh *shrinker) eligible(c *candidate) bool {
 	for _, s := range c.servers {

@@ -25,14 +25,14 @@ func findUnneeded(p *state.Pool, purchase pack.Purchase, sizing *state.Sizing) [
 	var candidates []candidate
 	// atWork holds the servers that nothing but their own work may keep.
 	var atWork []*state.Server
-	for position, s := range p.Servers {
+	for _, s := range p.Servers {
 		if sizing.Kept[s.ID] = whyTied(p, s, purchase, unsettled); sizing.Kept[s.ID] != "" {
 			timers[s.ID] = state.Timers{TiedAt: p.Now}
 			continue
 		}
 		objection, _ := Objection(p, s, state.ScaleIn)
 		if objection == "" && mayClose(p, s) {
-			candidates = append(candidates, candidateOf(p, s, position).forSaving(p))
+			candidates = append(candidates, candidateOf(p, s).forSaving(p))
 		} else {
 			sizing.Kept[s.ID] = cmp.Or(objection, "it runs batch work that has lasted, and saves nothing until that ends")
 		}

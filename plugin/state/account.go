@@ -8,7 +8,7 @@ import (
 // plannedTime bounds how long a committed plan's money is set aside for launches that have not begun.
 const plannedTime = time.Minute
 
-// account is what one pool costs. The Store's lock guards it.
+// account is what one pool costs, beside the charges in its servers' memory. The Store's lock guards it.
 //
 // A server counts from before its create is sent until the cloud confirms that it is gone, in whatever state. A listing
 // alone would not do: it may be older than a create, or leave a server out.
@@ -16,15 +16,13 @@ type account struct {
 	// seen is true once the pool has been merged, and resolved if its sizes then had their names.
 	seen, resolved bool
 	currency       string
-	// servers is by ID.
-	servers map[string]charge
 	// reservations is by the token of the launch.
 	reservations map[string]*Reservation
 	planned      float64
 	plannedUntil time.Time
 }
 
-// charge is what one server costs.
+// charge is what one server costs. The zero charge is none.
 type charge struct {
 	// size is the cloud's, and sizeName the one that has the price.
 	size, sizeName string
@@ -46,44 +44,45 @@ type PoolSpending struct {
 	Doubt *NoRoom `json:",omitempty"`
 }
 
-// addBudgets takes in what the merged pool costs, and gives it the budgets that its launches draw on.
+// addBudgets gives the merged pool the budgets that its launches draw on.
 func (m *Memory) addBudgets(p *Pool) {
-	m.locked(func() {
-		a := m.store.account(p.Name)
-		a.seen, a.resolved, a.currency = true, p.Recipe != nil, p.Policy.Currency
-		a.chargeServers(p)
-		maps.DeleteFunc(a.servers, func(id string, _ charge) bool { return p.byID[id] == nil && !m.server(id).Expected })
-		maps.DeleteFunc(a.reservations, func(_ string, r *Reservation) bool { return !r.lostUntil.IsZero() && p.Now.After(r.lostUntil) })
-		p.Limits.Budgets = m.store.budgets(p.Policy, nil, p.Now)
-	})
+	m.locked(func() { p.Limits.Budgets = m.store.budgets(p.Policy, nil, p.Now) })
 }
 
-func (a *account) chargeServers(p *Pool) {
-	bySize := map[string]charge{}
-	for _, s := range p.Servers {
-		if s.Phase == Foreign {
-			delete(a.servers, s.ID)
-			continue
-		}
-		now, known := bySize[s.Traits.Size]
-		if !known {
-			now = charge{size: s.Traits.Size, sizeName: p.SizeName(s)}
-			now.price, now.priced = p.Policy.Prices.Of(now.sizeName)
-			bySize[now.size] = now
-		}
-		before, charged := a.servers[s.ID]
-		if r := a.reservations[s.Marks.Launch]; r != nil {
-			before, charged = r.charge(), false
-			delete(a.reservations, s.Marks.Launch)
-		}
-		// A reply may lack the size, and a new config has yet to resolve its name.
-		if !now.priced && before.priced && (now.size == before.size || now.size == "") {
-			now = before
-		}
-		if !charged || now != before {
-			put(&a.servers, s.ID, now)
-		}
+// cashier finds what the servers of one merge cost.
+type cashier struct {
+	*account
+	pool   *Pool
+	bySize map[string]charge
+}
+
+// open takes in a merge. Each of its servers is then to be charged.
+func (a *account) open(p *Pool) cashier {
+	a.seen, a.resolved, a.currency = true, p.Recipe != nil, p.Policy.Currency
+	maps.DeleteFunc(a.reservations, func(_ string, r *Reservation) bool { return !r.lostUntil.IsZero() && p.Now.After(r.lostUntil) })
+	return cashier{a, p, map[string]charge{}}
+}
+
+// chargeFor also ends the reservation of the server's launch.
+func (c cashier) chargeFor(s *Server, before charge) charge {
+	if s.Phase == Foreign {
+		return charge{}
 	}
+	now, known := c.bySize[s.Traits.Size]
+	if !known {
+		now = charge{size: s.Traits.Size, sizeName: c.pool.SizeName(s)}
+		now.price, now.priced = c.pool.Policy.Prices.Of(now.sizeName)
+		c.bySize[now.size] = now
+	}
+	if r := c.reservations[s.Marks.Launch]; r != nil {
+		before = r.charge()
+		delete(c.reservations, s.Marks.Launch)
+	}
+	// A reply may lack the size, and a new config has yet to resolve its name.
+	if !now.priced && before.priced && (now.size == before.size || now.size == "") {
+		return before
+	}
+	return now
 }
 
 func (s *Store) account(pool string) *account {
@@ -95,12 +94,12 @@ func (s *Store) account(pool string) *account {
 
 // spendingOf returns that of one of the target's pools.
 func (s *Store) spendingOf(pool string, now time.Time) PoolSpending {
-	a, memory := s.account(pool), s.pools[pool]
+	a := s.account(pool)
 	spending := PoolSpending{Name: pool, Currency: a.currency}
 	var unpriced string
-	for id, c := range a.servers {
-		switch {
-		case memory != nil && memory.server(id).confirmedGone():
+	for _, server := range s.memoryOf(pool).servers {
+		switch c := server.charge; {
+		case server.confirmedGone():
 		case c.priced:
 			spending.Hourly += c.price
 		default:

@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/lists"
@@ -16,8 +17,10 @@ type NodeIndex struct {
 	nodes []*drain.Node
 	agent *config.Agent
 	// byID has each node under all that could be its server's ID, its own ID included. IDs are in lower case.
-	byID, byClaim, byLabel map[string][]*drain.Node
-	byIP                   map[netip.Addr][]*drain.Node
+	byID, byClaim map[string][]*drain.Node
+	byIP          map[netip.Addr][]*drain.Node
+	// byLabel is made when it is first needed, which it is not while each server's node is on record.
+	byLabel func() map[string][]*drain.Node
 	// kinds groups the nodes that no filter can tell apart, and claimed is those under any pool's claim.
 	kinds   [][]*drain.Node
 	Claimed []*drain.Node
@@ -30,9 +33,9 @@ func indexOf(nodes []*drain.Node, agent *config.Agent, earlier *NodeIndex) *Node
 	}
 	x := &NodeIndex{
 		nodes: nodes, agent: agent, byID: make(map[string][]*drain.Node, 2*len(nodes)), byClaim: map[string][]*drain.Node{},
-		byLabel: make(map[string][]*drain.Node, len(nodes)), byIP: make(map[netip.Addr][]*drain.Node, len(nodes)),
+		byIP:    make(map[netip.Addr][]*drain.Node, len(nodes)),
+		byLabel: sync.OnceValue(func() map[string][]*drain.Node { return indexLabels(nodes, agent) }),
 	}
-	var labels []string
 	kinds := map[config.Filter]int{}
 	for i, node := range nodes {
 		alone := nodes[i : i+1 : i+1]
@@ -51,13 +54,21 @@ func indexOf(nodes []*drain.Node, agent *config.Agent, earlier *NodeIndex) *Node
 		for _, address := range node.Addresses {
 			file(x.byIP, address, alone)
 		}
+	}
+	return x
+}
+
+func indexLabels(nodes []*drain.Node, agent *config.Agent) map[string][]*drain.Node {
+	index := make(map[string][]*drain.Node, len(nodes))
+	var labels []string
+	for i, node := range nodes {
 		usual := UsualNames(node)
 		labels = AppendLabels(AppendLabels(labels[:0], usual[:]...), Attribute(node, agent.NameAttribute))
 		for _, label := range labels {
-			file(x.byLabel, label, alone)
+			file(index, label, nodes[i:i+1:i+1])
 		}
 	}
-	return x
+	return index
 }
 
 // file adds a node under a key, once. The node comes as a slice, so that a key with one node allocates nothing.

@@ -9,12 +9,13 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 )
 
-// recall gives a pool that is being merged, and its servers, what is remembered of them.
-func (m *Memory) recall(p *Pool) {
+// recall gives a pool that is being merged, and its servers, what is remembered of them. It returns the memory's revisions.
+func (m *Memory) recall(p *Pool) (revisions uint64) {
 	m.locked(func() {
+		revisions = m.revisions
 		p.Index, p.Leaving = m.store.index, m.store.leavingSince(p.Began, p.Now)
 		p.Shapes, p.Trials, p.Hold = m.shapes, m.trials, *cmp.Or(p.SupposedHold, &m.hold)
-		for _, s := range p.Servers {
+		for _, s := range p.Listed {
 			s.Memory = m.server(s.ID)
 		}
 		for id, progress := range m.removals {
@@ -27,10 +28,11 @@ func (m *Memory) recall(p *Pool) {
 	if p.Hold.On() {
 		p.WhyUnavailable = p.Hold.String()
 	}
+	return revisions
 }
 
-// learn takes in what a merge has shown, and brings the pool's own view of the memory up to date.
-func (m *Memory) learn(p *Pool) {
+// learn takes in what a merge has shown, and brings the pool's own view of the memory up to date. recalled is from recall.
+func (m *Memory) learn(p *Pool, recalled uint64) {
 	m.locked(func() {
 		m.store.index = p.Index
 		m.revision = cmp.Or(p.Revision(), m.revision)
@@ -38,23 +40,40 @@ func (m *Memory) learn(p *Pool) {
 		if strikes := StrikesOf(p); strikes.At.After(m.pool.Strikes.At) {
 			m.pool.Strikes = strikes
 		}
-		m.sawServer = m.sawServer || slices.ContainsFunc(p.Servers, func(s *Server) bool { return s.Phase != Foreign })
+		m.sawServer = m.sawServer || slices.ContainsFunc(p.Listed, func(s *Server) bool { return s.Phase != Foreign })
 		m.pool.EmptySince = sinceIf(!m.sawServer, m.pool.EmptySince, p.Now)
-		for _, s := range p.Servers {
-			m.pool.Matched = m.pool.Matched || s.Node != nil
-			// With update, each server's copy would go on the heap at each merge.
-			before := m.server(s.ID)
-			known := *before
-			m.learnServer(p, s, &known)
-			s.Memory = m.revise(s.ID, before, known)
-		}
+		m.learnServers(p, m.revisions != recalled)
 		m.dropGone(p.Now)
 		p.Memory = m.pool
 		p.Memory.Backoffs, p.Memory.Brake = m.Failures.Backoffs(p.Now), m.store.brake
 	})
 }
 
-func (m *Memory) learnServer(p *Pool, s *Server, known *ServerMemory) {
+// learnServers looks each server up again only if the memory has changed since it was recalled.
+func (m *Memory) learnServers(p *Pool, changed bool) {
+	cashier := m.store.account(p.Name).open(p)
+	var launches []*Server
+	for _, s := range p.Listed {
+		m.pool.Matched = m.pool.Matched || s.Node != nil
+		if changed {
+			s.Memory = m.server(s.ID)
+		}
+		// With update, each server's copy would go on the heap at each merge.
+		known := *s.Memory
+		learnServer(p, s, &known)
+		known.charge = cashier.chargeFor(s, known.charge)
+		s.Memory = m.revise(s.ID, s.Memory, known)
+		if s.NeverJoined || !known.Launched.IsZero() && (!known.bootTimed || !known.zoneJudged) {
+			launches = append(launches, s)
+		}
+	}
+	// The newest has the last word on its zone.
+	for _, s := range oldestFirst(launches) {
+		s.Memory = m.update(s.ID, func(known *ServerMemory) { m.learnLaunch(p, s, known) })
+	}
+}
+
+func learnServer(p *Pool, s *Server, known *ServerMemory) {
 	known.Joined = (known.Joined || s.Node != nil) && (!p.MarkedOurs(s) || s.Marks.Node == "")
 	if s.HasLiveNode() {
 		known.RatedDown, known.DownData = false, false
@@ -69,6 +88,9 @@ func (m *Memory) learnServer(p *Pool, s *Server, known *ServerMemory) {
 	if s.SparedUntil.After(p.Now) && s.SparedUntil.After(known.SparedUntil) {
 		known.SparedUntil = s.SparedUntil
 	}
+}
+
+func (m *Memory) learnLaunch(p *Pool, s *Server, known *ServerMemory) {
 	m.timeBoot(p, s, known)
 	joined := s.Phase == Serving && !known.Launched.IsZero()
 	if !known.zoneJudged && (joined || s.NeverJoined) {

@@ -16,9 +16,9 @@ const ClockSkew = 2 * time.Minute
 // clues is the nodes that have something in common with one server.
 type clues struct {
 	*Server
-	label                string
 	byRecord, byID, byIP []*drain.Node
-	namesakes            *namesakes
+	// namesakes is nil if its live node is known by ID or on record.
+	namesakes *namesakes
 }
 
 // namesakes is the servers and nodes that share a name. A fixed name puts a whole pool in one.
@@ -30,9 +30,10 @@ type namesakes struct {
 
 type matcher struct {
 	Settings
-	now     time.Time
-	servers []clues
-	taken   map[*drain.Node]bool
+	now       time.Time
+	servers   []clues
+	unmatched []*clues
+	taken     map[*drain.Node]bool
 }
 
 // match gives each server its node, and returns the policy's live nodes that are left over.
@@ -40,13 +41,12 @@ type matcher struct {
 func match(servers []*Server, index *NodeIndex, settings Settings, now time.Time) (unmatched []*drain.Node) {
 	m := matcher{Settings: settings, now: now, taken: make(map[*drain.Node]bool, len(servers))}
 	m.gather(servers, index)
-	for _, alive := range []bool{true, false} {
-		for _, evidence := range []func(*clues) []*drain.Node{m.sameID, m.recorded, m.sameNameAndIP, m.sameName, m.sameIP} {
-			m.pairOff(alive, evidence)
-		}
-	}
+	m.pairOff(true, m.sameID, m.recorded)
+	m.findNamesakes(index)
+	m.pairOff(true, m.sameNameAndIP, m.sameName, m.sameIP)
+	m.pairOff(false, m.sameID, m.recorded, m.sameNameAndIP, m.sameName, m.sameIP)
 	for i := range m.servers {
-		if group := m.servers[i].namesakes; !group.sifted {
+		if group := m.servers[i].namesakes; group != nil && !group.sifted {
 			group.nodes, group.sifted = lists.Filter(group.nodes, m.loose), true
 		}
 		m.servers[i].Lookalike = m.lookalike(&m.servers[i])
@@ -55,37 +55,51 @@ func match(servers []*Server, index *NodeIndex, settings Settings, now time.Time
 }
 
 func (m *matcher) gather(servers []*Server, index *NodeIndex) {
-	m.servers = make([]clues, len(servers))
-	byName := make(map[string]*namesakes, len(servers))
+	m.servers, m.unmatched = make([]clues, len(servers)), make([]*clues, len(servers))
 	for i, s := range servers {
-		label := HostLabel(s.Name)
-		group := byName[label]
-		if group == nil {
-			group = &namesakes{nodes: index.byLabel[label]}
-			byName[label] = group
+		m.servers[i] = clues{Server: s, byRecord: index.onRecord(s), byID: index.byID[strings.ToLower(s.ID)], byIP: index.atAddresses(s.Addresses)}
+		m.unmatched[i] = &m.servers[i]
+	}
+}
+
+// findNamesakes gives them to each server that has no node yet.
+func (m *matcher) findNamesakes(index *NodeIndex) {
+	if len(m.unmatched) == 0 {
+		return
+	}
+	byName := make(map[string]*namesakes, len(m.unmatched))
+	for _, server := range m.unmatched {
+		label := HostLabel(server.Name)
+		if byName[label] == nil {
+			byName[label] = &namesakes{nodes: index.byLabel()[label]}
 		}
-		group.servers++
-		group.unmatched++
-		m.servers[i] = clues{
-			Server: s, label: label, namesakes: group,
-			byRecord: index.onRecord(s), byID: index.byID[strings.ToLower(s.ID)], byIP: index.atAddresses(s.Addresses),
+		server.namesakes = byName[label]
+		server.namesakes.unmatched++
+	}
+	for i := range m.servers {
+		if group := byName[HostLabel(m.servers[i].Name)]; group != nil {
+			group.servers++
 		}
 	}
 }
 
-// pairOff matches where the evidence points at one node for the server, and one server for the node.
-func (m *matcher) pairOff(alive bool, evidence func(*clues) []*drain.Node) {
+// pairOff goes by each kind of evidence in turn.
+func (m *matcher) pairOff(alive bool, kinds ...func(*clues) []*drain.Node) {
+	for _, evidence := range kinds {
+		m.pairOffBy(alive, evidence)
+		m.unmatched = slices.DeleteFunc(m.unmatched, func(server *clues) bool { return server.Node != nil })
+	}
+}
+
+// pairOffBy matches where the evidence points at one node for the server, and one server for the node.
+func (m *matcher) pairOffBy(alive bool, evidence func(*clues) []*drain.Node) {
 	suitors := map[*drain.Node]int{}
 	type choice struct {
 		server *clues
 		node   *drain.Node
 	}
 	var choices []choice
-	for i := range m.servers {
-		server := &m.servers[i]
-		if server.Node != nil {
-			continue
-		}
+	for _, server := range m.unmatched {
 		free := lists.Filter(evidence(server), func(node *drain.Node) bool {
 			wasDownBefore := !node.Alive() && node.StatusSince.Before(server.Created)
 			return node.Alive() == alive && !m.taken[node] && !wasDownBefore
@@ -100,9 +114,12 @@ func (m *matcher) pairOff(alive bool, evidence func(*clues) []*drain.Node) {
 		}
 	}
 	for _, c := range choices {
-		if suitors[c.node] == 1 {
-			c.server.Node, m.taken[c.node] = c.node, true
-			c.server.namesakes.unmatched--
+		if suitors[c.node] != 1 {
+			continue
+		}
+		c.server.Node, m.taken[c.node] = c.node, true
+		if group := c.server.namesakes; group != nil {
+			group.unmatched--
 		}
 	}
 }
@@ -149,10 +166,10 @@ func (m *matcher) sameIP(server *clues) []*drain.Node {
 
 func (m *matcher) hasName(node *drain.Node, server *clues) bool {
 	if m.configured() {
-		return m.idOf(node) == "" && slices.Contains(AppendLabels(nil, Attribute(node, m.Agent.NameAttribute)), server.label)
+		return m.idOf(node) == "" && slices.Contains(AppendLabels(nil, Attribute(node, m.Agent.NameAttribute)), HostLabel(server.Name))
 	}
 	usual := UsualNames(node)
-	return slices.Contains(AppendLabels(nil, usual[:]...), server.label)
+	return slices.Contains(AppendLabels(nil, usual[:]...), HostLabel(server.Name))
 }
 
 // mayGuess is false for the node of an earlier server whose name or address this one has inherited.
@@ -171,9 +188,11 @@ func Predates(node *drain.Node, s *Server) bool {
 
 // lookalike returns a live node that draining the server's own would not empty, and that may run on it.
 func (m *matcher) lookalike(server *clues) *drain.Node {
-	suspects := [][]*drain.Node{server.byID, server.byRecord, server.byIP, server.namesakes.nodes}
+	var suspects [][]*drain.Node
 	if server.HasLiveNode() {
 		suspects = [][]*drain.Node{m.sameID(server), m.sameNameAndIP(server)}
+	} else {
+		suspects = [][]*drain.Node{server.byID, server.byRecord, server.byIP, server.namesakes.nodes}
 	}
 	for _, nodes := range suspects {
 		if i := slices.IndexFunc(nodes, m.loose); i >= 0 {

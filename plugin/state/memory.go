@@ -37,6 +37,7 @@ type ServerMemory struct {
 	// server in error does not take.
 	RatedDown, DownData bool
 	Timers
+	charge charge
 	// These keep one server from counting twice: against the rollout, and for or against its zone.
 	judged, zoneJudged bool
 	// seenBooting is when it last was, until bootTimed.
@@ -68,9 +69,11 @@ type Memory struct {
 	// Failures has a lock of its own.
 	Failures Failures
 
-	store      *Store
-	pool       PoolMemory
-	servers    map[string]*ServerMemory
+	store   *Store
+	pool    PoolMemory
+	servers map[string]*ServerMemory
+	// revisions counts the changes to servers.
+	revisions  uint64
 	removals   map[string]*Progress
 	underway   int
 	revision   string
@@ -106,6 +109,7 @@ func (m *Memory) revise(id string, before *ServerMemory, after ServerMemory) *Se
 	}
 	changed := new(after)
 	put(&m.servers, id, changed)
+	m.revisions++
 	return changed
 }
 

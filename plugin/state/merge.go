@@ -1,10 +1,10 @@
 package state
 
 import (
-	"bytes"
-	"cmp"
 	"slices"
 	"time"
+
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/lists"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
@@ -19,26 +19,22 @@ func (m *Memory) Merge(reading Reading, settings Settings, now time.Time) *Pool 
 		Local: &Local{Settings: settings, Reading: reading, Now: now},
 	}
 	addServers(p)
-	m.recall(p)
+	recalled := m.recall(p)
 	p.Index = indexOf(reading.Nodes, settings.Agent, p.Index)
-	p.UnmatchedNodes = match(p.Servers, p.Index, settings, now)
+	p.UnmatchedNodes = match(p.Listed, p.Index, settings, now)
 	p.NewestUnmatched = newest(p.UnmatchedNodes)
-	for _, s := range p.Servers {
-		describe(p, s)
-	}
-	// Up to here the order is the listing's, which reads a large pool's memory from end to end.
-	sortOldestFirst(p.Servers)
-	for _, s := range p.Servers {
-		if s.Phase.Counted() && !pair(p, s) {
+	for _, s := range p.Listed {
+		if describe(p, s); s.Phase.Counted() {
 			p.Count++
 		}
 	}
+	joinPairs(p)
 	joinTrades(p)
-	for _, s := range p.Servers {
+	for _, s := range p.Listed {
 		s.Coming = isComing(p, s)
 	}
 	p.Reach = measureReach(p)
-	m.learn(p)
+	m.learn(p, recalled)
 	addOffers(p)
 	m.addBudgets(p)
 	p.Failing = isFailing(p)
@@ -47,15 +43,16 @@ func (m *Memory) Merge(reading Reading, settings Settings, now time.Time) *Pool 
 
 func addServers(p *Pool) {
 	servers := make([]Server, len(p.Instances))
-	p.Servers, p.byID = slices.Grow(p.Servers, len(servers)), make(map[string]*Server, len(servers))
+	p.Listed, p.byID = slices.Grow(p.Listed, len(servers)), make(map[string]*Server, len(servers))
 	for i := range servers {
 		s := &servers[i]
 		s.Instance = &p.Instances[i]
 		// Pages that shift under a listing can show a server twice.
 		if s.Pool == p.Name && p.byID[s.ID] == nil {
-			p.Servers, p.byID[s.ID] = append(p.Servers, s), s
+			p.Listed, p.byID[s.ID] = append(p.Listed, s), s
 		}
 	}
+	p.Servers = orderByAge(p.Listed)
 }
 
 // describe works out what follows from the server and its node. Each line may use those above it.
@@ -82,13 +79,15 @@ func isClosed(p *Pool, s *Server) bool {
 	return s.Node.Status == drain.Ready && last.Cordoned && last.Claim.Saving && !last.Claim.WasIneligible
 }
 
-func pair(p *Pool, s *Server) bool {
-	old := p.byID[s.Marks.Replaces]
-	if old == nil || old == s || !old.Phase.Counted() || old.Successor != nil || old.Predecessor != nil || s.Successor != nil {
-		return false
+// joinPairs links each successor to its predecessor, and corrects the pool's count.
+func joinPairs(p *Pool) {
+	for _, s := range oldestFirst(lists.Filter(p.Listed, func(s *Server) bool { return s.Marks.Replaces != "" && s.Phase.Counted() })) {
+		old := p.byID[s.Marks.Replaces]
+		if old != nil && old != s && old.Phase.Counted() && old.Successor == nil && old.Predecessor == nil && s.Successor == nil {
+			s.Predecessor, old.Successor = old, s
+			p.Count--
+		}
 	}
-	s.Predecessor, old.Successor = old, s
-	return true
 }
 
 // isComing counts a server that never joins too: it is replaced, with backoff, and buying more beside it would fill
@@ -122,28 +121,5 @@ func addOffers(p *Pool) {
 		coolsDown := p.Memory.Cooldowns[KeyOf(offered)].Until.After(p.Now)
 		offer.Open = offer.Closed == "" && !coolsDown && !p.Memory.Scaling[Out].Active(p.Now)
 		p.Offers = append(p.Offers, offer)
-	}
-}
-
-// sortOldestFirst sorts copies of the keys, since a large pool's servers do not fit the processor's cache.
-func sortOldestFirst(servers []*Server) {
-	type key struct {
-		created time.Time
-		idStart [8]byte
-		server  *Server
-	}
-	keys := make([]key, len(servers))
-	for i, s := range servers {
-		keys[i] = key{created: s.Created, server: s}
-		copy(keys[i].idStart[:], s.ID)
-	}
-	slices.SortFunc(keys, func(a, b key) int {
-		if order := cmp.Or(a.created.Compare(b.created), bytes.Compare(a.idStart[:], b.idStart[:])); order != 0 {
-			return order
-		}
-		return cmp.Compare(a.server.ID, b.server.ID)
-	})
-	for i := range keys {
-		servers[i] = keys[i].server
 	}
 }

@@ -44,6 +44,9 @@ type Local struct {
 	Hold   Hold
 	Memory PoolMemory
 	Index  *NodeIndex
+	// Listed is the pool's Servers as the cloud has listed them, which is how they lie in memory. It is for a pass over
+	// all whose result does not depend on their order.
+	Listed []*Server
 	// Leaving holds the IDs of the nodes that any pool of the target is removing.
 	Leaving map[string]bool
 	// UnmatchedNodes is the live nodes that the policy's filter finds and that match no server.

@@ -32,7 +32,7 @@ type Reach struct {
 
 func measureReach(p *Pool) Reach {
 	var h Reach
-	for _, s := range p.Servers {
+	for _, s := range p.Listed {
 		if s.Node != nil {
 			h.Matched++
 		}

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
@@ -80,9 +81,8 @@ func (r *Reservation) Allow(round Round, now time.Time) *NoRoom {
 // Created passes the money on to the server, of which Memory.Created has been told.
 func (r *Reservation) Created(id string) {
 	r.settle(func(a *account) {
-		if _, listed := a.servers[id]; !listed {
-			put(&a.servers, id, r.charge())
-		}
+		// A listing may have shown it already.
+		r.store.memoryOf(r.policy.Pool.Name).update(id, func(s *ServerMemory) { s.charge = cmp.Or(s.charge, r.charge()) })
 		delete(a.reservations, r.token)
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/lists"
 )
 
 // Verdict is how one successor turned out.
@@ -49,14 +50,17 @@ func (p *Pool) Revision() string {
 // StrikesOf returns the latest record of failed successors, from memory or from the servers' marks.
 func StrikesOf(p *Pool) cloud.Strikes {
 	latest := p.Memory.Strikes
-	for _, s := range p.Servers {
+	for _, s := range oldestFirst(lists.Filter(p.Listed, func(s *Server) bool { return !s.Marks.Strikes.At.IsZero() })) {
 		if s.Marks.Strikes.At.After(latest.At) && s.Phase != Foreign {
 			latest = s.Marks.Strikes
 		}
 	}
+	if latest.Count == 0 || latest.Work {
+		return latest
+	}
 	for _, s := range p.Servers {
 		// A server that was launched since, and serves as the policy wants, shows that the cause has passed.
-		if latest.Count > 0 && !latest.Work && s.Phase == Serving && s.Marks.Launch != "" && !s.Marks.Succeeds() && s.Created.After(latest.At) &&
+		if s.Phase == Serving && s.Marks.Launch != "" && !s.Marks.Succeeds() && s.Created.After(latest.At) &&
 			p.Policy.Filter.Matches(s.Node) && len(s.Drift) == 0 && !s.Marks.Unattached {
 			return cloud.Strikes{Revision: latest.Revision, At: s.Created.Truncate(time.Second).Add(time.Second)}
 		}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/lists"
 )
 
 // tradeLife is how long after join_timeout the mark of a trade holds. Otherwise: a new server is locked, its mark cannot be
@@ -48,8 +49,8 @@ func (p *Pool) Trades() (trades []*Trade) {
 // joinTrades gives the servers their Trade, and corrects the pool's count.
 func joinTrades(p *Pool) {
 	var trades []*Trade
-	for _, s := range p.Servers {
-		if s.Marks.Trade.New == 0 || !s.Phase.Counted() || !s.Alone() || p.OlderThan(s, p.Policy.JoinTimeout+tradeLife) {
+	for _, s := range oldestFirst(lists.Filter(p.Listed, func(s *Server) bool { return s.Marks.Trade.New > 0 })) {
+		if !s.Phase.Counted() || !s.Alone() || p.OlderThan(s, p.Policy.JoinTimeout+tradeLife) {
 			continue
 		}
 		i := slices.IndexFunc(trades, func(t *Trade) bool { return t.Mark == s.Marks.Trade })

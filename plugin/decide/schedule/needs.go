@@ -58,8 +58,8 @@ type DistinctProperty struct {
 
 // NeedsOf takes a nil job as one that has not been read.
 func NeedsOf(allocation *drain.Allocation, job *drain.Job) Needs {
-	n, group := commonNeeds(allocation, job)
-	if group == nil {
+	n, group, known := commonNeeds(allocation, job)
+	if !known {
 		n.Size[CPU], n.Size[Cores] = allocation.Resources.CPU-allocation.CoresCPU, int64(allocation.Cores)
 		if n.Unjudged != "" {
 			n.addHeld(allocation)
@@ -79,19 +79,18 @@ func NeedsOf(allocation *drain.Allocation, job *drain.Job) Needs {
 }
 
 // commonNeeds returns what the job asks of every node, and the allocation's group if that is known.
-func commonNeeds(allocation *drain.Allocation, job *drain.Job) (Needs, *drain.Group) {
-	n := Needs{Size: AmountOf(allocation.Resources, 1), NodePool: allNodePools}
+func commonNeeds(allocation *drain.Allocation, job *drain.Job) (n Needs, group drain.Group, known bool) {
+	n = Needs{Size: AmountOf(allocation.Resources, 1), NodePool: allNodePools}
 	if job == nil {
-		return n, nil
+		return n, group, false
 	}
 	if job.Unreadable != "" {
 		n.Unjudged = "an unreadable job (" + job.Unreadable + ")"
-		return n, nil
+		return n, group, false
 	}
-	group, found := job.Groups[allocation.Group]
-	if !found {
+	if group, known = job.Groups[allocation.Group]; !known {
 		n.Unjudged = "a group that the job's latest version lacks"
-		return n, nil
+		return n, group, false
 	}
 	// During a deployment, the successor may be of either version.
 	for d, latest := range AmountOf(group.Resources, 1) {
@@ -101,7 +100,7 @@ func commonNeeds(allocation *drain.Allocation, job *drain.Job) (Needs, *drain.Gr
 	n.Drivers, n.Volumes, n.Ports = group.Drivers, group.HostVolumes, group.StaticPorts
 	n.addConstraints(group.Constraints, DistinctHosts{true, allocation.Job, allocation.Group})
 	n.addConstraints(job.Constraints, DistinctHosts{true, allocation.Job, ""}) // last, as it is the wider scope
-	return n, &group
+	return n, group, true
 }
 
 // addHeld takes what an allocation holds for what its successor may take from others.
