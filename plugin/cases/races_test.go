@@ -62,6 +62,23 @@ func TestRemovalThatHadToWaitToBeginIsChosenAnew(t *testing.T) {
 	})
 }
 
+func TestReplicaThatFailsWhileTheServerIsMarkedKeepsItFromItsDrain(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		pool := r.seed(2)
+		r.anchor(pool[1])
+		web := r.replicate(nomadsim.JobSpec{ID: "web", RescheduleAfter: time.Hour}, pool[0])
+		fellow := r.nomad.AddAllocation(nomadsim.AllocationSpec{Job: web, NodeID: pool[1].node})
+		r.tick(time.Minute)
+		r.cloud.Wire().Intercept(first(1, sim.Fault{Delay: 10 * time.Second}, sim.OpMark))
+		call := r.beginScale(1)
+		pass(5 * time.Second)
+		r.nomad.FailAllocation(fellow)
+		_ = call.wait()
+		r.wantRequests(0, sim.OpDrain)
+		r.wantServing(pool...)
+	})
+}
+
 func TestServerThatWeLaunchedStaysOnceAnotherClusterHasClaimedIt(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, r *rig) {
 		r.guestsAre(neverJoins)

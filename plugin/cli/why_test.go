@@ -90,6 +90,15 @@ func TestWhySaysWhatKeepsAServerAndWhenItGoes(t *testing.T) {
 	})
 }
 
+func TestWhySaysThatBatchWorkDoesNotMove(t *testing.T) {
+	byDemand(t, func(t *testing.T, w *world) {
+		w.followWork(0, 5)
+		w.nomad.Submit(nomadsim.JobSpec{ID: "render", Type: nomadsim.Batch, Resources: drain.Resources{MemoryMB: 3000}}, 1, time.Hour)
+		time.Sleep(2 * time.Minute)
+		w.why(w.cloud.Machines()[0].Name).want(t, exitOK, "Stays:", "render", "its batch work never moves")
+	})
+}
+
 func TestWhyNamesTheAgentAsWhatHoldsAnUnneededServer(t *testing.T) {
 	byDemand(t, func(t *testing.T, w *world) {
 		w.policy["scale_in_after"] = "1m"

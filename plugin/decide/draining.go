@@ -35,6 +35,8 @@ type DrainLook struct {
 	Policy      *config.Policy
 	Claim       drain.Claim
 	Now         time.Time
+	// NotBegun is true for the look just before the drain.
+	NotBegun bool
 	// Age is the drain's, and Still how long it has not been Moving or seen an allocation change.
 	Age, Still time.Duration
 }
@@ -87,7 +89,7 @@ func (l DrainLook) Objection() string {
 	if why := WorkObjection(l.Allocations, l.Policy, reason); why != "" {
 		return why
 	}
-	rater := Rater{Work: l.Work, Writers: l.Writers, Policy: l.Policy, Reason: reason, Draining: true}
+	rater := Rater{Work: l.Work, Writers: l.Writers, Policy: l.Policy, Reason: reason, Draining: !l.NotBegun}
 	return cmp.Or(Refusal(l.motive(), rater.Rate(l.Node, l.Allocations)), Refusal(l.motive(), l.awaitedVerdict()))
 }
 

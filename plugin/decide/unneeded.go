@@ -97,6 +97,9 @@ func proveUnneeded(p *state.Pool, candidates []candidate, sizing *state.Sizing) 
 		}
 		if why == "" {
 			why = proof.admit(s, state.ScaleIn)
+			if why != "" && hasBatch(p, s) && harm(p, s, state.ScaleIn) == "" {
+				why += " (its batch work never moves, but room is kept for more of that kind)"
+			}
 		}
 		if sizing.Kept[s.ID] = why; why != "" {
 			continue

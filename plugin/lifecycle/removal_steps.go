@@ -85,9 +85,15 @@ func (r *Remover) drainNode(ctx context.Context, m *removal) (err error) {
 	}
 	look := decide.DrainLook{Policy: m.policy, Claim: m.claim}
 	if m.node.Alive() {
-		if look, err = r.lookAtDrain(ctx, m, m.node, r.observer.WorkOn); err != nil {
+		workOn := r.observer.WorkOn
+		// Otherwise: the cloud is slow to mark the server, a group's other replica fails meanwhile, and we drain its last.
+		if m.planned != nil && time.Since(m.planned.Listed) > plannedWorkLife {
+			workOn = r.observer.RecentWorkOn
+		}
+		if look, err = r.lookAtDrain(ctx, m, m.node, workOn); err != nil {
 			return err
 		}
+		look.NotBegun = true
 		if why := cmp.Or(look.Objection(), r.liveObjection(ctx, m)); why != "" {
 			return keep(why)
 		}
