@@ -104,7 +104,7 @@ func timeDecision(nodes, jobs, runs int, offers []cloud.Offer, prices string) (t
 	for range runs {
 		runtime.GC()
 		began := time.Now()
-		purchase := decide.Decide(pool, state.Goal{Count: &state.Span{Max: state.NoLimit}, ByWork: true, Advice: true}).Sizing
+		purchase := decide.Decide(pool, state.Goal{Count: &state.CountRange{Max: state.NoLimit}, ByWork: true, Advice: true}).Sizing
 		durations = append(durations, time.Since(began))
 		for _, outcome := range purchase.Outcomes {
 			if outcome.Why != "" {

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"net/netip"
 	"runtime"
 	"slices"
@@ -129,24 +130,33 @@ func busyCluster(servers int, created time.Time) state.Reading {
 		work.Jobs[jobs[i]] = job
 	}
 	reading := state.Reading{Work: work}
+	idOf := func(i, kind int) string { return fmt.Sprintf("%08x-0000-4000-8000-%012x", uint32(i*2654435761), kind) }
+	nameOf := func(i int) string { return fmt.Sprintf("worker-%013d", i) }
+	addressesOf := func(i int) []netip.Addr {
+		return []netip.Addr{netip.AddrFrom4([4]byte{10, byte(i >> 16), byte(i >> 8), byte(i)})}
+	}
 	for i := range servers {
-		id := func(kind int) string { return fmt.Sprintf("%08x-0000-4000-8000-%012x", uint32(i*2654435761), kind) }
-		name, addresses := fmt.Sprintf("worker-%013d", i), []netip.Addr{netip.AddrFrom4([4]byte{10, byte(i >> 16), byte(i >> 8), byte(i)})}
+		reading.Instances = append(reading.Instances, cloud.Instance{
+			Ref: cloud.Ref{ID: idOf(i, 1), Zone: fmt.Sprint("zone-", i%3)}, Name: nameOf(i), Pool: poolName, State: cloud.Running, CloudState: "ACTIVE",
+			Created: created, Addresses: addressesOf(i), Marks: cloud.Marks{Launch: idOf(i, 2), Node: idOf(i, 0)},
+		})
+	}
+	// Nomad's order has nothing to do with the cloud's.
+	order := rand.New(rand.NewPCG(1, 1)).Perm(servers)
+	// The first node has only just joined, so its server has yet to be marked.
+	reading.Instances[order[0]].Marks.Node = ""
+	for _, i := range order {
 		node := &drain.Node{
-			ID: id(0), Name: name, Class: poolName, Datacenter: "dc1", NodePool: "default", Addresses: addresses,
+			ID: idOf(i, 0), Name: nameOf(i), Class: poolName, Datacenter: "dc1", NodePool: "default", Addresses: addressesOf(i),
 			Status: drain.Ready, Eligible: true, CreateIndex: uint64(i + 1), FirstSeen: created, StatusSince: created,
-			Attributes: drain.NewProperties(keys{"unique.hostname": name, "kernel.name": "linux"}),
+			Attributes: drain.NewProperties(keys{"unique.hostname": nameOf(i), "kernel.name": "linux"}),
 			Capacity:   drain.Resources{CPU: 4000, MemoryMB: 8192, DiskMB: 102400},
 		}
 		reading.Nodes = append(reading.Nodes, node)
-		reading.Instances = append(reading.Instances, cloud.Instance{
-			Ref: cloud.Ref{ID: id(1), Zone: fmt.Sprint("zone-", i%3)}, Name: name, Pool: poolName, State: cloud.Running, CloudState: "ACTIVE",
-			Created: created, Addresses: addresses, Marks: cloud.Marks{Launch: id(2), Node: node.ID},
-		})
 		for j := range allocationsPerNode {
 			job := jobs[jobOf(i, j)]
 			work.Allocations[node.ID] = append(work.Allocations[node.ID], drain.Allocation{
-				ID: id(3 + j), Name: job.ID, Job: job, Group: "main", Resources: work.Jobs[job].Groups["main"].Resources,
+				ID: idOf(i, 3+j), Name: job.ID, Job: job, Group: "main", Resources: work.Jobs[job].Groups["main"].Resources,
 			})
 		}
 	}

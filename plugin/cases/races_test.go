@@ -62,16 +62,18 @@ func TestRemovalThatHadToWaitToBeginIsChosenAnew(t *testing.T) {
 	})
 }
 
-func TestReplicaThatFailsWhileTheServerIsMarkedKeepsItFromItsDrain(t *testing.T) {
-	onBothClouds(t, func(t *testing.T, r *rig) {
+func TestReplicaThatFailsDuringASlowRequestKeepsItsFellowFromADrain(t *testing.T) {
+	slowOnes := map[string]sim.Op{"the mark": sim.OpMark, "the node's work": sim.OpNodeAllocs, "the client's metadata": sim.OpReadMeta}
+	onBothCloudsWithEach(t, slowOnes, func(t *testing.T, r *rig, slow sim.Op) {
 		pool := r.seed(2)
 		r.anchor(pool[1])
 		web := r.replicate(nomadsim.JobSpec{ID: "web", RescheduleAfter: time.Hour}, pool[0])
 		fellow := r.nomad.AddAllocation(nomadsim.AllocationSpec{Job: web, NodeID: pool[1].node})
 		r.tick(time.Minute)
-		r.cloud.Wire().Intercept(first(1, sim.Fault{Delay: 10 * time.Second}, sim.OpMark))
+		r.cloud.Wire().Intercept(first(1, sim.Fault{Delay: 2500 * time.Millisecond}, slow))
+		r.nomad.Wire().Intercept(first(1, sim.Fault{Delay: 2500 * time.Millisecond}, slow))
 		call := r.beginScale(1)
-		pass(5 * time.Second)
+		pass(2 * time.Second)
 		r.nomad.FailAllocation(fellow)
 		_ = call.wait()
 		r.wantRequests(0, sim.OpDrain)

@@ -108,8 +108,8 @@ func (p *policy) checkBudgetRoom(pool *state.Pool) {
 	for _, budget := range pool.Limits.Budgets {
 		whole, least := state.Budget{Limit: budget.Limit}, max(p.Min, p.settings.MinSize, 1)
 		switch {
-		case budget.Doubt != nil:
-			p.add(levelError, topicPrices, "%s allows no launch, since %s", budget.Name(), budget.Doubt.Why)
+		case budget.Unknown != nil:
+			p.add(levelError, topicPrices, "%s allows no launch, since %s", budget.Name(), budget.Unknown.Why)
 		case whole.Allows(&cheapest) < least:
 			p.add(levelError, topicPrices, "%s of %s does not pay for %s of the cheapest size, %s at %s; raise it",
 				budget.Name(), state.Amount(budget.Limit), counted(least, "server"), cheapest.SizeName, state.Amount(cheapest.Price))
@@ -144,8 +144,8 @@ type budgetView struct {
 func (s poolLook) budgetViews() (views []budgetView) {
 	for _, budget := range s.Limits.Budgets {
 		view := budgetView{Scope: budget.Scope(), Limit: budget.Limit, Spent: state.Rounded(budget.Spent), name: budget.Name()}
-		if budget.Doubt != nil {
-			view.Unknown = s.secrets.Clean(budget.Doubt.Why)
+		if budget.Unknown != nil {
+			view.Unknown = s.secrets.Clean(budget.Unknown.Why)
 		} else if slices.ContainsFunc(s.Offers, func(offer state.Offer) bool { return offer.Priced }) {
 			view.Reached = !slices.ContainsFunc(s.Offers, func(offer state.Offer) bool { return budget.Allows(&offer) > 0 })
 		}

@@ -17,7 +17,7 @@ func TestReplayAdviceIsTrueOfItsTable(t *testing.T) {
 	first := &replay.Setting{ScaleInAfter: time.Minute}
 	second := &replay.Setting{ScaleInAfter: 2 * time.Minute}
 	brief := of(100, 50)
-	brief.Gaps = []replay.Span{{From: 5 * time.Minute, Until: time.Hour}}
+	brief.Gaps = []replay.Stretch{{From: 5 * time.Minute, Until: time.Hour}}
 	for name, c := range map[string]struct {
 		actual, first, second, percentage *replay.Result
 		own, best                         *replay.Setting

@@ -43,7 +43,7 @@ func logUsageFlags(flags *flag.FlagSet, o *options) {
 type clusterLog struct {
 	nomad    *drain.Client
 	recorder usage.Recorder
-	place    usage.Place
+	place    usage.Location
 	prices   config.Prices
 	added    usage.Totals
 	// told is the totals that were last printed, at toldAt.
@@ -58,7 +58,7 @@ func (in *invocation) logUsage() int {
 	case in.usage.once && in.usage.period > 0:
 		return in.misuse("give -once or -for, and not both")
 	}
-	log := &clusterLog{place: usage.Place{Dir: in.usage.path, MaxBytes: int64(in.usage.maxMB) << 20}, prices: in.usage.prices}
+	log := &clusterLog{place: usage.Location{Dir: in.usage.path, MaxBytes: int64(in.usage.maxMB) << 20}, prices: in.usage.prices}
 	defer log.recorder.Close()
 	var err error
 	if log.nomad, err = in.nomadByEnvironment(); err == nil {

@@ -18,7 +18,7 @@ func budgetNotes(p *state.Pool) (notes []state.Note) {
 	}
 	for i := range p.Offers {
 		for _, budget := range p.Limits.Budgets {
-			if budget.Doubt != nil || !p.Offers[i].Priced {
+			if budget.Unknown != nil || !p.Offers[i].Priced {
 				add(budget.Refusal(&p.Offers[i]))
 				break
 			}

@@ -50,7 +50,7 @@ func (m *market) wait(count int, group drain.Group) {
 // query is the agent's, at this time.
 func (m *market) query(at time.Time) *state.Sizing {
 	pool := m.memory.Merge(m.Reading, state.Settings{Agent: &config.Agent{}, Policy: m.policy}, at)
-	plan := decide.Decide(pool, state.Goal{Count: &state.Span{Max: state.NoLimit}, ByWork: true, Advice: true})
+	plan := decide.Decide(pool, state.Goal{Count: &state.CountRange{Max: state.NoLimit}, ByWork: true, Advice: true})
 	m.memory.Commit(pool, plan)
 	return plan.Sizing
 }

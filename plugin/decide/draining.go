@@ -83,7 +83,8 @@ func (l DrainLook) Spec() drain.Spec {
 	return spec
 }
 
-// Objection says why the removal may not begin or go on, or "".
+// Objection says why the removal may not begin or go on, or "". It does not wait for replicas that are starting, as the
+// plan does, since those may have left the other nodes of the same plan.
 func (l DrainLook) Objection() string {
 	reason := state.Reason(l.Claim.Reason)
 	if why := WorkObjection(l.Allocations, l.Policy, reason); why != "" {

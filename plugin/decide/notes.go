@@ -40,8 +40,8 @@ func NotesOn(p *state.Pool) (notes []state.Note) {
 		}
 		if s.Phase == state.Unhealthy {
 			text := "unhealthy: " + s.Detail
-			if doubt := WhyUnsafe(p, s); doubt != "" {
-				text += "; it will not be removed, because " + doubt
+			if why := WhyUnsafe(p, s); why != "" {
+				text += "; it will not be removed, because " + why
 			}
 			notes = append(notes, warning(s.Name, text))
 		}

@@ -10,8 +10,8 @@ import (
 
 const runsAutoscaler = "the autoscaler runs on it"
 
-// Objection says why the server is not to be picked, and whether that is a doubt that someone should clear up.
-func Objection(p *state.Pool, s *state.Server, reason state.Reason) (why string, doubt bool) {
+// Objection says why the server is not to be picked, and whether it is unsafe for a cause that someone should clear up.
+func Objection(p *state.Pool, s *state.Server, reason state.Reason) (why string, unsafe bool) {
 	if why := keptByChoice(p, s, reason); why != "" {
 		return why, false
 	}

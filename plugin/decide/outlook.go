@@ -27,7 +27,7 @@ func addOutlook(sizing *state.Sizing, p *state.Pool, goal state.Goal) {
 }
 
 // wantedBy returns the count that the agent has asked for, which is the end of the span that the pool is not at.
-func wantedBy(span state.Span, count int) int {
+func wantedBy(span state.CountRange, count int) int {
 	if span.Max > count {
 		return span.Max
 	}

@@ -51,7 +51,7 @@ func periodicOf(p *state.Pool) (needs []state.Need) {
 	return needs
 }
 
-func liveSlots(p *state.Pool, periodic *drain.Periodic, group string, live map[drain.JobKey]*launch, runs state.Runs) (held []slot) {
+func liveSlots(p *state.Pool, periodic *drain.Periodic, group string, live map[drain.JobKey]*launch, runs state.RunTimes) (held []slot) {
 	for _, key := range slices.SortedFunc(maps.Keys(live), func(a, b drain.JobKey) int { return cmp.Compare(a.ID, b.ID) }) {
 		s := slotOf(p, periodic, group, live[key].byGroup[group], cmp.Or(runs.Live[key], p.Now), runs)
 		if !live[key].runs {

@@ -25,9 +25,9 @@ func GoalFor(p *state.Pool, wanted int) state.Goal {
 
 // GoalAfter returns the goal of a further plan of one Scale, which goes on in the direction of its first, and no further.
 func GoalAfter(p *state.Pool, goal state.Goal, first state.Plan) state.Goal {
-	span := state.Span{Min: max(goal.Count.Min, p.Count), Max: max(first.To, p.Count)}
+	span := state.CountRange{Min: max(goal.Count.Min, p.Count), Max: max(first.To, p.Count)}
 	if first.To < first.From {
-		span = state.Span{Min: min(first.To, p.Count), Max: min(goal.Count.Max, p.Count)}
+		span = state.CountRange{Min: min(first.To, p.Count), Max: min(goal.Count.Max, p.Count)}
 	}
 	goal.Count, goal.Again = &span, true
 	return goal
@@ -66,7 +66,7 @@ func resize(d *planner) {
 	}
 }
 
-func countWithin(p *state.Pool, span state.Span, count int) int {
+func countWithin(p *state.Pool, span state.CountRange, count int) int {
 	return p.Floor(min(max(count, span.Min), span.Max))
 }
 

@@ -67,14 +67,14 @@ func TestWorkDecidesOnlyWithinWhatTheAgentWasTold(t *testing.T) {
 	const count = 4
 	for name, row := range map[string]struct {
 		told, wanted int
-		want         state.Span
+		want         state.CountRange
 	}{
-		"as many more as it was told": {7, 7, state.Span{Min: count, Max: 7}},
-		"fewer more, for its max":     {7, 5, state.Span{Min: count, Max: 5}},
-		"more than it was told":       {5, 7, state.Span{Min: 7, Max: 7}},
-		"as few as it was told":       {1, 1, state.Span{Min: 1, Max: count}},
-		"fewer than it was told":      {3, 1, state.Span{Min: 1, Max: 1}},
-		"the other way":               {7, 3, state.Span{Min: 3, Max: 3}},
+		"as many more as it was told": {7, 7, state.CountRange{Min: count, Max: 7}},
+		"fewer more, for its max":     {7, 5, state.CountRange{Min: count, Max: 5}},
+		"more than it was told":       {5, 7, state.CountRange{Min: 7, Max: 7}},
+		"as few as it was told":       {1, 1, state.CountRange{Min: 1, Max: count}},
+		"fewer than it was told":      {3, 1, state.CountRange{Min: 1, Max: 1}},
+		"the other way":               {7, 3, state.CountRange{Min: 3, Max: 3}},
 	} {
 		w := newWorld()
 		w.policy.Demand.On = true

@@ -48,14 +48,14 @@ func launchesOf(p *state.Pool) map[drain.JobKey]map[drain.JobKey]*launch {
 }
 
 // runsAfter returns what is to be remembered of each periodic job's launches.
-func runsAfter(p *state.Pool, launches map[drain.JobKey]map[drain.JobKey]*launch) map[drain.JobKey]state.Runs {
+func runsAfter(p *state.Pool, launches map[drain.JobKey]map[drain.JobKey]*launch) map[drain.JobKey]state.RunTimes {
 	if len(p.Demand.Periodic) == 0 {
 		return nil
 	}
-	all, brief := make(map[drain.JobKey]state.Runs, len(p.Demand.Periodic)), endedUnseen(p, launches)
+	all, brief := make(map[drain.JobKey]state.RunTimes, len(p.Demand.Periodic)), endedUnseen(p, launches)
 	for _, periodic := range p.Demand.Periodic {
 		before := p.Memory.Runs[periodic.Key]
-		runs := state.Runs{Seen: p.Now, Lasted: before.Lasted}
+		runs := state.RunTimes{Seen: p.Now, Lasted: before.Lasted}
 		for key, l := range launches[periodic.Key] {
 			if !l.runs {
 				continue

@@ -69,6 +69,7 @@ func (sh *shrinker) candidates(gone []*state.Server) (candidates, standIns []can
 	// Two listings may differ in their order, and the same plan has to read the same.
 	slices.SortStableFunc(sh.plan.Spared[spared:], byAge)
 	slices.SortStableFunc(sh.plan.Hindered[hindered:], byAge)
+	slices.SortFunc(standIns, func(a, b candidate) int { return cmp.Compare(a.position, b.position) })
 	return candidates, standIns
 }
 

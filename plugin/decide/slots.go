@@ -62,7 +62,7 @@ func (all slots) take(asked string, next slot, at time.Time) (missing int) {
 // slotOf returns the room of a group's launch that begins, or began, at that time. It goes by how long the last run took.
 // Its own next launch counts on that, or a job that runs every minute would hold two servers. Other jobs allow for a
 // longer run, since they could lose a boot by it.
-func slotOf(p *state.Pool, periodic *drain.Periodic, group string, count int, began time.Time, runs state.Runs) slot {
+func slotOf(p *state.Pool, periodic *drain.Periodic, group string, count int, began time.Time, runs state.RunTimes) slot {
 	s := slot{family: state.GroupKey{Job: periodic.Key, Group: group}, size: periodic.Job.Groups[group].Resources, count: count}
 	switch age := p.Now.Sub(began); {
 	case runs.Lasted > 0 && age <= 2*runs.Lasted:

@@ -37,7 +37,7 @@ func BenchmarkQueryWithTrades(b *testing.B) {
 			pool := w.merge()
 			b.ReportAllocs()
 			for b.Loop() {
-				sizing := decide.Decide(pool, state.Goal{Count: &state.Span{Max: state.NoLimit}, ByWork: true, Advice: true}).Sizing
+				sizing := decide.Decide(pool, state.Goal{Count: &state.CountRange{Max: state.NoLimit}, ByWork: true, Advice: true}).Sizing
 				if found := len(sizing.Proposals); found > 0 != (least > 0) {
 					b.Fatalf("there are %d proposals", found)
 				}

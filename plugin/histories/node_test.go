@@ -38,9 +38,8 @@ type node struct {
 
 	// volumeMade is when its dynamic host volume was, if it has one.
 	volumeMade time.Time
-	// diedWithData is true if it has held data since it last went down. lastDeadWithData is when it last was, even if it has been back.
-	diedWithData     bool
-	lastDeadWithData time.Time
+	// diedWithData is true if it has held data since it last went down.
+	diedWithData bool
 	// endangered is when its work last gave a reason to call its removal off.
 	endangered time.Time
 

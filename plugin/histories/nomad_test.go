@@ -146,6 +146,7 @@ func (c modelNomad) NodeAllocations(ctx context.Context, id string) (allocations
 func (c modelNomad) LastAllocations(ctx context.Context, id string) (allocations []drain.Allocation, err error) {
 	err = c.withNode(ctx, "LastAllocations", id, nil, func(n *node) error {
 		allocations = n.lastWork
+		c.sawData[n] = c.sawData[n] || n.diedWithData
 		if n.Alive() {
 			allocations = n.work(false)
 		}

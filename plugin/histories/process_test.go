@@ -32,8 +32,9 @@ type process struct {
 	heard      map[*pool]heard
 	// shown holds the nodes that a listing has shown it, and matched those that a whole look has shown beside their servers.
 	shown, matched map[*node]bool
-	// sawAlive is when such a look last showed each to be alive.
-	sawAlive map[*node]time.Time
+	// sawData holds the nodes whose last work it has read while they were dead with data, until such a look shows them alive.
+	// A return between two looks does not clear that rating, in a mark or in memory.
+	sawData map[*node]bool
 	// identified is when it last asked Nomad which cluster it is.
 	identified time.Time
 }
@@ -60,7 +61,7 @@ var (
 func (w *world) startProcess(wrongNomad bool) *process {
 	p := &process{
 		world: w, started: time.Now(), wrongNomad: wrongNomad, heard: map[*pool]heard{}, shown: map[*node]bool{}, matched: map[*node]bool{},
-		scales: map[*pool]*scale{}, known: map[*machine]time.Time{}, missed: map[*machine]time.Time{}, sawAlive: map[*node]time.Time{},
+		scales: map[*pool]*scale{}, known: map[*machine]time.Time{}, missed: map[*machine]time.Time{}, sawData: map[*node]bool{},
 	}
 	w.look(func() {
 		w.seen["process"]++

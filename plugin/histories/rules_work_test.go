@@ -94,9 +94,7 @@ func (w *world) noteHazards() {
 		if n.leaving() && (w.hazard(n) != "" || len(w.moves(n)) > 0) {
 			n.endangered = time.Now()
 		}
-		if n.diedWithData = !n.Alive() && (n.diedWithData || w.mayHoldData(n)); n.diedWithData {
-			n.lastDeadWithData = time.Now()
-		}
+		n.diedWithData = !n.Alive() && (n.diedWithData || w.mayHoldData(n))
 	}
 }
 
@@ -205,16 +203,10 @@ func (p *process) noteMatched(pool *pool) {
 		if m.pool == pool && m.matched() && p.shown[m.node] && !p.known[m].IsZero() {
 			p.matched[m.node] = true
 			if m.node.Alive() && !recent(m.node.StatusSince, slowListing) {
-				p.sawAlive[m.node] = time.Now()
+				delete(p.sawData, m.node)
 			}
 		}
 	}
-}
-
-// remembersData is true for a node that died with data, and that the process has not seen alive since. A return between two
-// looks does not clear the rating, in a mark or in memory.
-func (p *process) remembersData(n *node) bool {
-	return n.lastDeadWithData.After(p.started) && n.lastDeadWithData.After(p.sawAlive[n])
 }
 
 // checkData runs as a server is deleted.

@@ -178,7 +178,7 @@ func (n *node) deleteVolume() {
 func (a *agent) endWorkload() {
 	w := a.world
 	for _, m := range w.machines {
-		if m.ours() && m.node != nil && !m.running() && (m.node.diedWithData || m.Marks.DownData || a.active.remembersData(m.node)) {
+		if m.ours() && m.node != nil && !m.running() && (m.node.diedWithData || m.Marks.DownData || a.active.sawData[m.node]) {
 			w.tell("a person deletes %s with its data", m.ID)
 			w.seen["dead server with data"]++
 			m.gone = true

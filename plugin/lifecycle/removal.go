@@ -20,8 +20,8 @@ import (
 const (
 	// A delete check, or the choice of a server, that is older than this is made again.
 	checkLife = 250 * time.Millisecond
-	// plannedWorkLife is how long the plan's count of any group's replicas is good enough to begin a drain on.
-	plannedWorkLife = time.Second
+	// countLife is how long a count of any group's replicas is good enough to begin a drain on.
+	countLife = time.Second
 	// takeHoldTime is how long an accepted stop or delete may take to show.
 	takeHoldTime   = 15 * time.Second
 	faultShowsTime = 10 * time.Minute

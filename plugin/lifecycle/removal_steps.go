@@ -85,17 +85,8 @@ func (r *Remover) drainNode(ctx context.Context, m *removal) (err error) {
 	}
 	look := decide.DrainLook{Policy: m.policy, Claim: m.claim}
 	if m.node.Alive() {
-		workOn := r.observer.WorkOn
-		// Otherwise: the cloud is slow to mark the server, a group's other replica fails meanwhile, and we drain its last.
-		if m.planned != nil && time.Since(m.planned.Listed) > plannedWorkLife {
-			workOn = r.observer.RecentWorkOn
-		}
-		if look, err = r.lookAtDrain(ctx, m, m.node, workOn); err != nil {
+		if look, err = r.lookBeforeDrain(ctx, m); err != nil {
 			return err
-		}
-		look.NotBegun = true
-		if why := cmp.Or(look.Objection(), r.liveObjection(ctx, m)); why != "" {
-			return keep(why)
 		}
 		m.watch.hadServices = slices.ContainsFunc(look.Allocations, state.ToMove)
 	}
@@ -131,6 +122,30 @@ func (r *Remover) drainNode(ctx context.Context, m *removal) (err error) {
 	r.report.Emit(m.event(event.Draining, m.why))
 	r.tag(ctx, m, node, "draining")
 	return nil
+}
+
+// lookBeforeDrain rates the live node once more. It returns a keptError if that has to stay.
+func (r *Remover) lookBeforeDrain(ctx context.Context, m *removal) (decide.DrainLook, error) {
+	look, err := r.lookAtDrain(ctx, m, m.node, r.observer.WorkOn)
+	if err != nil {
+		return look, err
+	}
+	look.NotBegun = true
+	if why := r.liveObjection(ctx, m); why != "" {
+		return look, keep(why)
+	}
+	// Otherwise: the mark or one of those reads is slow, a group's other replica fails meanwhile, and we drain its last.
+	if asked := time.Now(); asked.Sub(look.Work.Listed) > countLife {
+		look.Work, err = r.observer.RecentWorkOn(ctx, m.node.ID, look.Allocations, m.planned)
+		// An earlier read is enough to begin, and not to give the server back.
+		if err == nil && look.Work.Listed.Before(asked) && look.Objection() != "" {
+			look.Work, err = r.observer.WorkOn(ctx, m.node.ID, look.Allocations, nil)
+		}
+	}
+	if err != nil {
+		return look, err
+	}
+	return look, keep(look.Objection())
 }
 
 // tag is best effort: a client that is dead or frozen cannot be tagged, and is retired all the same.

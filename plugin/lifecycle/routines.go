@@ -11,7 +11,7 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
-var jobBackoff = state.Schedule{First: 5 * time.Second, Longest: 5 * time.Minute}
+var jobBackoff = state.Doubling{First: 5 * time.Second, Longest: 5 * time.Minute}
 
 // Routine names a piece of background work: what it does, and the ID of the server or node that it does it to, if any.
 type Routine struct{ What, ID string }

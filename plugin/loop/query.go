@@ -15,7 +15,7 @@ import (
 
 // advice is the goal of a pool that may have up to so many servers.
 func advice(most int) question {
-	return question{goal: fixed(state.Goal{Count: &state.Span{Max: most}, ByWork: true, Advice: true})}
+	return question{goal: fixed(state.Goal{Count: &state.CountRange{Max: most}, ByWork: true, Advice: true})}
 }
 
 // Query returns the count that the work needs, for the pool as the latest Status read it. It asks the cloud nothing.

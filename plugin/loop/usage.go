@@ -33,8 +33,8 @@ func (r *run) logUsage(pool *state.Pool) {
 	})
 }
 
-func (r *run) usagePlace() usage.Place {
-	return usage.Place{Dir: r.Agent.UsageLog, Pool: r.Policy.Pool.Name, Driver: r.Agent.Driver, MaxBytes: int64(r.Agent.UsageLogMaxMB) << 20}
+func (r *run) usagePlace() usage.Location {
+	return usage.Location{Dir: r.Agent.UsageLog, Pool: r.Policy.Pool.Name, Driver: r.Agent.Driver, MaxBytes: int64(r.Agent.UsageLogMaxMB) << 20}
 }
 
 // logLastUsage writes what has been seen since the last write.

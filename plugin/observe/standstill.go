@@ -33,7 +33,7 @@ func (o *Observer) recipeOfStandstill() *Recipe {
 		return nil
 	}
 	same := func(a, b state.Budget) bool {
-		return a.Limit == b.Limit && a.Spent == b.Spent && (a.Doubt == nil) == (b.Doubt == nil)
+		return a.Limit == b.Limit && a.Spent == b.Spent && (a.Unknown == nil) == (b.Unknown == nil)
 	}
 	if !slices.EqualFunc(recipe.standstill.budgets, o.Store.Budgets(o.Policy, now), same) {
 		return nil

@@ -70,7 +70,7 @@ func (m *model) tick() error {
 func (m *model) measure() (count int, metrics []float64, err error) {
 	if m.policy.Target == 0 {
 		pool, plan, err := m.evaluate(func(*state.Pool) state.Goal {
-			return state.Goal{Count: &state.Span{Max: state.NoLimit}, ByWork: true, Advice: true}
+			return state.Goal{Count: &state.CountRange{Max: state.NoLimit}, ByWork: true, Advice: true}
 		})
 		if err != nil {
 			return 0, nil, err

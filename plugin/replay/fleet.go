@@ -211,5 +211,5 @@ func (m *model) delete(s *server) {
 }
 
 func (m *model) endLease(s *server) {
-	m.leases = append(m.leases, Lease{Span{s.Created.Sub(m.trace.Origin), m.now}, s.offer})
+	m.leases = append(m.leases, Lease{Stretch{s.Created.Sub(m.trace.Origin), m.now}, s.offer})
 }

@@ -128,15 +128,15 @@ func (r *poolRows) add(a *usage.Allocation) {
 }
 
 // watchedSpans returns when the pool's log was kept, in order.
-func watchedSpans(watches []usage.Watch, pool string, since time.Time) (spans []Span) {
+func watchedSpans(watches []usage.Watch, pool string, since time.Time) (spans []Stretch) {
 	for _, w := range watches {
 		for _, span := range w.Spans {
 			if span = span.Within(usage.Span{From: since, To: span.To}); span.Duration() > 0 && (w.Pool == pool || w.Pool == "") {
-				spans = append(spans, Span{sinceEpoch(span.From), sinceEpoch(span.To)})
+				spans = append(spans, Stretch{sinceEpoch(span.From), sinceEpoch(span.To)})
 			}
 		}
 	}
-	slices.SortFunc(spans, func(a, b Span) int { return cmp.Compare(a.From, b.From) })
+	slices.SortFunc(spans, func(a, b Stretch) int { return cmp.Compare(a.From, b.From) })
 	return spans
 }
 
@@ -154,7 +154,7 @@ func (r *poolRows) origin(since time.Time) time.Duration {
 	return max(first.Start, sinceEpoch(since))
 }
 
-func (r *poolRows) history(pool string, watched []Span, since time.Time) *History {
+func (r *poolRows) history(pool string, watched []Stretch, since time.Time) *History {
 	h := &History{Pool: pool}
 	origin := r.origin(since)
 	if len(watched) > 0 {
@@ -163,7 +163,7 @@ func (r *poolRows) history(pool string, watched []Span, since time.Time) *Histor
 	h.Origin = time.Unix(0, int64(origin)).UTC()
 	for _, span := range watched {
 		if span.From-origin > h.Until {
-			h.Gaps = append(h.Gaps, Span{h.Until, span.From - origin})
+			h.Gaps = append(h.Gaps, Stretch{h.Until, span.From - origin})
 		}
 		h.Until = max(h.Until, span.Until-origin)
 	}
@@ -224,7 +224,7 @@ func (h *History) addServers(servers []usage.Server) {
 		}
 		at, goesOn := changed[s.ID]
 		if !goesOn || h.Leases[at].Name != o.Name {
-			at, h.Leases = len(h.Leases), append(h.Leases, Lease{Span: Span{From: s.Start.Sub(h.Origin)}})
+			at, h.Leases = len(h.Leases), append(h.Leases, Lease{Stretch: Stretch{From: s.Start.Sub(h.Origin)}})
 		}
 		h.Leases[at].Until, h.Leases[at].Offer = s.End().Sub(h.Origin), o
 		if delete(changed, s.ID); s.Status == usage.Changed {

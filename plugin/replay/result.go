@@ -12,7 +12,7 @@ const BriefWait = 10 * time.Second
 
 // Lease is a server's life, from its create until it is gone.
 type Lease struct {
-	Span
+	Stretch
 	Offer
 }
 
@@ -38,7 +38,7 @@ type Result struct {
 	Servers, Spending Series
 	// End is when the last work ended. Nothing after it is counted, nor anything in the Gaps.
 	End  time.Duration
-	Gaps []Span
+	Gaps []Stretch
 	// Waits holds that of each allocation, the shortest first.
 	Waits         []time.Duration
 	Moved, Bought int

@@ -89,11 +89,11 @@ type Trace struct {
 	Periodic []Periodic
 	// Until is when a log was last kept, and Gaps is when it was not. Both are empty for a plain trace.
 	Until time.Duration
-	Gaps  []Span
+	Gaps  []Stretch
 }
 
-// Span is a stretch of a trace's time.
-type Span struct{ From, Until time.Duration }
+// Stretch is a part of a trace's time.
+type Stretch struct{ From, Until time.Duration }
 
 // End is when the trace would end if no work waited.
 func (t Trace) End() time.Duration {

@@ -58,7 +58,7 @@ func lookOf(pool *state.Pool) look {
 	}
 	for _, budget := range pool.Limits.Budgets {
 		seen.budgets = append(seen.budgets, metrics.Budget{
-			Scope: budget.Scope(), Limit: budget.Limit, Spent: state.Rounded(budget.Spent), SpentKnown: budget.Doubt == nil,
+			Scope: budget.Scope(), Limit: budget.Limit, Spent: state.Rounded(budget.Spent), SpentKnown: budget.Unknown == nil,
 		})
 	}
 	return seen

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"maps"
 	"time"
 )
@@ -40,8 +41,8 @@ type PoolSpending struct {
 	// Planned is for launches that have yet to bid. Other pools plan around it, and no promise rests on it.
 	Planned  float64 `json:",omitempty"`
 	Currency string  `json:",omitempty"`
-	// Doubt is set if it may cost more.
-	Doubt *NoRoom `json:",omitempty"`
+	// Unknown is set if it may cost more.
+	Unknown *NoRoom `json:",omitempty"`
 }
 
 // addBudgets gives the merged pool the budgets that its launches draw on.
@@ -59,8 +60,12 @@ type cashier struct {
 // open takes in a merge. Each of its servers is then to be charged.
 func (a *account) open(p *Pool) cashier {
 	a.seen, a.resolved, a.currency = true, p.Recipe != nil, p.Policy.Currency
-	maps.DeleteFunc(a.reservations, func(_ string, r *Reservation) bool { return !r.lostUntil.IsZero() && p.Now.After(r.lostUntil) })
 	return cashier{a, p, map[string]charge{}}
+}
+
+// close frees the money of the lost creates that no server has come of.
+func (c cashier) close() {
+	maps.DeleteFunc(c.reservations, func(_ string, r *Reservation) bool { return !r.lostUntil.IsZero() && c.pool.Now.After(r.lostUntil) })
 }
 
 // chargeFor also ends the reservation of the server's launch.
@@ -97,7 +102,7 @@ func (s *Store) spendingOf(pool string, now time.Time) PoolSpending {
 	a := s.account(pool)
 	spending := PoolSpending{Name: pool, Currency: a.currency}
 	var unpriced string
-	for _, server := range s.memoryOf(pool).servers {
+	for _, server := range cmp.Or(s.pools[pool], new(Memory)).servers {
 		switch c := server.charge; {
 		case server.confirmedGone():
 		case c.priced:
@@ -123,11 +128,11 @@ func (s *Store) spendingOf(pool string, now time.Time) PoolSpending {
 	}
 	switch {
 	case !a.seen:
-		spending.Doubt = noMoney(SpendUnknown, "the servers of pool %s have not been seen yet", pool)
+		spending.Unknown = noMoney(SpendUnknown, "the servers of pool %s have not been seen yet", pool)
 	case unpriced != "" && !a.resolved:
-		spending.Doubt = noMoney(SpendUnknown, "the names of pool %s have not resolved yet, so the price of its size %s is not known", pool, unpriced)
+		spending.Unknown = noMoney(SpendUnknown, "the names of pool %s have not resolved yet, so the price of its size %s is not known", pool, unpriced)
 	case unpriced != "":
-		spending.Doubt = noMoney(NoPrice, "pool %s has a server of size %s, which has no price; %s", pool, unpriced, addPrice)
+		spending.Unknown = noMoney(NoPrice, "pool %s has a server of size %s, which has no price; %s", pool, unpriced, addPrice)
 	}
 	return spending
 }

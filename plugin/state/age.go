@@ -28,7 +28,8 @@ func orderByAge(servers []*Server) []*Server {
 	})
 	sorted := slices.Clone(servers)
 	for i := range keys {
-		sorted[i], keys[i].server.Position = keys[i].server, i
+		sorted[i] = keys[i].server
+		sorted[i].Position = i
 	}
 	return sorted
 }

@@ -2,17 +2,17 @@ package state
 
 import "time"
 
-// Schedule is how a backoff grows: it doubles from First to Longest.
-type Schedule struct{ First, Longest time.Duration }
+// Doubling is how a backoff grows: it doubles from First to Longest.
+type Doubling struct{ First, Longest time.Duration }
 
 var (
-	scaleBackoff = Schedule{30 * time.Second, 5 * time.Minute}
+	scaleBackoff = Doubling{30 * time.Second, 5 * time.Minute}
 	// Each try at a failing attachment costs a server, which some clouds bill by the hour.
-	attachBackoff = Schedule{time.Minute, 30 * time.Minute}
+	attachBackoff = Doubling{time.Minute, 30 * time.Minute}
 	// Each try at a delete that is refused costs a drain, which moves work.
-	deleteBackoff = Schedule{30 * time.Second, 30 * time.Minute}
-	offerCooldown = Schedule{time.Minute, 30 * time.Minute}
-	zoneCooldown  = Schedule{15 * time.Minute, 4 * time.Hour}
+	deleteBackoff = Doubling{30 * time.Second, 30 * time.Minute}
+	offerCooldown = Doubling{time.Minute, 30 * time.Minute}
+	zoneCooldown  = Doubling{15 * time.Minute, 4 * time.Hour}
 )
 
 // Backoff is a pause after a failure. The zero Backoff is over.
@@ -26,10 +26,10 @@ type Backoff struct {
 func (b Backoff) Active(now time.Time) bool { return now.Before(b.Until) }
 
 // Stale is true once it has been quiet for so long that the next failure starts afresh.
-func (b Backoff) Stale(s Schedule, now time.Time) bool { return now.Sub(b.Until) > 2*s.Longest }
+func (b Backoff) Stale(s Doubling, now time.Time) bool { return now.Sub(b.Until) > 2*s.Longest }
 
 // After returns the next pause. Failures that come during a pause count as the one that began it.
-func (b Backoff) After(s Schedule, why string, now time.Time) Backoff {
+func (b Backoff) After(s Doubling, why string, now time.Time) Backoff {
 	if b.Active(now) {
 		return b
 	}

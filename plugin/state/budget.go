@@ -35,8 +35,8 @@ type Budget struct {
 	// Shared is true for the agent's, which all pools draw on.
 	Shared       bool
 	Limit, Spent float64
-	// Doubt is set if more than Spent may be taken. Only what is free is then launched.
-	Doubt *NoRoom `json:",omitempty"`
+	// Unknown is set if more than Spent may be taken. Only what is free is then launched.
+	Unknown *NoRoom `json:",omitempty"`
 }
 
 // Scope says whose it is, in the metrics and the commands' JSON.
@@ -55,7 +55,7 @@ func (b Budget) Allows(offer *Offer) int {
 	switch {
 	case offer.Priced && offer.Price == 0:
 		return NoLimit
-	case !offer.Priced || b.Doubt != nil:
+	case !offer.Priced || b.Unknown != nil:
 		return 0
 	}
 	servers := (b.Limit*(1+slack) - b.Spent) / offer.Price
@@ -69,8 +69,8 @@ func (b Budget) Refusal(offer *Offer) *NoRoom {
 		return nil
 	case !offer.Priced:
 		return noMoney(NoPrice, "size %s has no price, so %s allows none; %s", offer.SizeName, b.Name(), addPrice)
-	case b.Doubt != nil:
-		return noMoney(b.Doubt.Money, "%s allows no launch, since %s", b.Name(), b.Doubt.Why)
+	case b.Unknown != nil:
+		return noMoney(b.Unknown.Money, "%s allows no launch, since %s", b.Name(), b.Unknown.Why)
 	}
 	return noMoney(BudgetReached, "%s is reached (%s of %s spent or planned, and %s costs %s)",
 		b.Name(), Amount(b.Spent), Amount(b.Limit), offer.SizeName, Amount(offer.Price))

@@ -130,6 +130,30 @@ func TestCreatesThatRaceTakeExactlyWhatIsLeft(t *testing.T) {
 	}
 }
 
+func TestLostCreateThatShowsLateAndWithoutItsSizeKeepsItsPrice(t *testing.T) {
+	s, late := newSpender("a", 5), noon.Add(2*time.Minute)
+	r, server := s.bid("small"), s.instances("")[0]
+	wantAllowed(t, r.Allow(Round{}, noon))
+	r.Lost(noon.Add(time.Minute))
+	server.Marks.Launch = "launch1"
+	s.Pool("a").Expect(server.Ref)
+	s.look(late, server)
+	if got := s.Spending(late).Pools[0]; got.Hourly != 1 || got.Unknown != nil {
+		t.Errorf("got %+v, want a known cost of 1", got)
+	}
+}
+
+func TestCreateThatEndsLateDoesNotBringAForgottenPoolBack(t *testing.T) {
+	s := newSpender("a", 5)
+	r := s.bid("small")
+	wantAllowed(t, r.Allow(Round{}, noon))
+	s.Forget("a")
+	r.Created("a0")
+	if pools := s.Spending(noon).Pools; len(pools) > 0 {
+		t.Errorf("got %+v, want no pool", pools)
+	}
+}
+
 func TestServerCountsFromItsCreateUntilItIsConfirmedGone(t *testing.T) {
 	s := newSpender("a", 0)
 	s.policy.Budget.Hourly = 1

@@ -168,7 +168,7 @@ func (f *Failures) ZoneFailed(zone string, fault error, now time.Time) {
 	f.coolZone(zone, offerCooldown, fault.Error(), now)
 }
 
-func (f *Failures) coolZone(zone string, s Schedule, why string, now time.Time) {
+func (f *Failures) coolZone(zone string, s Doubling, why string, now time.Time) {
 	f.locked(func() {
 		put(&f.zones, zone, Cooldown{Backoff: f.zones[zone].After(s, why, now), struck: f.zones[zone].struck})
 	})

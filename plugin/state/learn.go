@@ -9,10 +9,11 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 )
 
-// recall gives a pool that is being merged, and its servers, what is remembered of them. It returns the memory's revisions.
-func (m *Memory) recall(p *Pool) (revisions uint64) {
+// recall gives a pool that is being merged, and its servers, what is remembered of them. It returns how many changes
+// the memory has had.
+func (m *Memory) recall(p *Pool) (changes uint64) {
 	m.locked(func() {
-		revisions = m.revisions
+		changes = m.changes
 		p.Index, p.Leaving = m.store.index, m.store.leavingSince(p.Began, p.Now)
 		p.Shapes, p.Trials, p.Hold = m.shapes, m.trials, *cmp.Or(p.SupposedHold, &m.hold)
 		for _, s := range p.Listed {
@@ -28,7 +29,7 @@ func (m *Memory) recall(p *Pool) (revisions uint64) {
 	if p.Hold.On() {
 		p.WhyUnavailable = p.Hold.String()
 	}
-	return revisions
+	return changes
 }
 
 // learn takes in what a merge has shown, and brings the pool's own view of the memory up to date. recalled is from recall.
@@ -42,7 +43,7 @@ func (m *Memory) learn(p *Pool, recalled uint64) {
 		}
 		m.sawServer = m.sawServer || slices.ContainsFunc(p.Listed, func(s *Server) bool { return s.Phase != Foreign })
 		m.pool.EmptySince = sinceIf(!m.sawServer, m.pool.EmptySince, p.Now)
-		m.learnServers(p, m.revisions != recalled)
+		m.learnServers(p, m.changes != recalled)
 		m.dropGone(p.Now)
 		p.Memory = m.pool
 		p.Memory.Backoffs, p.Memory.Brake = m.Failures.Backoffs(p.Now), m.store.brake
@@ -67,6 +68,7 @@ func (m *Memory) learnServers(p *Pool, changed bool) {
 			launches = append(launches, s)
 		}
 	}
+	cashier.close()
 	// The newest has the last word on its zone.
 	for _, s := range oldestFirst(launches) {
 		s.Memory = m.update(s.ID, func(known *ServerMemory) { m.learnLaunch(p, s, known) })
@@ -108,6 +110,7 @@ func (m *Memory) dropGone(now time.Time) {
 			m.update(id, func(s *ServerMemory) { s.goneSince = now })
 		case now.Sub(s.goneSince) > goneTime:
 			delete(m.servers, id)
+			m.changes++
 		}
 	}
 }

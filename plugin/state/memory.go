@@ -61,7 +61,7 @@ type PoolMemory struct {
 	Brake                 Brake
 	Boots                 Boots
 	// Runs is by periodic job.
-	Runs map[drain.JobKey]Runs
+	Runs map[drain.JobKey]RunTimes
 }
 
 // Memory is one pool's part of a Store.
@@ -72,8 +72,8 @@ type Memory struct {
 	store   *Store
 	pool    PoolMemory
 	servers map[string]*ServerMemory
-	// revisions counts the changes to servers.
-	revisions  uint64
+	// changes counts the writes to servers.
+	changes    uint64
 	removals   map[string]*Progress
 	underway   int
 	revision   string
@@ -109,7 +109,7 @@ func (m *Memory) revise(id string, before *ServerMemory, after ServerMemory) *Se
 	}
 	changed := new(after)
 	put(&m.servers, id, changed)
-	m.revisions++
+	m.changes++
 	return changed
 }
 

@@ -4,10 +4,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/lists"
-
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/lists"
 )
 
 // Merge joins a reading with what is remembered: it matches servers to nodes, and gives each its phase. It also
@@ -24,7 +23,8 @@ func (m *Memory) Merge(reading Reading, settings Settings, now time.Time) *Pool 
 	p.UnmatchedNodes = match(p.Listed, p.Index, settings, now)
 	p.NewestUnmatched = newest(p.UnmatchedNodes)
 	for _, s := range p.Listed {
-		if describe(p, s); s.Phase.Counted() {
+		describe(p, s)
+		if s.Phase.Counted() {
 			p.Count++
 		}
 	}

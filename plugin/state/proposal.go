@@ -75,7 +75,7 @@ type Trading struct {
 	// Ready is the proposal that may begin, or nil.
 	Ready *Proposal
 	// Allowed is the counts that the agent's Scale of AllowedAt has shown to be within its min and max.
-	Allowed   Span
+	Allowed   CountRange
 	AllowedAt time.Time
 	// Trying names the kind of trade that has had its turn since TryingSince, or is empty.
 	Trying      string

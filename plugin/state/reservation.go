@@ -81,8 +81,10 @@ func (r *Reservation) Allow(round Round, now time.Time) *NoRoom {
 // Created passes the money on to the server, of which Memory.Created has been told.
 func (r *Reservation) Created(id string) {
 	r.settle(func(a *account) {
-		// A listing may have shown it already.
-		r.store.memoryOf(r.policy.Pool.Name).update(id, func(s *ServerMemory) { s.charge = cmp.Or(s.charge, r.charge()) })
+		if memory := r.store.pools[r.policy.Pool.Name]; memory != nil {
+			// A listing may have shown it already.
+			memory.update(id, func(s *ServerMemory) { s.charge = cmp.Or(s.charge, r.charge()) })
+		}
 		delete(a.reservations, r.token)
 	})
 }

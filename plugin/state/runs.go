@@ -6,8 +6,8 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 )
 
-// Runs is what has been seen of the launches of one periodic job. It does not change once it is committed.
-type Runs struct {
+// RunTimes is what has been seen of the launches of one periodic job. It does not change once it is committed.
+type RunTimes struct {
 	// Live holds when each launch that runs was first seen to, and Seen when they all last were.
 	Live map[drain.JobKey]time.Time
 	Seen time.Time

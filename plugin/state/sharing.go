@@ -30,7 +30,7 @@ type Spending struct {
 
 // isWhole reports whether it leaves nothing out, if it was heard at this time.
 func (s *Spending) isWhole(heard time.Time) bool {
-	return !heard.Before(s.Gathered) && !slices.ContainsFunc(s.Pools, func(pool PoolSpending) bool { return pool.Doubt != nil })
+	return !heard.Before(s.Gathered) && !slices.ContainsFunc(s.Pools, func(pool PoolSpending) bool { return pool.Unknown != nil })
 }
 
 // Round is one exchange of Spending with the agent's other targets.

@@ -30,7 +30,7 @@ type Sizing struct {
 	Kept    map[string]string
 	Brake   Brake
 	Answers Answers
-	Runs    map[drain.JobKey]Runs
+	Runs    map[drain.JobKey]RunTimes
 	// Outlook is the pool as other pools should take it, once the plan is carried out.
 	Outlook *Pool
 }

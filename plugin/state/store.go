@@ -40,10 +40,6 @@ type departure struct {
 func (s *Store) Pool(name string) *Memory {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.memoryOf(name)
-}
-
-func (s *Store) memoryOf(name string) *Memory {
 	if s.pools[name] == nil {
 		put(&s.pools, name, &Memory{store: s})
 	}

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-var missBackoff = Schedule{15 * time.Minute, 4 * time.Hour}
+var missBackoff = Doubling{15 * time.Minute, 4 * time.Hour}
 
 // Place is a size, by its name, in a zone.
 type Place struct{ Size, Zone string }

@@ -67,16 +67,16 @@ func newTally(shared bool, policy *config.Policy, at *turn, limits ...config.Bud
 	return t
 }
 
-// doubt keeps the first, unless a later one needs a person.
-func (t *tally) doubt(doubt *NoRoom) {
-	if t.Doubt == nil || doubt != nil && doubt.Money == NoPrice && t.Doubt.Money != NoPrice {
-		t.Doubt = doubt
+// addUnknown keeps the first, unless a later one needs a person.
+func (t *tally) addUnknown(why *NoRoom) {
+	if t.Unknown == nil || why != nil && why.Money == NoPrice && t.Unknown.Money != NoPrice {
+		t.Unknown = why
 	}
 }
 
 func (t *tally) addCurrency(currency, whose string) {
 	if pricelist.Differ(t.currency, currency) {
-		t.doubt(noMoney(NoPrice, "%s is the currency of %s, and %s that of %s; write all in one", t.currency, t.whose, currency, whose))
+		t.addUnknown(noMoney(NoPrice, "%s is the currency of %s, and %s that of %s; write all in one", t.currency, t.whose, currency, whose))
 	} else if t.currency == "" {
 		t.currency, t.whose = currency, whose
 	}
@@ -84,13 +84,13 @@ func (t *tally) addCurrency(currency, whose string) {
 
 func (t *tally) awaitPools(target *Spending, now time.Time) {
 	if now.Before(target.Gathered) {
-		t.doubt(noMoney(SpendUnknown, "the agent has only just started, and may have pools that it has not asked about yet"))
+		t.addUnknown(noMoney(SpendUnknown, "the agent has only just started, and may have pools that it has not asked about yet"))
 	}
 }
 
 // addPool leaves out the bids with a later ticket only if their target has heard of ours, and so will count it.
 func (t *tally) addPool(pool PoolSpending, own, hasHeard bool) {
-	t.doubt(pool.Doubt)
+	t.addUnknown(pool.Unknown)
 	if pool.Hourly > 0 || len(pool.Bids) > 0 {
 		t.addCurrency(pool.Currency, "the prices of pool "+pool.Name)
 	}
@@ -112,15 +112,15 @@ func (t *tally) addPeer(sh *sharing, name string, now time.Time) {
 	switch {
 	case p.last == nil && p.gone:
 	case t.at != nil && t.at.round.Err != nil:
-		t.doubt(noMoney(SpendUnknown, "the agent's other targets cannot be asked (%v); restart the agent", t.at.round.Err))
+		t.addUnknown(noMoney(SpendUnknown, "the agent's other targets cannot be asked (%v); restart the agent", t.at.round.Err))
 	case p.last == nil || t.at != nil && !answered && !p.gone && !longSilent:
-		t.doubt(noMoney(SpendUnknown, "another target of the agent does not say what it spends; if that lasts, restart the agent"))
+		t.addUnknown(noMoney(SpendUnknown, "another target of the agent does not say what it spends; if that lasts, restart the agent"))
 	}
 	if p.last == nil {
 		return
 	}
 	if t.awaitPools(p.last, now); p.gone && !sh.wasSucceeded(p) && !p.last.isWhole(p.heard) {
-		t.Doubt = noMoney(SpendUnknown, "another target of the agent has stopped, and never said what all its pools cost; restart the agent")
+		t.Unknown = noMoney(SpendUnknown, "another target of the agent has stopped, and never said what all its pools cost; restart the agent")
 	}
 	for _, pool := range p.last.Pools {
 		if sh.takenOver(p, pool.Name) {

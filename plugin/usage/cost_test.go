@@ -22,7 +22,7 @@ func near(a, b float64) bool { return math.Abs(a-b) < 1e-6 }
 func saveLog(t *testing.T, dir string, watch Watch, servers []Server, allocations []Allocation) {
 	t.Helper()
 	var first, second bytes.Buffer
-	f := folder(Place{Dir: dir, Driver: "os-nova", Pool: watch.Pool}.Folder())
+	f := folder(Location{Dir: dir, Driver: "os-nova", Pool: watch.Pool}.Folder())
 	stored, err := json.Marshal(state{Version: formatVersion, Pool: watch.Pool, Watched: watch.Spans})
 	must(t, errors.Join(err, os.Mkdir(string(f), 0o700), WriteServers(&first, servers), WriteAllocations(&second, allocations)))
 	for name, content := range map[string][]byte{stateFile: stored, serversFile: first.Bytes(), allocationsFile: second.Bytes()} {

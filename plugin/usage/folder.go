@@ -228,7 +228,7 @@ func logsIn(path string) (logs []folder, err error) {
 	}
 	// A team that has tried the command first has the same servers in both kinds of log.
 	if len(logs) > 1 {
-		logs = slices.DeleteFunc(logs, func(f folder) bool { return f == folder(Place{Dir: path}.Folder()) })
+		logs = slices.DeleteFunc(logs, func(f folder) bool { return f == folder(Location{Dir: path}.Folder()) })
 	}
 	return logs, nil
 }

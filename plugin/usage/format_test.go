@@ -55,7 +55,7 @@ func TestFormatOneIsContinued(t *testing.T) {
 }
 
 func TestPoolsFolderStaysInsideTheLogs(t *testing.T) {
-	if got := (Place{Dir: "/logs", Driver: "exoscale", Pool: "../a b"}).Folder(); got != "/logs/exoscale-..%2Fa+b" {
+	if got := (Location{Dir: "/logs", Driver: "exoscale", Pool: "../a b"}).Folder(); got != "/logs/exoscale-..%2Fa+b" {
 		t.Errorf("got %s", got)
 	}
 }

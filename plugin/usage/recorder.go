@@ -34,15 +34,15 @@ const (
 	clusterFolder = "cluster"
 )
 
-// Place says where a log is kept.
-type Place struct {
+// Location says where a log is kept.
+type Location struct {
 	// Dir holds a folder for each log. Pool and Driver are empty for a log of the whole cluster.
 	Dir, Pool, Driver string
 	MaxBytes          int64
 }
 
 // Folder is the log's own.
-func (p Place) Folder() string {
+func (p Location) Folder() string {
 	if p.Pool == "" {
 		return filepath.Join(p.Dir, clusterFolder)
 	}
@@ -118,13 +118,13 @@ type Totals struct{ Allocations, Servers int }
 
 // Write brings the log up to date. It must follow a See. It changes all files or none, so after an error or a kill the
 // next Write makes up for it.
-func (r *Recorder) Write(ctx context.Context, nomad Nomad, place Place) (Totals, error) {
+func (r *Recorder) Write(ctx context.Context, nomad Nomad, place Location) (Totals, error) {
 	return r.write(ctx, nomad, place, false)
 }
 
 // WriteLast is the Write of a process that stops. If Nomad does not answer at once, it still writes the servers.
 // It writes nothing long after the last See, as the servers may have gone since.
-func (r *Recorder) WriteLast(ctx context.Context, nomad Nomad, place Place) (Totals, error) {
+func (r *Recorder) WriteLast(ctx context.Context, nomad Nomad, place Location) (Totals, error) {
 	r.mu.Lock()
 	looked, interrupt := r.looked, r.interrupt
 	r.mu.Unlock()
@@ -139,7 +139,7 @@ func (r *Recorder) WriteLast(ctx context.Context, nomad Nomad, place Place) (Tot
 	return r.write(ctx, nomad, place, true)
 }
 
-func (r *Recorder) write(ctx context.Context, nomad Nomad, place Place, last bool) (added Totals, err error) {
+func (r *Recorder) write(ctx context.Context, nomad Nomad, place Location, last bool) (added Totals, err error) {
 	r.writing.Lock()
 	defer r.writing.Unlock()
 	ctx, interrupt := context.WithCancel(ctx)

@@ -13,7 +13,7 @@ import (
 // world is a pool and its Nomad, with a Recorder. It runs under a fake clock.
 type world struct {
 	t        *testing.T
-	place    Place
+	place    Location
 	recorder *Recorder
 	servers  []Sighting
 	// runs is what Nomad has, the oldest first.
@@ -25,7 +25,7 @@ type world struct {
 }
 
 func newWorld(t *testing.T) *world {
-	w := &world{t: t, recorder: new(Recorder), place: Place{Dir: t.TempDir(), Pool: "web", Driver: "os-nova", MaxBytes: 1 << 30}}
+	w := &world{t: t, recorder: new(Recorder), place: Location{Dir: t.TempDir(), Pool: "web", Driver: "os-nova", MaxBytes: 1 << 30}}
 	t.Cleanup(func() { w.recorder.Close() })
 	return w
 }

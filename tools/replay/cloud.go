@@ -170,7 +170,7 @@ func (c *memoryCloud) find(ref cloud.Ref) *machine {
 
 // leaseOf ends now.
 func (c *memoryCloud) leaseOf(m *machine) replay.Lease {
-	return replay.Lease{Span: replay.Span{From: m.Created.Sub(c.origin), Until: time.Since(c.origin)}, Offer: m.offer}
+	return replay.Lease{Stretch: replay.Stretch{From: m.Created.Sub(c.origin), Until: time.Since(c.origin)}, Offer: m.offer}
 }
 
 func (c *memoryCloud) after(delay time.Duration, change func()) {

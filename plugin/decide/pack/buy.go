@@ -58,7 +58,7 @@ func buy(c cluster, needs []state.Need, pools []*state.Pool, t turns, now time.T
 	if len(b.pieces) > 0 {
 		b.buyInTurns(t)
 		b.buyBeyondLimits()
-		b.addSpares()
+		b.addExtras()
 		b.order()
 		b.record()
 	}

@@ -91,7 +91,7 @@ func TestMixIsNearTheBest(t *testing.T) {
 			t.Fatalf("seed %d: %g cannot hold the work, which costs %g at least", seed, cost, best)
 		}
 		for _, s := range pool.Offers {
-			// The best packing of one size is a floor, but Nomad's order may call for a spare beside it.
+			// The best packing of one size is a floor, but Nomad's order may call for an extra server beside it.
 			if single := max(leastCost(allocations, []state.Offer{s}), costOf(waiting.buy(onlyOpen(pool, s.SizeName)), pool)); compareSums(cost, single) > 0 {
 				t.Errorf("seed %d: the mix costs %g, and %s alone %g", seed, cost, s.SizeName, single)
 			}

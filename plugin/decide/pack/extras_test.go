@@ -6,7 +6,7 @@ import (
 )
 
 // Two servers hold 6 + 2 GB each. If the small allocations come first, they share one, and a large one is left over.
-func TestSpareIsBoughtOnlyWhereNomadsOrderWouldLeaveWorkOver(t *testing.T) {
+func TestExtraIsBoughtOnlyWhereNomadsOrderWouldLeaveWorkOver(t *testing.T) {
 	for name, c := range map[string]struct {
 		smallIsOlder          bool
 		priorityOfLarge, most int

@@ -8,10 +8,10 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
 
-// addSpares buys now what would be a second round. Nomad does not put the hardest work first: it offers each new node to
-// the waiting jobs in turn, and so leaves gaps. Only a purchase gets spares. Otherwise: the jobs change places in the
+// addExtras buys now what would be a second round. Nomad does not put the hardest work first: it offers each new node to
+// the waiting jobs in turn, and so leaves gaps. Only a purchase gets extras. Otherwise: the jobs change places in the
 // queue while the servers boot, and each new order buys some more.
-func (b *buyer) addSpares() {
+func (b *buyer) addExtras() {
 	tier := -1
 	for _, l := range b.packed.loads {
 		if !l.booting && !l.trial && !l.beyond {
@@ -23,33 +23,33 @@ func (b *buyer) addSpares() {
 	}
 	m := b.mixerFor(tier, true)
 	b.appraise(m.choices)
-	b.packed.loads = append(b.packed.loads, m.sparesFor(&b.packed).loads...)
+	b.packed.loads = append(b.packed.loads, m.extrasFor(&b.packed).loads...)
 }
 
-// sparesFor returns the servers for the work that Nomad may find no room for on those of the packing.
-func (m *mixer) sparesFor(p *packing) (most packing) {
+// extrasFor returns the servers for the work that Nomad may find no room for on those of the packing.
+func (m *mixer) extrasFor(p *packing) (most packing) {
 	slots := p.slots()
 	for _, queue := range queuesOf(m.pieces) {
 		left := packInTurn(slots, queue).left
 		added, _ := greedy(m.choices, left, m.budgetAfter(slots), byWorthForCost)
-		if spares := packInTurn(added, left); spares.cost > most.cost {
-			most = spares
+		if extras := packInTurn(added, left); extras.cost > most.cost {
+			most = extras
 		}
 	}
 	return most
 }
 
-// orSingleSize returns a packing of one size instead, if that costs less once both have their spares.
+// orSingleSize returns a packing of one size instead, if that costs less once both have their extras.
 func (m *mixer) orSingleSize(best packing, rest []piece) packing {
 	tightest := best.cost
-	least := tightest + m.sparesFor(&best).cost
+	least := tightest + m.extrasFor(&best).cost
 	for _, s := range m.choices {
 		if compareSums(least, tightest) <= 0 {
 			break
 		}
 		added, _ := greedy([]slot{s}, rest, m.budget.clone(), byWorth)
 		p := m.complete(added, byWorthForCost)
-		if cost := p.cost + m.sparesFor(&p).cost; compareSums(p.missing, best.missing) <= 0 && compareSums(cost, least) < 0 {
+		if cost := p.cost + m.extrasFor(&p).cost; compareSums(p.missing, best.missing) <= 0 && compareSums(cost, least) < 0 {
 			best, least = p, cost
 		}
 	}
