@@ -106,7 +106,11 @@ func (d *departures) crowded(node *drain.Node) iter.Seq2[state.GroupKey, string]
 		for _, here := range d.shares(node) {
 			key := state.GroupOf(here.Example)
 			all := d.pool.Work.ReplicasOf(key)
-			if len(all.NodeIDs) < 2 || len(all.NodeIDs)-d.taken[key].nodes > 2 {
+			others := len(all.NodeIDs) - d.taken[key].nodes
+			if !d.leaving[node.ID] {
+				others--
+			}
+			if len(all.NodeIDs) < 2 || others > 1 {
 				continue
 			}
 			var other string

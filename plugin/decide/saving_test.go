@@ -61,3 +61,16 @@ func TestWhatAShapeLacksIsTriedAgainInTime(t *testing.T) {
 		}
 	}
 }
+
+func TestStoppedServerGathersNoGroupThatStaysOnTwoOtherNodes(t *testing.T) {
+	for nodes, kept := range map[int]string{3: "", 2: "could end up on one node"} {
+		m := newMarket(nodes, config.Demand{On: true})
+		m.policy.DeleteStopped, m.Instances[0].State = true, cloud.Stopped
+		job, size := drain.JobKey{Namespace: "default", ID: "web"}, drain.Resources{CPU: 100, MemoryMB: 100}
+		m.Work.Jobs[job] = &drain.Job{Groups: map[string]drain.Group{"main": {Count: nodes, Resources: size}}}
+		for _, node := range m.Nodes {
+			m.Work.Allocations[node.ID] = []drain.Allocation{{Job: job, Group: "main", Resources: size, Health: drain.Healthy}}
+		}
+		expectText(t, "what keeps it", m.query(now).Kept["s0"], kept)
+	}
+}
