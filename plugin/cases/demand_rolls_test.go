@@ -87,7 +87,7 @@ func TestDryRunNamesTheServersThatDemandWouldRelease(t *testing.T) {
 		r.forgetRequests()
 		r.follow(3*time.Minute, noMax)
 		r.wantNoWrites()
-		r.wantLogged("dry run", idle.Name, "scale_in_after")
+		r.wantLoggedOnce("dry run", idle.Name, "scale_in_after")
 		if lines := r.log.with("dry run", busy.Name); len(lines) > 0 {
 			t.Errorf("the dry run names the server that would stay: %s", lines[0])
 		}

@@ -181,6 +181,9 @@ func countAfterRetiring(s poolLook, p *openPool, servers []*state.Server) string
 	if floor := s.Floor(after); floor > after {
 		return text + fmt.Sprintf("min_size then tops the pool up to %d; replace would launch first, and drain after.", floor)
 	}
+	if s.Policy.Demand.On {
+		return text + "If the work lacks room without them, that room is bought first, as far as the pool's limits allow."
+	}
 	return text + "If the policy then wants more, new servers are launched; replace would launch first, and drain after."
 }
 

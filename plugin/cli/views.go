@@ -87,6 +87,8 @@ type serverView struct {
 	BoughtFor string    `json:"bought_for,omitempty"`
 	Keeps     string    `json:"keeps,omitempty"`
 	Goes      time.Time `json:"goes,omitzero"`
+	Leaving   bool      `json:"leaving,omitempty"`
+	Closes    bool      `json:"closes,omitempty"`
 }
 
 type launchView struct {

@@ -150,7 +150,7 @@ func readRecorded(ctx context.Context, found record.Found) (p recordedPool, err 
 		p.doubt = "no plugin has run it yet, unless as a dry run"
 		return p, nil
 	case !running.Stopped.IsZero():
-		p.doubt = "its plugin stopped at " + moment(running.Stopped) + ", so nothing is bought or released"
+		p.doubt = "its plugin stopped at " + moment(running.Stopped) + ", and none has run since, unless as a dry run, so nothing is bought or released"
 	case silence > 0:
 		p.doubt = fmt.Sprintf("its plugin has sent no heartbeat for %s, so nothing may be bought or released", silence.Truncate(time.Second))
 	default:

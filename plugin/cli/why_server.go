@@ -62,6 +62,7 @@ func (p recordedPool) serversInEvents() (servers []serverAnswer) {
 			at, servers = len(servers), append(servers, serverAnswer{Pool: p.name, Server: record.Server{Name: e.Server, ID: e.ServerID, Keeps: keeps}})
 		}
 		s, why := &servers[at], strings.Trim(e.Reason+": "+e.Why, ": ")
+		s.Leaving = e.Kind == event.Draining
 		s.Node, s.NodeID = cmp.Or(e.Node, s.Node), cmp.Or(e.NodeID, s.NodeID)
 		switch e.Kind {
 		case event.Created:
@@ -86,6 +87,10 @@ func (s serverAnswer) write(out printer) {
 	switch {
 	case !s.Removed.IsZero():
 		out.line(plain, "  Removed: at %s, for %s", moment(s.Removed), s.RemovedFor)
+	case s.Closes:
+		out.line(plain, "  Closes: at %s, unless work needs it by then, and goes once its batch work has ended", state.Clock(s.Goes))
+	case s.Leaving:
+		out.line(plain, "  Leaves: %s", s.Keeps)
 	case !s.Goes.IsZero():
 		out.line(plain, "  Goes: at %s, unless work needs it by then", state.Clock(s.Goes))
 	default:
@@ -116,19 +121,25 @@ func (c *connection) addProspects(p *policy, view *statusView) {
 	for _, servers := range lists {
 		for i := range servers {
 			s := &servers[i]
-			s.BoughtFor, s.Keeps, s.Goes = byID[s.ID].BoughtFor, byID[s.ID].Keeps, byID[s.ID].Goes
+			told := byID[s.ID]
+			s.BoughtFor, s.Keeps, s.Leaving, s.Goes, s.Closes = told.BoughtFor, told.Keeps, told.Leaving, told.Goes, told.Closes
 		}
 	}
 }
 
 // prospect is short, for a column.
 func (s serverView) prospect() string {
-	if !s.Goes.IsZero() {
-		return "goes at " + state.Clock(s.Goes)
-	}
 	keeps, _, _ := strings.Cut(s.Keeps, "; ")
-	if keeps, _, _ = strings.Cut(keeps, ": "); keeps == "" {
+	keeps, _, _ = strings.Cut(keeps, ": ")
+	switch {
+	case s.Closes:
+		return "closes at " + state.Clock(s.Goes)
+	case !s.Goes.IsZero():
+		return "goes at " + state.Clock(s.Goes)
+	case keeps == "":
 		return ""
+	case s.Leaving:
+		return "leaves: " + keeps
 	}
 	return "stays: " + keeps
 }

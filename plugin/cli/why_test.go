@@ -95,7 +95,46 @@ func TestWhySaysThatBatchWorkDoesNotMove(t *testing.T) {
 		w.followWork(0, 5)
 		w.nomad.Submit(nomadsim.JobSpec{ID: "render", Type: nomadsim.Batch, Resources: drain.Resources{MemoryMB: 3000}}, 1, time.Hour)
 		time.Sleep(2 * time.Minute)
-		w.why(w.cloud.Machines()[0].Name).want(t, exitOK, "Stays:", "render", "its batch work never moves")
+		w.why(w.cloud.Machines()[0].Name).want(t, exitOK, "Stays: it runs batch work, which is left to end", "render")
+	})
+}
+
+func TestWhySaysThatANodeWithBatchWorkIsOnlyClosed(t *testing.T) {
+	byDemand(t, func(t *testing.T, w *world) {
+		w.policy["scale_in_after"] = "5m"
+		w.followWork(0, 5)
+		w.nomad.Submit(nomadsim.JobSpec{ID: "large", Type: nomadsim.Batch, Resources: drain.Resources{MemoryMB: 6000}}, 2, 2*time.Minute)
+		time.Sleep(time.Minute)
+		w.nomad.Submit(nomadsim.JobSpec{ID: "render", Type: nomadsim.Batch, Resources: drain.Resources{MemoryMB: 1500}}, 2, time.Hour)
+		time.Sleep(3 * time.Minute)
+		answers := func() (text string) {
+			for _, machine := range w.cloud.Machines() {
+				text += w.why(machine.Name).want(t, exitOK).stdout
+			}
+			return text
+		}
+		if text := answers(); !strings.Contains(text, "Closes: at") || strings.Contains(text, "Goes:") {
+			t.Errorf("before it is closed:\n%s", text)
+		}
+		w.act("", "status").want(t, exitOK, "closes at")
+		time.Sleep(5 * time.Minute)
+		if text := answers(); !strings.Contains(text, "Leaves: its node is closed, and waits for the batch work render") {
+			t.Errorf("once it is closed:\n%s", text)
+		}
+	})
+}
+
+func TestWhySaysWhatARequestWaitsFor(t *testing.T) {
+	byDemand(t, func(t *testing.T, w *world) {
+		w.followWork(0, 1)
+		w.submit("web", 1, 3000)
+		time.Sleep(2 * time.Minute)
+		name := w.cloud.Machines()[0].Name
+		if text := w.act("", "retire", name, "-yes").want(t, exitOK, "the pool buys that room first").stdout; strings.Contains(text, "-force") {
+			t.Errorf("it suggests an outage:\n%s", text)
+		}
+		time.Sleep(time.Minute)
+		w.why(name).want(t, exitOK, "Stays: someone ran the command retire", "not retired yet", "web")
 	})
 }
 

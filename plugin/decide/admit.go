@@ -53,6 +53,9 @@ func (d *planner) admit(s *state.Server, reason state.Reason) string {
 	case err == nil:
 	case motive == state.ByForce:
 		d.room = nil // the next one is made with this node leaving
+	case reason == state.RetireAsked && d.Policy.Demand.On:
+		d.refused = append(d.refused, s)
+		return err.Error() + "; the pool buys that room first, if its limits allow"
 	default:
 		d.refused = append(d.refused, s)
 		return refusalFor(motive, err.Error())

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
@@ -28,12 +29,21 @@ func Explain(p *state.Pool, sizing *state.Sizing) state.Explanation {
 		}
 	}
 	e.Work = append(ByParent(ours), laterLaunches(p, sizing.Outcomes)...)
+	upkeep := sync.OnceValue(func() state.Plan { return Decide(p, state.Goal{Upkeep: true}) })
 	// The outlook has the servers in the same order, and marks those that min_size lets go.
 	for i, s := range p.Servers {
 		if s.Phase == state.Booting {
 			e.BootedBy = laterOf(e.BootedBy, cmp.Or(s.Memory.Launched, s.Created).Add(e.Boot))
 		}
-		e.Servers = append(e.Servers, prospectOf(p, s, sizing, sizing.Outlook.Servers[i].Unneeded))
+		switch {
+		case s.Phase == state.Retiring:
+			e.Servers = append(e.Servers, prospectOfRemoval(p, s))
+		case s.Asked != "":
+			stage, text := ProgressOf(p, s, upkeep())
+			e.Servers = append(e.Servers, state.Prospect{Server: s, Keeps: askedText(s.Asked) + "; " + text, Leaving: stage != RequestWaiting})
+		default:
+			e.Servers = append(e.Servers, prospectOf(p, s, sizing, sizing.Outlook.Servers[i].Unneeded))
+		}
 	}
 	return e
 }
@@ -69,6 +79,17 @@ func laterOf(a, b time.Time) time.Time {
 	return a
 }
 
+func prospectOfRemoval(p *state.Pool, s *state.Server) state.Prospect {
+	text := removalText(p, s)
+	if stay := (&stayJudge{Pool: p}).awaitingBatch(s); stay.Why != "" {
+		text = stay.Why + "; " + stay.Fix
+	}
+	if s.Asked != "" {
+		text = askedText(s.Asked) + "; " + text
+	}
+	return state.Prospect{Server: s, Keeps: text, Leaving: true}
+}
+
 func prospectOf(p *state.Pool, s *state.Server, sizing *state.Sizing, mayGo bool) state.Prospect {
 	timers := sizing.Timers[s.ID]
 	if timers.UnneededSince.IsZero() {
@@ -82,7 +103,7 @@ func prospectOf(p *state.Pool, s *state.Server, sizing *state.Sizing, mayGo bool
 	case !mayGo:
 		return state.Prospect{Server: s, Keeps: fmt.Sprintf("%smin_size is %d", unneeded, p.Policy.MinSize)}
 	case p.Now.Sub(goes) <= max(3*sizing.Answers.Interval, state.Grace):
-		return state.Prospect{Server: s, Goes: goes}
+		return state.Prospect{Server: s, Goes: goes, Closes: hasBatch(p, s)}
 	case sizing.Needed >= p.Count:
 		return state.Prospect{Server: s, Keeps: unneeded + "the pool has to grow first"}
 	}

@@ -1,7 +1,9 @@
 package decide_test
 
 import (
+	"cmp"
 	"fmt"
+	"math/rand/v2"
 	"testing"
 	"time"
 
@@ -289,5 +291,23 @@ func TestLastReplicaWaitsForAForcedRemovalOfTheSamePlan(t *testing.T) {
 		}
 		w.add("c")
 		expect(t, forced+" is forced", steps(decide.Decide(w.merge(), state.Goal{Upkeep: true})), want)
+	}
+}
+
+func TestPlanIsTheSameInAnyOrderOfTheListing(t *testing.T) {
+	var first string
+	for seed := range uint64(50) {
+		w := newWorld()
+		w.add("a b", down, protected)
+		w.add("c", succeeds("a"), locked)
+		w.add("d e", succeeds("b"), locked)
+		w.add("f g h", runs("web", 60))
+		w.add("i j", booting)
+		w.add("k l m n o p q r")
+		rand.New(rand.NewPCG(seed, 0)).Shuffle(len(w.servers), func(i, j int) { w.servers[i], w.servers[j] = w.servers[j], w.servers[i] })
+		plan := decide.Decide(w.merge(), state.Exactly(0))
+		got := fmt.Sprint(plan.From, steps(plan), plan.WhyShort, decide.Summarise(plan.Hindered))
+		first = cmp.Or(first, got)
+		expect(t, "the plan", got, first)
 	}
 }

@@ -16,7 +16,11 @@ func shrink(d *planner, due []*state.Server) {
 	due = due[:min(len(due), d.plan.Short)]
 	d.saving = true
 	for _, s := range due {
-		d.retire(s, state.ScaleIn, fmt.Sprintf("the work has not needed it for scale_in_after (%s)", d.Policy.Demand.ScaleInAfter), nil)
+		why := fmt.Sprintf("the work has not needed it for scale_in_after (%s)", d.Policy.Demand.ScaleInAfter)
+		if s.Asked != "" {
+			why = askedText(s.Asked)
+		}
+		d.retire(s, state.ScaleIn, why, nil)
 		sh.inZone[s.Zone]--
 		d.plan.Short--
 	}

@@ -96,10 +96,7 @@ func proveUnneeded(p *state.Pool, candidates []candidate, sizing *state.Sizing) 
 			why = spreads.LastOfItsValue(s.Node)
 		}
 		if why == "" {
-			why = proof.admit(s, state.ScaleIn)
-			if why != "" && hasBatch(p, s) && harm(p, s, state.ScaleIn) == "" {
-				why += " (its batch work never moves, but room is kept for more of that kind)"
-			}
+			why = besideBatch(p, s, proof.admit(s, state.ScaleIn))
 		}
 		if sizing.Kept[s.ID] = why; why != "" {
 			continue
@@ -113,6 +110,14 @@ func proveUnneeded(p *state.Pool, candidates []candidate, sizing *state.Sizing) 
 		unneeded = append(unneeded, s)
 	}
 	return unneeded
+}
+
+// besideBatch puts a proof's refusal in its place, since that speaks of batch work as if it could move.
+func besideBatch(p *state.Pool, s *state.Server, refusal string) string {
+	if refusal == "" || !hasBatch(p, s) || hasServices(p, s) || harm(p, s, state.ScaleIn) != "" {
+		return refusal
+	}
+	return "it runs batch work, which is left to end; it stays open meanwhile, since the pool is short of room for work like its own: " + refusal
 }
 
 // unbrokenSince returns when a timer began. It begins now unless it has run without a break.

@@ -105,14 +105,19 @@ func (r *run) preview(ctx context.Context, goal func(*state.Pool) state.Goal) (e
 	return e, err
 }
 
-// dryRun logs what Scale would do, and writes nothing.
+// dryRun logs what Scale would do, if that is news, and writes nothing.
 func (r *run) dryRun(ctx context.Context, goal func(*state.Pool) state.Goal) error {
 	e, err := r.preview(ctx, goal)
 	if err != nil {
 		return fmt.Errorf("dry run: %w", err)
 	}
+	// The agent asks again at every interval, since nothing changes.
+	notes := decide.DryRunNotes(e.plan)
+	if text := fmt.Sprint(e.plan.From, e.plan.To, notes, e.plan.WhyShort); r.lastDryRun.Swap(text) == text {
+		return nil
+	}
 	r.log.Info("dry run: nothing will be changed", "count", e.plan.From, "wanted", e.plan.To)
-	for _, note := range decide.DryRunNotes(e.plan) {
+	for _, note := range notes {
 		report.Log(r.log, note)
 	}
 	if e.plan.Short > 0 {

@@ -62,6 +62,7 @@ type run struct {
 
 	lastGlance     atomic.Pointer[glance]
 	fruitlessLooks atomic.Int64
+	lastDryRun     atomic.Value
 }
 
 // New returns the loop of the pool that a binding names. It does nothing until it is asked.

@@ -47,7 +47,7 @@ type Work struct {
 	Why          string    `json:"why,omitempty"`
 }
 
-// Server is what a server was bought for, and what keeps it or when it goes.
+// Server is what a server was bought for, and what keeps it or when it goes. It has the meaning of a state.Prospect.
 type Server struct {
 	Name      string    `json:"name"`
 	ID        string    `json:"id"`
@@ -56,6 +56,8 @@ type Server struct {
 	BoughtFor string    `json:"bought_for,omitempty"`
 	Keeps     string    `json:"keeps,omitempty"`
 	Goes      time.Time `json:"goes,omitzero"`
+	Leaving   bool      `json:"leaving,omitempty"`
+	Closes    bool      `json:"closes,omitempty"`
 }
 
 // Explanation returns nil if the pool has none.

@@ -65,7 +65,10 @@ func (r *Reporter) storedForm(e state.Explanation) *record.Explanation {
 	}
 	listed := map[string]bool{}
 	for _, s := range e.Servers {
-		server := record.Server{Name: r.clean(s.Name), ID: s.ID, NodeID: s.NodeID(), BoughtFor: r.boughtFor[s.ID].text, Keeps: r.clean(s.Keeps), Goes: second(s.Goes)}
+		server := record.Server{
+			Name: r.clean(s.Name), ID: s.ID, NodeID: s.NodeID(), BoughtFor: r.boughtFor[s.ID].text,
+			Keeps: r.clean(s.Keeps), Leaving: s.Leaving, Goes: second(s.Goes), Closes: s.Closes,
+		}
 		if s.Node != nil && s.Node.Name != s.Name {
 			server.Node = r.clean(s.Node.Name)
 		}

@@ -16,6 +16,10 @@ type Explanation struct {
 // Prospect is what will become of a server. It has one of Keeps and Goes.
 type Prospect struct {
 	*Server
-	Keeps string
-	Goes  time.Time
+	// Keeps says how far its removal has come, if it is Leaving.
+	Keeps   string
+	Leaving bool
+	// Goes is only when its node is closed, if it Closes. It then goes once its batch work has ended.
+	Goes   time.Time
+	Closes bool
 }
