@@ -1,6 +1,7 @@
 package cases
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -93,6 +94,31 @@ func TestServerThatWeLaunchedStaysOnceAnotherClusterHasClaimedIt(t *testing.T) {
 			t.Errorf("its cluster is %q", mark)
 		}
 		r.wantWorking(1)
+	})
+}
+
+func TestVetoOfADrainThatIsBeingGivenUpHoldsAgainstForce(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		r.keepHolds()
+		pool := r.seed(1)
+		r.roomElsewhere()
+		web := r.replicate(nomadsim.JobSpec{ID: "web"}, pool[0], pool[0])
+		r.nomad.SetStartup(web, nomadsim.Startup{FailsAfter: 5 * time.Second})
+		r.runBatch(pool[0])
+		call := r.beginScale(0)
+		pass(3 * time.Second)
+		r.nomad.Wire().Intercept(always(sim.Fault{Status: http.StatusInternalServerError}, sim.OpDrain))
+		r.tickUntil(2*time.Minute, "the drain is given up", func() bool { return len(r.log.with("giving the drain up")) > 0 })
+		r.nomad.CancelDrain(pool[0].node, false)
+		_ = call.wait()
+		r.nomad.Wire().Intercept(nil)
+		r.tick(time.Minute)
+
+		r.nomad.SetVariable(holdsFolder+"/"+poolName, keys{"format": "1", "pool": poolName, "hold": `{"kind": "empty", "force": true}`})
+		r.forgetRequests()
+		r.tick(10 * time.Minute)
+		r.wantRequests(0, sim.OpDrain)
+		r.wantServing(pool...)
 	})
 }
 

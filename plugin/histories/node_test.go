@@ -45,6 +45,7 @@ type node struct {
 
 	spec         drain.Spec
 	waited       bool      // our latest drain has met batch work, or a disk that is copied
+	waitedLong   time.Time // when that last kept it from holding up a repair
 	forMoney     bool      // our latest drain only saves money
 	specSent     time.Time // from which Nomad counts the deadline
 	heldByPerson bool

@@ -112,7 +112,7 @@ func (p *process) checkSuccessor(m *machine, old string) {
 		p.require(6, other.Marks.Replaces != old, "%s has two successors, %s and %s", old, other.ID, m.ID)
 		predecessor := p.machine(other.Marks.Replaces)
 		if predecessor != nil && predecessor.State != cloud.Deleting && !predecessor.Marks.SetAside && !p.justMissed(predecessor) && !p.repaired(predecessor) &&
-			!(repairs && p.waitsLong(predecessor)) && !predecessor.unowned() && !(p.wrongNomad && p.takesForForeign(predecessor)) {
+			!(repairs && predecessor.waitedLong()) && !predecessor.unowned() && !(p.wrongNomad && p.takesForForeign(predecessor)) {
 			pairs[predecessor.ID] = true
 		}
 	}
@@ -126,13 +126,15 @@ func (p *process) takesForForeign(m *machine) bool {
 
 // waitsLong is true for a drain that has had to wait for batch work or a disk, or that has no deadline and has taken a
 // quarter of an hour. It holds up no repair.
-func (w *world) waitsLong(m *machine) bool {
+func (w *world) waitsLong(n *node) bool {
+	return n.leaving() && (n.waited || w.deadlineOf(n) == 0 && w.clock.Sub(n.drainedAt) > 15*time.Minute-modelStep)
+}
+
+// waitedLong is true if that held when the plugin may last have looked. A veto ends the wait, and the pair then takes no
+// budget either.
+func (m *machine) waitedLong() bool {
 	n := m.node
-	// A veto ends the wait, and the pair then takes no budget either.
-	if n != nil && m.Marks.Retiring != "" && recent(n.vetoed, slowListing) {
-		return true
-	}
-	return n != nil && n.leaving() && (n.waited || w.deadlineOf(n) == 0 && time.Since(n.drainedAt) > 15*time.Minute-modelStep)
+	return n != nil && (recent(n.waitedLong, slowListing) || m.Marks.Retiring != "" && recent(n.vetoed, slowListing))
 }
 
 // repaired is true for a sick server that may not be deleted, once a successor serves. It uses no budget then.

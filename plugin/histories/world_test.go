@@ -223,6 +223,9 @@ func (w *world) reached(t time.Time) bool {
 
 func (w *world) noteWork(now time.Time) {
 	for _, n := range w.nodes {
+		if w.waitsLong(n) {
+			n.waitedLong = now
+		}
 		if !n.offered() {
 			continue
 		}

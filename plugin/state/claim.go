@@ -108,6 +108,15 @@ func Vetoed(instance *cloud.Instance, node *drain.Node, pool string) bool {
 	return instance.Marks.Retiring != "" && node != nil && node.LastDrain != nil && node.LastDrain.Claim == nil && !SelfDrained(node)
 }
 
+// vetoedLately is true for a veto whose hour has not passed, or that the server's marks have yet to record.
+func vetoedLately(p *Pool, s *Server) bool {
+	if !Vetoed(s.Instance, s.Node, p.Policy.Pool.Name) {
+		return false
+	}
+	d := s.Node.LastDrain
+	return s.Marks.Retiring != "" || sparingEnd(later(d.Updated, d.Overridden)).After(p.Now)
+}
+
 func sparedUntil(p *Pool, s *Server) time.Time {
 	until := later(s.Marks.SparedUntil, s.Memory.SparedUntil)
 	if !Vetoed(s.Instance, s.Node, p.Policy.Pool.Name) {

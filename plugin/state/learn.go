@@ -87,6 +87,10 @@ func learnServer(p *Pool, s *Server, known *ServerMemory) {
 	}
 	known.AilingSince = sinceIf(s.Ailing(), known.AilingSince, p.Now)
 	known.DeletingSince = sinceIf(s.State == cloud.Deleting, known.DeletingSince, p.Now)
+	// Otherwise: we give a drain up, a person vetoes it before we have undone it, and force takes the sparing for ours.
+	if known.Setback != "" && vetoedLately(p, s) {
+		known.Setback = ""
+	}
 	if s.SparedUntil.After(p.Now) && s.SparedUntil.After(known.SparedUntil) {
 		known.SparedUntil = s.SparedUntil
 	}
