@@ -79,7 +79,7 @@ func timeDecision(nodes, jobs, runs int, offers []cloud.Offer, prices string) (t
 		return 0, err
 	}
 	now := time.Now()
-	reading := busyCluster(nodes, now.Add(-24*time.Hour))
+	reading := busyCluster(nodes, now.Add(-24*time.Hour), false)
 	if len(offers) > 0 {
 		reading.Recipe = &state.Recipe{Blueprint: cloud.Blueprint{Offers: offers}}
 		for i := range reading.Instances {

@@ -19,63 +19,88 @@ import (
 // planRounds is how often each size is timed. The sizes take turns, since the machine's speed drifts from one second to the next.
 const planRounds = 11
 
+type planVariant struct {
+	name string
+	// shuffled has Nomad's nodes in an order that has nothing to do with the cloud's.
+	requireFit, shuffled bool
+	limit                float64
+}
+
 // plan calls the core in this process: it merges a reading, and chooses a tenth of the servers to remove.
 func (b *bench) plan(context.Context, cloudKind) (figures []figure, _ error) {
 	sizes := []int{10_000}
 	if b.tenfold {
-		sizes = append(sizes, 1_000, 100_000)
+		sizes = []int{1_000, 10_000, 100_000}
 	}
-	for _, variant := range []struct {
-		name       string
-		requireFit bool
-		limit      float64
-	}{{"removing a tenth", false, 1}, {"with require_fit", true, 5}} {
-		costs, err := timePlans(sizes, variant.requireFit)
+	for _, variant := range []planVariant{
+		{name: "removing a tenth", limit: 1},
+		{name: "with the nodes shuffled", shuffled: true, limit: 1},
+		{name: "with require_fit", requireFit: true, limit: 5},
+	} {
+		costs, err := timePlans(sizes, variant)
 		if err != nil {
 			return nil, err
 		}
-		usualTime, usualMemory := note(variant.name, milliseconds, costs[0].elapsed), note(variant.name+", allocated", megabytes, costs[0].allocated)
-		figures = append(figures, usualTime.atMost(1000*variant.limit), usualMemory)
+		usual := costs[10_000]
+		usualMemory := note(variant.name+", allocated", megabytes, usual.allocated)
+		figures = append(figures, note(variant.name, milliseconds, median(usual.rounds)).atMost(1000*variant.limit), usualMemory)
 		if !b.tenfold {
 			continue
 		}
-		figures = append(figures, versus("  against 1,000 servers", usualTime, note("", milliseconds, costs[1].elapsed)).atMost(tenfoldLimit))
-		figures = slices.Concat(figures, tenfold(note("100,000 servers", milliseconds, costs[2].elapsed), usualTime),
-			tenfold(note("100,000 servers, allocated", megabytes, costs[2].allocated), usualMemory))
+		large := costs[100_000]
+		figures = append(figures,
+			note("  against 1,000 servers", times, usual.against(costs[1_000])).atMost(tenfoldLimit),
+			note("100,000 servers", milliseconds, median(large.rounds)),
+			note("  against a tenth of the size", times, large.against(usual)).atMost(tenfoldLimit))
+		figures = append(figures, tenfold(note("100,000 servers, allocated", megabytes, large.allocated), usualMemory)...)
 	}
 	return figures, nil
 }
 
-// planCost is in milliseconds and MB.
-type planCost struct{ elapsed, allocated float64 }
+// planCost is the milliseconds of a plan in each round, and the MB that one allocates.
+type planCost struct {
+	rounds    []float64
+	allocated float64
+}
 
-// timePlans returns the median time of a plan at each size, and what one allocates.
-func timePlans(sizes []int, requireFit bool) ([]planCost, error) {
+// against is the median of the rounds' ratios.
+func (c planCost) against(base planCost) float64 {
+	ratios := make([]float64, len(c.rounds))
+	for i := range ratios {
+		ratios[i] = c.rounds[i] / base.rounds[i]
+	}
+	return median(ratios)
+}
+
+// timePlans returns the cost at each size.
+func timePlans(sizes []int, variant planVariant) (map[int]planCost, error) {
 	parser := config.Parser{Driver: nova.driver}
 	agent, problems := parser.Agent(nil)
 	policy, more := parser.Policy(agent, poolPolicy(keys{
-		"image_name": "image", "flavor_name": "size", "network_name": "network", "require_fit": fmt.Sprint(requireFit),
+		"image_name": "image", "flavor_name": "size", "network_name": "network", "require_fit": fmt.Sprint(variant.requireFit),
 	}, poolName))
 	if err := append(problems, more...).Err(); err != nil {
 		return nil, err
 	}
 	var pools []plannedPool
 	for _, servers := range sizes {
-		pools = append(pools, newPlannedPool(servers, state.Settings{Agent: agent, Policy: policy}))
+		pools = append(pools, newPlannedPool(servers, variant.shuffled, state.Settings{Agent: agent, Policy: policy}))
 	}
-	costs, durations := make([]planCost, len(sizes)), make([][]float64, len(sizes))
+	costs := map[int]planCost{}
 	for range planRounds {
+		runtime.GC()
 		for i, pool := range pools {
-			runtime.GC()
+			cost := costs[sizes[i]]
 			// A small pool runs several times in a row, so that most of its runs find it in the processor's cache.
-			for range min(max(50_000/sizes[i], 1), 5) {
-				cost, err := pool.plan()
-				if err != nil {
+			runs := make([]float64, min(max(50_000/sizes[i], 1), 5))
+			for run := range runs {
+				var err error
+				if runs[run], cost.allocated, err = pool.plan(); err != nil {
 					return nil, err
 				}
-				durations[i] = append(durations[i], cost.elapsed)
-				costs[i] = planCost{median(durations[i]), cost.allocated}
 			}
+			cost.rounds = append(cost.rounds, median(runs))
+			costs[sizes[i]] = cost
 		}
 	}
 	return costs, nil
@@ -88,33 +113,36 @@ type plannedPool struct {
 	now      time.Time
 }
 
-func newPlannedPool(servers int, settings state.Settings) plannedPool {
+func newPlannedPool(servers int, shuffled bool, settings state.Settings) plannedPool {
 	now := time.Now()
-	p := plannedPool{settings, new(state.Store).Pool(poolName), busyCluster(servers, now.Add(-24*time.Hour)), now}
+	p := plannedPool{settings, new(state.Store).Pool(poolName), busyCluster(servers, now.Add(-24*time.Hour), shuffled), now}
 	for i := range p.reading.Instances {
 		p.memory.Expect(p.reading.Instances[i].Ref)
 	}
 	return p
 }
 
-func (p plannedPool) plan() (planCost, error) {
+// plan returns milliseconds and MB.
+func (p plannedPool) plan() (elapsed, allocated float64, _ error) {
 	// Status has merged the pool before any Scale. A node has joined since, so the nodes have to be indexed anew.
 	p.memory.Merge(state.Reading{Instances: p.reading.Instances, Nodes: p.reading.Nodes[1:]}, p.settings, p.now)
+	// A Scale lists the work afresh, so its replicas have yet to be counted.
+	p.reading.Work = &state.Work{Allocations: p.reading.Work.Allocations, Jobs: p.reading.Work.Jobs}
 	servers := len(p.reading.Instances)
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
 	began := time.Now()
 	chosen := decide.Decide(p.memory.Merge(p.reading, p.settings, p.now), state.Exactly(servers-servers/10))
-	elapsed := time.Since(began)
+	took := time.Since(began)
 	runtime.ReadMemStats(&after)
 	if len(chosen.Remove) != servers/10 || chosen.Unread.Any() {
-		return planCost{}, fmt.Errorf("the plan removes %d of %d servers: %s", len(chosen.Remove), servers, chosen.WhyShort)
+		return 0, 0, fmt.Errorf("the plan removes %d of %d servers: %s", len(chosen.Remove), servers, chosen.WhyShort)
 	}
-	return planCost{1000 * elapsed.Seconds(), float64(after.TotalAlloc-before.TotalAlloc) / (1 << 20)}, nil
+	return 1000 * took.Seconds(), float64(after.TotalAlloc-before.TotalAlloc) / (1 << 20), nil
 }
 
 // busyCluster has nodes that are about 70% full. Every job has a constraint, and a tenth want distinct hosts.
-func busyCluster(servers int, created time.Time) state.Reading {
+func busyCluster(servers int, created time.Time, shuffled bool) state.Reading {
 	work := &state.Work{Allocations: map[string][]drain.Allocation{}, Jobs: map[drain.JobKey]*drain.Job{}}
 	jobs := make([]drain.JobKey, jobCount)
 	for i := range jobs {
@@ -141,8 +169,10 @@ func busyCluster(servers int, created time.Time) state.Reading {
 			Created: created, Addresses: addressesOf(i), Marks: cloud.Marks{Launch: idOf(i, 2), Node: idOf(i, 0)},
 		})
 	}
-	// Nomad's order has nothing to do with the cloud's.
 	order := rand.New(rand.NewPCG(1, 1)).Perm(servers)
+	if !shuffled {
+		slices.Sort(order)
+	}
 	// The first node has only just joined, so its server has yet to be marked.
 	reading.Instances[order[0]].Marks.Node = ""
 	for _, i := range order {

@@ -2,8 +2,8 @@ package decide
 
 import (
 	"cmp"
+	"container/heap"
 	"iter"
-	"slices"
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
@@ -173,44 +173,62 @@ type ranking struct {
 func newRanking(p *state.Pool) ranking { return ranking{p.Policy.Strategy, countByZone(p)} }
 
 // each yields the candidates by rank. Within a rank it takes from the fullest zone, and within that by the strategy.
+// Few of them may be wanted, so they are not sorted.
 func (r ranking) each(candidates []candidate) iter.Seq[*candidate] {
-	sorted := make([]*candidate, len(candidates))
-	for i := range candidates {
-		sorted[i] = &candidates[i]
-	}
-	slices.SortFunc(sorted, func(a, b *candidate) int {
-		if order := compareRanks(a, b); order != 0 {
-			return order
-		}
-		return r.compare(a, b)
-	})
 	return func(yield func(*candidate) bool) {
-		for rest := sorted; len(rest) > 0; {
-			first, queues := rest[0], map[string][]*candidate{}
-			for ; len(rest) > 0 && compareRanks(first, rest[0]) == 0; rest = rest[1:] {
-				queues[rest[0].zone] = append(queues[rest[0].zone], rest[0])
+		byZone, troubled := map[string]*line{}, map[urgency]bool{}
+		for i := range candidates {
+			c := &candidates[i]
+			if byZone[c.zone] == nil {
+				byZone[c.zone] = &line{ranking: r}
 			}
-			beforeOthers := first.disturbance == harmless && len(rest) > 0 && rest[0].urgency == first.urgency && rest[0].disturbance > harmless
-			for len(queues) > 0 {
-				c := r.takeFromFullest(queues)
-				if c.beforeOthers = beforeOthers; !yield(c) {
-					return
-				}
+			byZone[c.zone].Push(c)
+			troubled[c.urgency] = troubled[c.urgency] || c.disturbance > harmless
+		}
+		for _, zone := range byZone {
+			heap.Init(zone)
+		}
+		for range candidates {
+			c := heap.Pop(r.nextZone(byZone)).(*candidate)
+			c.beforeOthers = c.disturbance == harmless && troubled[c.urgency]
+			if !yield(c) {
+				return
 			}
 		}
 	}
 }
 
-func (r ranking) takeFromFullest(queues map[string][]*candidate) (best *candidate) {
-	for zone, queue := range queues {
-		if best == nil || cmp.Or(cmp.Compare(r.inZone[best.zone], r.inZone[zone]), r.compare(queue[0], best)) < 0 {
-			best = queue[0]
+func (r ranking) nextZone(byZone map[string]*line) (best *line) {
+	for _, zone := range byZone {
+		if zone.Len() == 0 {
+			continue
+		}
+		a, b := zone.waiting[0], cmp.Or(best, zone).waiting[0]
+		if cmp.Or(compareRanks(a, b), cmp.Compare(r.inZone[b.zone], r.inZone[a.zone]), r.compare(a, b)) <= 0 {
+			best = zone
 		}
 	}
-	if queues[best.zone] = queues[best.zone][1:]; len(queues[best.zone]) == 0 {
-		delete(queues, best.zone)
-	}
 	return best
+}
+
+// line is a heap of one zone's candidates.
+type line struct {
+	ranking
+	waiting []*candidate
+}
+
+func (l *line) Len() int      { return len(l.waiting) }
+func (l *line) Swap(i, j int) { l.waiting[i], l.waiting[j] = l.waiting[j], l.waiting[i] }
+func (l *line) Push(c any)    { l.waiting = append(l.waiting, c.(*candidate)) }
+
+func (l *line) Less(i, j int) bool {
+	return cmp.Or(compareRanks(l.waiting[i], l.waiting[j]), l.compare(l.waiting[i], l.waiting[j])) < 0
+}
+
+func (l *line) Pop() any {
+	last := l.waiting[len(l.waiting)-1]
+	l.waiting = l.waiting[:len(l.waiting)-1]
+	return last
 }
 
 func (r ranking) compare(a, b *candidate) int {

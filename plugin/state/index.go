@@ -19,7 +19,7 @@ type NodeIndex struct {
 	// byID has each node under all that could be its server's ID, its own ID included. IDs are in lower case.
 	byID, byClaim map[string][]*drain.Node
 	byIP          map[netip.Addr][]*drain.Node
-	// byLabel is made when it is first needed, which it is not while each server's node is on record.
+	// byLabel is made when it is first needed, which it is not while each server has a live node.
 	byLabel func() map[string][]*drain.Node
 	// kinds groups the nodes that no filter can tell apart, and claimed is those under any pool's claim.
 	kinds   [][]*drain.Node

@@ -17,7 +17,7 @@ const ClockSkew = 2 * time.Minute
 type clues struct {
 	*Server
 	byRecord, byID, byIP []*drain.Node
-	// namesakes is nil if its live node is known by ID or on record.
+	// namesakes is nil if its live node is known without them.
 	namesakes *namesakes
 }
 
@@ -41,9 +41,9 @@ type matcher struct {
 func match(servers []*Server, index *NodeIndex, settings Settings, now time.Time) (unmatched []*drain.Node) {
 	m := matcher{Settings: settings, now: now, taken: make(map[*drain.Node]bool, len(servers))}
 	m.gather(servers, index)
-	m.pairOff(true, m.sameID, m.recorded)
+	m.pairOff(true, m.sameID, m.recorded, m.sameNameAndIP)
 	m.findNamesakes(index)
-	m.pairOff(true, m.sameNameAndIP, m.sameName, m.sameIP)
+	m.pairOff(true, m.sameName, m.sameIP)
 	m.pairOff(false, m.sameID, m.recorded, m.sameNameAndIP, m.sameName, m.sameIP)
 	for i := range m.servers {
 		if group := m.servers[i].namesakes; group != nil && !group.sifted {
@@ -93,25 +93,27 @@ func (m *matcher) pairOff(alive bool, kinds ...func(*clues) []*drain.Node) {
 
 // pairOffBy matches where the evidence points at one node for the server, and one server for the node.
 func (m *matcher) pairOffBy(alive bool, evidence func(*clues) []*drain.Node) {
-	suitors := map[*drain.Node]int{}
 	type choice struct {
 		server *clues
 		node   *drain.Node
 	}
 	var choices []choice
+	var named []*drain.Node
 	for _, server := range m.unmatched {
 		free := lists.Filter(evidence(server), func(node *drain.Node) bool {
 			wasDownBefore := !node.Alive() && node.StatusSince.Before(server.Created)
 			return node.Alive() == alive && !m.taken[node] && !wasDownBefore
 		})
-		for _, node := range free {
-			suitors[node]++
-		}
+		named = append(named, free...)
 		// A client that lost its data directory leaves its earlier selves behind, down.
 		if len(free) == 1 || len(free) > 1 && !alive {
 			latest := slices.MaxFunc(free, func(a, b *drain.Node) int { return cmp.Compare(a.CreateIndex, b.CreateIndex) })
 			choices = append(choices, choice{server, latest})
 		}
+	}
+	suitors := make(map[*drain.Node]int, len(named))
+	for _, node := range named {
+		suitors[node]++
 	}
 	for _, c := range choices {
 		if suitors[c.node] != 1 {
@@ -189,7 +191,7 @@ func Predates(node *drain.Node, s *Server) bool {
 // lookalike returns a live node that draining the server's own would not empty, and that may run on it.
 func (m *matcher) lookalike(server *clues) *drain.Node {
 	var suspects [][]*drain.Node
-	if server.HasLiveNode() {
+	if server.namesakes == nil || server.HasLiveNode() {
 		suspects = [][]*drain.Node{m.sameID(server), m.sameNameAndIP(server)}
 	} else {
 		suspects = [][]*drain.Node{server.byID, server.byRecord, server.byIP, server.namesakes.nodes}

@@ -47,7 +47,7 @@ func measureReach(p *Pool) Reach {
 		if s.Predecessor == nil && (s.Trade == nil || s.Outgoing) && s.Phase != SetAside {
 			h.size++
 		}
-		if CutOff(p, s) {
+		if s.Phase != Serving && CutOff(p, s) {
 			h.CutOff++
 			if s.State != cloud.Errored {
 				h.Unexplained++

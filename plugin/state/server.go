@@ -73,8 +73,9 @@ func (s *Server) HomeZone() string { return cmp.Or(s.Zone, s.Marks.Zone) }
 // AskedByForce reports whether it has been Asked to go, with -force.
 func (s *Server) AskedByForce() bool { return s.Asked != "" && s.Forced }
 
-// HasLiveNode reports whether Nomad takes its node to be running.
-func (s *Server) HasLiveNode() bool { return s.Node != nil && s.Node.Alive() }
+// HasLiveNode reports whether Nomad takes its node to be running. Where the phase tells, this and its like do not read
+// the node, since a large pool's nodes do not fit the processor's cache.
+func (s *Server) HasLiveNode() bool { return s.Node != nil && (s.Phase == Serving || s.Node.Alive()) }
 
 // PoweredOff reports whether it is stopped or stopping.
 func (s *Server) PoweredOff() bool { return s.State == cloud.Stopped || s.State == cloud.Stopping }
@@ -91,5 +92,5 @@ func (s *Server) Ailing() bool {
 }
 
 func (s *Server) initializingAgain() bool {
-	return s.Marks.Node != "" && s.Node != nil && s.Node.Status == drain.Initializing
+	return s.Phase != Serving && s.Marks.Node != "" && s.Node != nil && s.Node.Status == drain.Initializing
 }
