@@ -299,18 +299,18 @@ func (r *dealer) gathers(old []*tradable, d *deal) bool {
 	}
 	for _, t := range old {
 		for _, here := range r.departures.shares(t.Node) {
-			all := r.Work.ReplicasOf(state.GroupOf(here.Example))
-			if len(all.NodeIDs) < 2 || len(all.NodeIDs) > len(old)+len(r.departures.leaving)+1 {
+			all, nodeIDs := r.Work.ReplicasOf(state.GroupOf(here.Example)), r.Work.NodesOf(state.GroupOf(here.Example))
+			if len(nodeIDs) < 2 || len(nodeIDs) > len(old)+len(r.departures.leaving)+1 {
 				continue
 			}
 			couldTakeAll := func(nodeID string) bool { return r.departures.couldTakeAll(nodeID, here.Example, all.Running()) }
 			newOneCould := func(node *drain.Node) bool {
 				return r.departures.hasRoomForAll(node, d.overhead[node.ID], here.Example, all.Running())
 			}
-			switch staying := slices.DeleteFunc(slices.Clone(all.NodeIDs), goes); {
+			switch staying := slices.DeleteFunc(slices.Clone(nodeIDs), goes); {
 			case len(staying) == 1 && !keptApart(r.Pool, state.GroupOf(here.Example)) && couldTakeAll(staying[0]):
 				return true
-			case len(staying) == 0 && (slices.ContainsFunc(all.NodeIDs, couldTakeAll) || d != nil && slices.ContainsFunc(d.nodes, newOneCould)):
+			case len(staying) == 0 && (slices.ContainsFunc(nodeIDs, couldTakeAll) || d != nil && slices.ContainsFunc(d.nodes, newOneCould)):
 				return true
 			}
 		}

@@ -105,17 +105,17 @@ func (d *departures) crowded(node *drain.Node) iter.Seq2[state.GroupKey, string]
 	return func(yield func(state.GroupKey, string) bool) {
 		for _, here := range d.shares(node) {
 			key := state.GroupOf(here.Example)
-			all := d.pool.Work.ReplicasOf(key)
-			others := len(all.NodeIDs) - d.taken[key].nodes
+			all, nodeIDs := d.pool.Work.ReplicasOf(key), d.pool.Work.NodesOf(key)
+			others := len(nodeIDs) - d.taken[key].nodes
 			if !d.leaving[node.ID] {
 				others--
 			}
-			if len(all.NodeIDs) < 2 || others > 1 {
+			if len(nodeIDs) < 2 || others > 1 {
 				continue
 			}
 			var other string
-			if i := slices.IndexFunc(all.NodeIDs, func(id string) bool { return id != node.ID && !d.leaving[id] }); i >= 0 {
-				other = all.NodeIDs[i]
+			if i := slices.IndexFunc(nodeIDs, func(id string) bool { return id != node.ID && !d.leaving[id] }); i >= 0 {
+				other = nodeIDs[i]
 			}
 			if (other == "" || d.couldTakeAll(other, here.Example, all.Running())) && !yield(key, other) {
 				return

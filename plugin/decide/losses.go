@@ -53,7 +53,7 @@ func strandedOn(p *state.Pool, servers []*state.Server) map[string][]string {
 			}
 			named[a.Job] = true
 			fate := "may stay down"
-			if slices.ContainsFunc(p.Work.ReplicasOf(state.GroupOf(&a)).NodeIDs, func(id string) bool { return !leaving[id] }) {
+			if slices.ContainsFunc(p.Work.NodesOf(state.GroupOf(&a)), func(id string) bool { return !leaving[id] }) {
 				fate = "may stay short of replicas"
 			}
 			if s.Asked == state.ReplaceAsked {

@@ -30,6 +30,9 @@ type Work struct {
 
 	tally  sync.Once
 	groups map[GroupKey]*Replicas
+	// nodes is apart from groups, since only a saving or a forced removal asks where a group runs.
+	survey sync.Once
+	nodes  map[GroupKey][]string
 	// sources count the replicas of an Excerpt, by job.
 	sources map[drain.JobKey]*Work
 }
@@ -56,21 +59,17 @@ func (k GroupKey) Family() GroupKey { return GroupKey{k.Job.Parent(), k.Group} }
 type Replicas struct {
 	Healthy, Unproven, Unhealthy, Stopping int
 	OldestVersion                          uint64
-	NodeIDs                                []string
 }
 
 func (r *Replicas) Running() int { return r.Healthy + r.Unproven + r.Unhealthy }
 
-func (r *Replicas) add(a *drain.Allocation, nodeID string) {
+func (r *Replicas) add(a *drain.Allocation) {
 	if a.Stopping {
 		r.Stopping++
 		return
 	}
 	if r.Running() == 0 || a.Version < r.OldestVersion {
 		r.OldestVersion = a.Version
-	}
-	if len(r.NodeIDs) == 0 || r.NodeIDs[len(r.NodeIDs)-1] != nodeID {
-		r.NodeIDs = append(r.NodeIDs, nodeID)
 	}
 	switch a.Health {
 	case drain.Healthy:
@@ -84,7 +83,7 @@ func (r *Replicas) add(a *drain.Allocation, nodeID string) {
 
 func (w *Work) count() {
 	w.groups = map[GroupKey]*Replicas{}
-	for nodeID, allocations := range w.Allocations {
+	for _, allocations := range w.Allocations {
 		for i := range allocations {
 			a := &allocations[i]
 			if !a.Service() {
@@ -95,7 +94,7 @@ func (w *Work) count() {
 				group = new(Replicas)
 				w.groups[GroupOf(a)] = group
 			}
-			group.add(a, nodeID)
+			group.add(a)
 		}
 	}
 }
@@ -110,6 +109,22 @@ func (w *Work) ReplicasOf(key GroupKey) Replicas {
 		return *group
 	}
 	return Replicas{}
+}
+
+// NodesOf returns the IDs of the nodes that run a service's group, in no order. They must not be changed.
+func (w *Work) NodesOf(key GroupKey) []string {
+	if source := w.sources[key.Job]; source != nil {
+		return source.NodesOf(key)
+	}
+	w.survey.Do(func() {
+		w.nodes = map[GroupKey][]string{}
+		for nodeID, allocations := range w.Allocations {
+			for _, here := range SharesOf(allocations) {
+				w.nodes[GroupOf(here.Example)] = append(w.nodes[GroupOf(here.Example)], nodeID)
+			}
+		}
+	})
+	return w.nodes[key]
 }
 
 // HealthyBeyond counts a group's healthy replicas on all nodes but this one.
