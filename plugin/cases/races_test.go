@@ -3,10 +3,12 @@ package cases
 import (
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/nomadsim"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/sim"
 )
@@ -113,6 +115,36 @@ func TestVetoOfADrainThatIsBeingGivenUpHoldsAgainstForce(t *testing.T) {
 		_ = call.wait()
 		r.nomad.Wire().Intercept(nil)
 		r.tick(time.Minute)
+
+		r.nomad.SetVariable(holdsFolder+"/"+poolName, keys{"format": "1", "pool": poolName, "hold": `{"kind": "empty", "force": true}`})
+		r.forgetRequests()
+		r.tick(10 * time.Minute)
+		r.wantRequests(0, sim.OpDrain)
+		r.wantServing(pool...)
+	})
+}
+
+// A person's own drain message wipes our claim, so once the marks are cleared, nothing shows the veto.
+func TestVetoThatOnlyTheGiveBackSeesHoldsAgainstForce(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		r.keepHolds()
+		pool := r.seed(1)
+		r.roomElsewhere()
+		web := r.replicate(nomadsim.JobSpec{ID: "web"}, pool[0], pool[0])
+		r.nomad.SetStartup(web, nomadsim.Startup{FailsAfter: 5 * time.Second})
+		r.runBatch(pool[0])
+		veto := sync.OnceFunc(func() {
+			r.nomad.Drain(pool[0].node, drain.Spec{})
+			r.nomad.CancelDrain(pool[0].node, false)
+		})
+		r.cloud.Wire().Intercept(func(request sim.Request) sim.Fault {
+			if request.Op == sim.OpGet && len(r.log.with("giving the drain up")) > 0 {
+				veto()
+			}
+			return sim.Fault{}
+		})
+		r.drive(0, time.Minute)
+		r.wantLogged("giving the drain up")
 
 		r.nomad.SetVariable(holdsFolder+"/"+poolName, keys{"format": "1", "pool": poolName, "hold": `{"kind": "empty", "force": true}`})
 		r.forgetRequests()

@@ -119,6 +119,10 @@ func (r *restorer) makeEligible(ctx context.Context, g *giveBack) error {
 	if undo.spare {
 		g.wanted.SparedUntil = r.memory.Spare(g.ref.ID, "", time.Now())
 	}
+	// Otherwise: a veto wipes our claim while we give the drain up, we clear the marks, and force takes the sparing for ours.
+	if undo.vetoed {
+		r.memory.Update(g.ref.ID, func(s *state.ServerMemory) { s.Setback = "" })
+	}
 	if undo.leaveDrain {
 		return errStillRetiring
 	}

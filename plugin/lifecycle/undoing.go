@@ -13,7 +13,8 @@ import (
 // undoing is what giving a server back does about its node and its marks.
 type undoing struct {
 	marks cloud.Marks
-	spare bool
+	// vetoed is true if it is spared for a person's veto.
+	spare, vetoed bool
 	// leaveDrain is true if the node's drain is not this give-back's to end.
 	leaveDrain bool
 	// retake is the claim that a client's own drain must carry before it can be undone, or nil.
@@ -28,7 +29,7 @@ func planUndoing(g *giveBack, node *drain.Node, pool string) undoing {
 	vetoed := state.Vetoed(g.server, node, pool)
 	u := undoing{marks: g.server.Marks, spare: g.spare || vetoed && g.server.Marks.Retiring != ""}
 	u.marks.Retiring, u.marks.Restart, u.marks.WasIneligible = state.MarkAfterUndo(g.server, node), false, false
-	if vetoed && u.spare {
+	if u.vetoed = vetoed && u.spare; u.vetoed {
 		u.marks.Request, u.marks.Force = "", "" // or the drain would only begin again in an hour
 	}
 	lost := state.LostClaim(g.server, node, pool)
