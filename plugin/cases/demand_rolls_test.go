@@ -172,3 +172,23 @@ func TestRollGoesOnThoughAJobFillsTheSuccessorOnceAMinute(t *testing.T) {
 		}
 	})
 }
+
+func TestRoomIsBoughtForTheWorkOfAnIneligibleServerThatIsAskedToGo(t *testing.T) {
+	onBothCloudsWithEach(t, map[string]string{"retire": "retire", "replace": "replace"}, func(t *testing.T, r *rig, command string) {
+		r.byDemand(nil)
+		r.interval = 10 * time.Second
+		old := r.growFirst(1)[0]
+		r.run(old, needing(5000))
+		r.nomad.SetEligible(old.node, false)
+		r.ask(command, old)
+		r.tick(time.Second)
+		// This takes a successor's room.
+		r.nomad.Submit(needing(5000), 1, 0)
+		r.follow(10*time.Minute, noMax)
+		if r.exists(old) {
+			t.Errorf("%s is still there", old.Name)
+		}
+		r.wantAllPlacedOn(2)
+		r.wantRequests(3, sim.OpCreate)
+	})
+}

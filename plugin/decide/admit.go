@@ -53,7 +53,7 @@ func (d *planner) admit(s *state.Server, reason state.Reason) string {
 	case err == nil:
 	case motive == state.ByForce:
 		d.room = nil // the next one is made with this node leaving
-	case reason == state.RetireAsked && d.Policy.Demand.On:
+	case reason == state.RetireAsked && d.Policy.Demand.On && awaitsOurDrain(s) && roomWouldHelp(d.Pool, s):
 		d.refused = append(d.refused, s)
 		return err.Error() + "; the pool buys that room first, if its limits allow"
 	default:

@@ -89,19 +89,12 @@ func servicesIn(p *state.Pool, allocations []drain.Allocation, kind state.NeedKi
 // or a person has retired one with none. A pool that is sized by demand has no room to spare, so without a purchase they
 // would stay for good.
 func stranded(p *state.Pool) (needs []state.Need) {
-	// No amount of room admits what cannot be judged.
-	unjudged := func(a drain.Allocation) bool {
-		return !a.Pinned && schedule.NeedsOf(&a, p.Work.Jobs[a.Job]).Unjudged != ""
-	}
 	var room *fit.Proof
 	for _, old := range p.Servers {
-		if old.Phase != state.Serving {
-			continue
-		}
-		retired, allocations := isRetired(p, old), p.Allocations(old)
+		retired := isRetired(p, old)
 		// An empty successor that makes no room is dropped instead.
 		replaced := leavesItsPair(p, old) && !isIdle(p, cmp.Or(old.Successor, old))
-		if !retired && !replaced || slices.ContainsFunc(allocations, unjudged) {
+		if !retired && !replaced || !roomWouldHelp(p, old) {
 			continue
 		}
 		if room == nil {
@@ -110,7 +103,7 @@ func stranded(p *state.Pool) (needs []state.Need) {
 		if room.Remove(old.Node.ID) == nil {
 			continue
 		}
-		for _, need := range servicesIn(p, allocations, state.Replacing) {
+		for _, need := range servicesIn(p, p.Allocations(old), state.Replacing) {
 			if !retired {
 				need.Only = p.Name
 			}
@@ -120,7 +113,19 @@ func stranded(p *state.Pool) (needs []state.Need) {
 	return needs
 }
 
-// leavesItsPair is true for the one of two serving servers that has to go for their replacement to end. That is the
+// roomWouldHelp is false if some of the server's work cannot be judged, since no amount of room admits that.
+func roomWouldHelp(p *state.Pool, s *state.Server) bool {
+	return !slices.ContainsFunc(p.Allocations(s), func(a drain.Allocation) bool {
+		return !a.Pinned && schedule.NeedsOf(&a, p.Work.Jobs[a.Job]).Unjudged != ""
+	})
+}
+
+// awaitsOurDrain is true for a server that serves. So it is for one that a person has made ineligible, and then asked to go.
+func awaitsOurDrain(s *state.Server) bool {
+	return s.Phase == state.Serving || s.Phase == state.Held && s.Asked != "" && !s.Node.Draining()
+}
+
+// leavesItsPair is true for the one of two working servers that has to go for their replacement to end. That is the
 // predecessor, unless the successor has drifted too.
 func leavesItsPair(p *state.Pool, s *state.Server) bool {
 	old, successor := s, s.Successor
@@ -128,7 +133,7 @@ func leavesItsPair(p *state.Pool, s *state.Server) bool {
 		old, successor = s.Predecessor, s
 	}
 	switch {
-	case successor == nil || old.Phase != state.Serving || successor.Phase != state.Serving:
+	case successor == nil || !awaitsOurDrain(old) || successor.Phase != state.Serving:
 		return false
 	case p.Policy.ReplaceOnDrift && len(old.Drift) > 0 && len(successor.Drift) > 0:
 		return s == successor
@@ -136,9 +141,9 @@ func leavesItsPair(p *state.Pool, s *state.Server) bool {
 	return s == old
 }
 
-// isRetired is true for a serving server that a person has asked to go, and that may.
+// isRetired is true for a working server that a person has asked to go, and that may.
 func isRetired(p *state.Pool, s *state.Server) bool {
-	if s.Phase != state.Serving || s.Asked != state.RetireAsked && s.Asked != state.EmptyAsked {
+	if !awaitsOurDrain(s) || s.Asked != state.RetireAsked && s.Asked != state.EmptyAsked {
 		return false
 	}
 	objection, _ := Objection(p, s, s.Asked)
