@@ -289,3 +289,16 @@ func TestSwitchingToDryRunStopsAReplacementUntilItIsSwitchedBack(t *testing.T) {
 		r.wantReady(1)
 	})
 }
+
+func TestDryRunLogsAnUnchangedPlanOnceAnHour(t *testing.T) {
+	on(t, nova, func(t *testing.T, r *rig) {
+		r.set(keys{"dry-run": "true"})
+		r.interval = time.Minute
+		r.drive(1, 30*time.Minute)
+		r.wantLoggedOnce("dry run", "would create 1")
+		r.drive(1, time.Hour)
+		if lines := r.log.with("dry run", "would create 1"); len(lines) != 2 {
+			t.Errorf("after an hour and a half, it has logged %q", lines)
+		}
+	})
+}

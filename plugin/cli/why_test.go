@@ -134,7 +134,8 @@ func TestWhySaysWhatARequestWaitsFor(t *testing.T) {
 			t.Errorf("it suggests an outage:\n%s", text)
 		}
 		time.Sleep(time.Minute)
-		w.why(name).want(t, exitOK, "Stays: someone ran the command retire", "not retired yet", "web")
+		w.why(name).want(t, exitOK, "someone ran the command retire", "not retired yet", "web")
+		w.act("", "status").want(t, exitOK, "stays: "+name+" is not retired yet, because")
 	})
 }
 

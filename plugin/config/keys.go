@@ -112,7 +112,7 @@ func launchKeys(p *Policy) []setting.Key {
 		Doc: "One name for every server.",
 	}, {
 		Name: keyDryRun, Field: setting.Bool(&p.DryRun),
-		Doc: "Log what would be done, and change nothing.",
+		Doc: "Log what would be done, and change nothing. A plan that stays the same is logged once an hour.",
 	}, {
 		Name: "security_groups", Field: setting.List(&p.Pool.SecurityGroups),
 		Doc: "Security groups, by name or ID.",

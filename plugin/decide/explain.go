@@ -39,8 +39,7 @@ func Explain(p *state.Pool, sizing *state.Sizing) state.Explanation {
 		case s.Phase == state.Retiring:
 			e.Servers = append(e.Servers, prospectOfRemoval(p, s))
 		case s.Asked != "":
-			stage, text := ProgressOf(p, s, upkeep())
-			e.Servers = append(e.Servers, state.Prospect{Server: s, Keeps: askedText(s.Asked) + "; " + text, Leaving: stage != RequestWaiting})
+			e.Servers = append(e.Servers, prospectOfRequest(p, s, upkeep()))
 		default:
 			e.Servers = append(e.Servers, prospectOf(p, s, sizing, sizing.Outlook.Servers[i].Unneeded))
 		}
@@ -77,6 +76,15 @@ func laterOf(a, b time.Time) time.Time {
 		return b
 	}
 	return a
+}
+
+// prospectOfRequest begins with why the server stays, or why it leaves, since a column shows no more.
+func prospectOfRequest(p *state.Pool, s *state.Server, upkeep state.Plan) state.Prospect {
+	stage, text := ProgressOf(p, s, upkeep)
+	if stage == RequestWaiting {
+		return state.Prospect{Server: s, Keeps: text + "; " + askedText(s.Asked)}
+	}
+	return state.Prospect{Server: s, Keeps: askedText(s.Asked) + "; " + text, Leaving: true}
 }
 
 func prospectOfRemoval(p *state.Pool, s *state.Server) state.Prospect {

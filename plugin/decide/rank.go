@@ -55,7 +55,7 @@ type candidate struct {
 	serves, boots, empty bool
 	// standIn is true for the successor alone, of a sick server that has to stay. The count is the same without it.
 	standIn bool
-	// beforeOthers is true if nodes whose work would suffer more come after it.
+	// beforeOthers is true if its work loses nothing, while that of some other that is as urgent would.
 	beforeOthers bool
 
 	urgency     urgency

@@ -112,7 +112,7 @@ func proveUnneeded(p *state.Pool, candidates []candidate, sizing *state.Sizing) 
 	return unneeded
 }
 
-// besideBatch puts a proof's refusal in its place, since that speaks of batch work as if it could move.
+// besideBatch explains a proof's refusal, since that speaks of batch work as if it could move.
 func besideBatch(p *state.Pool, s *state.Server, refusal string) string {
 	if refusal == "" || !hasBatch(p, s) || hasServices(p, s) || harm(p, s, state.ScaleIn) != "" {
 		return refusal

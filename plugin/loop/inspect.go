@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/decide"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/report"
@@ -105,7 +106,7 @@ func (r *run) preview(ctx context.Context, goal func(*state.Pool) state.Goal) (e
 	return e, err
 }
 
-// dryRun logs what Scale would do, if that is news, and writes nothing.
+// dryRun logs what Scale would do, if that is news or the hour has turned, and writes nothing.
 func (r *run) dryRun(ctx context.Context, goal func(*state.Pool) state.Goal) error {
 	e, err := r.preview(ctx, goal)
 	if err != nil {
@@ -113,7 +114,7 @@ func (r *run) dryRun(ctx context.Context, goal func(*state.Pool) state.Goal) err
 	}
 	// The agent asks again at every interval, since nothing changes.
 	notes := decide.DryRunNotes(e.plan)
-	if text := fmt.Sprint(e.plan.From, e.plan.To, notes, e.plan.WhyShort); r.lastDryRun.Swap(text) == text {
+	if text := fmt.Sprint(time.Now().Truncate(time.Hour), e.plan.From, e.plan.To, notes, e.plan.WhyShort); r.lastDryRun.Swap(text) == text {
 		return nil
 	}
 	r.log.Info("dry run: nothing will be changed", "count", e.plan.From, "wanted", e.plan.To)
