@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/cloudtest"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/novasim"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/sim"
@@ -166,6 +167,24 @@ func TestServerThatCannotBeAttachedIsRemovedWithAllItHad(t *testing.T) {
 		r.tick(20 * time.Second)
 		r.wantSize(0)
 		r.wantNothingLeftBehind()
+	})
+}
+
+func TestServerThatServedWhileThePluginWasAwayIsNoFailedLaunch(t *testing.T) {
+	on(t, nova, func(t *testing.T, r *rig) {
+		r.config["action_timeout"] = "2s"
+		r.set(keys{"join_timeout": "3m"})
+		r.attachFloatingIPs()
+		r.wantError(r.scale(1), "action_timeout")
+		r.kill()
+		pass(5 * time.Minute)
+		// A node that is down gets no mark that it has joined.
+		r.nomad.SetStatus(r.servers()[0].node, drain.Down)
+		r.cloud.Wire().Intercept(always(sim.Fault{Status: http.StatusBadRequest, Body: `{"message": "No route"}`}, sim.OpAttach))
+		r.restart()
+		r.tick(time.Minute)
+		r.wantLogged("it has begun to serve")
+		r.wantRequests(0, sim.OpDrain, sim.OpDelete)
 	})
 }
 

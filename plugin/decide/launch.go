@@ -61,9 +61,11 @@ func Unjoined(p *state.Pool, serverIDs []string) (unjoined, hopeless []string) {
 	return unjoined, hopeless
 }
 
-// hasServed reports whether the server is marked as joined, or has been given work. Its launch has then not failed.
+// hasServed reports whether the server is marked as joined, has been given work, or may have served unseen. Its launch has
+// then not failed. Otherwise: it joins while the plugin is away, is down when the plugin returns, and so gets no mark.
 func hasServed(p *state.Pool, s *state.Server) bool {
-	return s.Marks.Node != "" || !state.Idle(p.Allocations(s))
+	joinedLongAgo := s.Node != nil && !s.Node.FirstSeen.IsZero() && p.Now.Sub(s.Node.FirstSeen) > p.Policy.JoinTimeout
+	return s.Marks.Node != "" || joinedLongAgo || !state.Idle(p.Allocations(s))
 }
 
 // discardFailedLaunch removes a new server that is of no use. It passes the same checks as any other removal.
