@@ -165,10 +165,18 @@ func (p *process) mustStay(m *machine) bool {
 	}
 	n := m.node
 	if n == nil {
-		return m.hasStrayNamesake()
+		return m.hasStrayNamesake() || p.allForgotten(m.pool)
 	}
 	doubted := n.collected || n.stuckAs != "" || !n.Alive() && (p.mayBePartition(m.pool) || m.hasStrayNamesake())
 	return doubted || n.protected() || n.underVeto() || n.ID == p.rules.ownNode || recent(n.changed, slowListing)
+}
+
+// allForgotten is a case of promise 3: Nomad knows no node of the pool, though a server that is not off has joined one.
+func (w *world) allForgotten(p *pool) bool {
+	members := w.members(p)
+	return !slices.ContainsFunc(members, (*machine).matched) && slices.ContainsFunc(members, func(m *machine) bool {
+		return m.Marks.Node != "" && m.Marks.Down.IsZero() && m.State != cloud.Stopped
+	})
 }
 
 // hasStrayNamesake is true if a deleted server's node has the same name, and has yet to go down. It could be a new client

@@ -220,6 +220,9 @@ func (w *world) unsettledMachine(m *machine) string {
 		return "is a failed launch"
 	case marks.Request != "" && !w.requestLapsed(m):
 		return "still has the request " + marks.Request
+	case recent(m.unpaired, longestPause):
+		// The next Status comes before the Scale that answers the new count, and may begin a repair that this calls off.
+		return "has just begun to count for itself"
 	case m.State == cloud.Errored:
 		return ""
 	case m.stoppedByUs && m.State != cloud.Running:
