@@ -214,6 +214,10 @@ func (p *process) mark(m *machine, changes cloud.MarkChanges) {
 		// The drain that a person's shutdown began is theirs from here on.
 		n.heldByPerson = n.heldByPerson || n.interrupted() && !m.stoppedByUs && !m.running()
 		n.wiped = false
+		// A limit that docs/reference/safety.md states: only that mark showed the veto, and this process cannot see the node.
+		if p.wrongNomad && n.LastDrain != nil && n.LastDrain.Claim == nil {
+			n.loseVeto(false)
+		}
 	case m.Marks.Restart && (!m.Marks.WasIneligible || n.Draining()) && p.missedSelfDrain(n):
 		// A node that is seen to drain is never picked, so this one was ineligible before its client shut down.
 		n.wiped, n.heldByPerson = true, m.Marks.WasIneligible

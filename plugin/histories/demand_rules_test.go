@@ -176,8 +176,24 @@ func (d *demandAgent) checkPurchase(bought *machine) {
 	d.require(ruleBought, len(coming) <= max(most+d.headroom, d.rules.minSize),
 		"with %s, %d servers are on their way for %d allocations", bought.ID, len(coming), most+d.headroom)
 	if d.steady {
-		d.require(ruleSteady, d.landedBadly(bought.pool), "%s was bought, though the work had its room and has not changed", bought.ID)
+		excused := d.landedBadly(bought.pool) || d.movedBadly(bought.pool)
+		d.require(ruleSteady, excused, "%s was bought, though the work had its room and has not changed", bought.ID)
 	}
+}
+
+// movedBadly is a limit that docs/reference/sizes.md states: the recurring work would have room on an older server, had a
+// trade's services not moved there.
+func (d *demandAgent) movedBadly(p *pool) bool {
+	return d.recurring != nil && slices.ContainsFunc(d.members(p), func(m *machine) bool {
+		if !m.works() || !m.Created.Before(d.queue.lastTrade.Add(-slowListing)) {
+			return false
+		}
+		before := *m.node
+		before.allocations = slices.DeleteFunc(slices.Clone(before.allocations), func(a *allocation) bool {
+			return a.Service() && a.placed.After(d.queue.lastTrade)
+		})
+		return d.recurring.fits(&before) && !d.recurring.fits(m.node)
+	})
 }
 
 // landedBadly is a limit that docs/reference/demand.md states: the headroom is short just now, and would not be had the recurring
