@@ -230,7 +230,7 @@ func (c modelNomad) Undo(ctx context.Context, id string, claim drain.Claim) erro
 	}
 	return c.withNode(ctx, "Undo", id, errInjected, func(n *node) error {
 		eligible := !claim.WasIneligible
-		c.require(4, !eligible || !n.heldByPerson || recent(n.changed, 0), "%s was made eligible, though a person holds it", n.ID)
+		c.require(4, !eligible || !n.heldByPerson || n.changedUnseen(), "%s was made eligible, though a person holds it", n.ID)
 		n.heldByPerson = n.heldByPerson && !eligible
 		n.cancelDrain(eligible)
 		n.undoer, n.undoneAt = c.process, time.Now()
