@@ -153,8 +153,8 @@ func (a *agent) endure(rng *rand.Rand) {
 	})
 	a.run(timeAdapted, enough)
 	a.look(func() {
-		most := a.tries() * int(timeAdapted.Hours())
-		a.require(18, a.created-created <= most && a.drains-drains <= most,
+		hours := int(timeAdapted.Hours())
+		a.require(18, a.created-created <= a.tries()*hours && a.drains-drains <= (a.tries()+a.wastedSuccessors())*hours,
 			"hours after the fault began, it still cost %d creates and %d drains in %s", a.created-created, a.drains-drains, timeAdapted)
 		a.checkCured(p)
 	})
@@ -209,6 +209,14 @@ func (w *world) tries() int {
 		return 12 * len(zones)
 	}
 	return triesPerHour + w.lasting.servers
+}
+
+// wastedSuccessors is how many successors may be drained in an hour, beside their predecessors that could not be deleted.
+func (w *world) wastedSuccessors() int {
+	if w.lasting.kind != deletesRefused || !w.rules.onDrift {
+		return 0
+	}
+	return w.lasting.servers
 }
 
 func (w *world) checkDownMarks() {
