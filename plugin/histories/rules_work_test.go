@@ -120,7 +120,7 @@ func (p *process) checkWork(n *node, claim drain.Claim) {
 	for _, s := range p.services() {
 		// What does not work on a new server can only gain by leaving it.
 		failedHere := s.healthyOn(n) == 0 && (claim.Reason == "unneeded-successor" || claim.Reason == "launch-failed")
-		if s.on(n) == 0 || failedHere || recent(s.changed, modelStep) {
+		if s.on(n) == 0 || failedHere || s.justChanged() {
 			continue
 		}
 		p.require(ruleReplicas, s.frailty() == "", "%s was drained under %s, though %s", n.ID, s.key.ID, s.frailty())

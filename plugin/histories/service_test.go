@@ -90,6 +90,13 @@ func (s *service) count(so func(*allocation) bool) (count int) {
 
 func healthy(a *allocation) bool { return a.Health == drain.Healthy }
 
+// justChanged is also true for a replica that was lost in this step, which only the next one records.
+func (s *service) justChanged() bool {
+	return recent(s.changed, modelStep) || slices.ContainsFunc(s.slots, func(slot *slot) bool {
+		return slot.current != nil && !slot.current.crashed && !slot.current.onItsNode()
+	})
+}
+
 func (s *service) halted() bool { return s.deployment == "failed" || s.deployment == "paused" }
 
 // movable is how many the drainer may stop now. It counts a bad verdict as it does a good one.
