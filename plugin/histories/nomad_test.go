@@ -186,7 +186,7 @@ func (c modelNomad) Drain(ctx context.Context, id string, claim drain.Claim, spe
 		}
 		// What a person did after our last read came too late to be seen.
 		if recent(n.vetoed, 0) {
-			n.vetoed, n.heldByPerson = time.Time{}, false
+			n.vetoed, n.heldByPerson = time.Time{}, claim.WasIneligible
 		}
 		if n.changedUnseen() && !claim.WasIneligible {
 			n.heldByPerson = false
