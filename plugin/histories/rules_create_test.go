@@ -112,7 +112,7 @@ func (p *process) checkSuccessor(m *machine, old string) {
 		p.require(6, other.Marks.Replaces != old, "%s has two successors, %s and %s", old, other.ID, m.ID)
 		predecessor := p.machine(other.Marks.Replaces)
 		if predecessor != nil && predecessor.State != cloud.Deleting && !predecessor.Marks.SetAside && !p.justMissed(predecessor) && !p.repaired(predecessor) &&
-			!(repairs && predecessor.waitedLong()) && !predecessor.unowned() && !(p.wrongNomad && p.takesForForeign(predecessor)) {
+			!(repairs && predecessor.waitedLong()) && !predecessor.unowned() && !p.takesForForeign(predecessor) {
 			pairs[predecessor.ID] = true
 		}
 	}
