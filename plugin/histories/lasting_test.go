@@ -151,10 +151,14 @@ func (a *agent) endure(rng *rand.Rand) {
 			"the fault has cost %d creates and %d drains; %d of each are too many", a.created-created, a.drains-drains, most+1)
 		created, drains = a.created, a.drains
 	})
+	var outdated int
+	a.look(func() { outdated = a.outdated(p) })
 	a.run(timeAdapted, enough)
 	a.look(func() {
-		hours := int(timeAdapted.Hours())
-		a.require(18, a.created-created <= a.tries()*hours && a.drains-drains <= (a.tries()+a.wastedSuccessors())*hours,
+		// A roll that stalled drains have held up may go on. What it gets done is no cost of the fault.
+		hours, rolled := int(timeAdapted.Hours()), max(outdated-a.outdated(p), 0)
+		most := a.tries()*hours + rolled
+		a.require(18, a.created-created <= most && a.drains-drains <= most+a.wastedSuccessors()*hours,
 			"hours after the fault began, it still cost %d creates and %d drains in %s", a.created-created, a.drains-drains, timeAdapted)
 		a.checkCured(p)
 	})
@@ -209,6 +213,13 @@ func (w *world) tries() int {
 		return 12 * len(zones)
 	}
 	return triesPerHour + w.lasting.servers
+}
+
+// outdated counts the servers that the policy wants replaced for their image.
+func (w *world) outdated(p *pool) int {
+	return p.count(func(m *machine) bool {
+		return w.rules.onDrift && !m.gone && m.Traits.Image != w.offer("", 0).Traits.Image
+	})
 }
 
 // wastedSuccessors is how many successors may be drained in an hour, beside their predecessors that could not be deleted.
