@@ -2,6 +2,7 @@ package decide
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"sync"
 
@@ -100,15 +101,34 @@ func stranded(p *state.Pool) (needs []state.Need) {
 		if room == nil {
 			room = fit.New(nodesForFit(p), p.Work.Allocations, p.Work.Jobs)
 		}
-		if room.Remove(old.Node.ID) == nil {
+		refusal := room.Remove(old.Node.ID)
+		if refusal == nil {
 			continue
 		}
-		for _, need := range servicesIn(p, p.Allocations(old), state.Replacing) {
+		for _, need := range outbidRivals(p, servicesIn(p, p.Allocations(old), state.Replacing), refusal) {
 			if !retired {
 				need.Only = p.Name
 			}
 			needs = append(needs, need)
 		}
+	}
+	return needs
+}
+
+// outbidRivals asks for one more place for each allocation that could take a group's room, if even an idle node is not
+// sure to keep that. Otherwise: a server is bought for a large replica, a small one could land there first, the proof
+// fails, the purchase sees room for both, and the old server and the idle ones stay for good.
+func outbidRivals(p *state.Pool, needs []state.Need, refusal error) []state.Need {
+	contested, ok := errors.AsType[*fit.ContestedError](refusal)
+	if !ok || !slices.ContainsFunc(contested.Roomiest, func(nodeID string) bool { return state.Idle(p.Work.Allocations[nodeID]) }) {
+		return needs
+	}
+	all := 0
+	for _, need := range needs {
+		all += need.Count
+	}
+	if i := slices.IndexFunc(needs, func(need state.Need) bool { return need.GroupKey == state.GroupOf(contested.Allocation) }); i >= 0 {
+		needs[i].Count = all
 	}
 	return needs
 }

@@ -155,7 +155,7 @@ func (a *agent) endure(rng *rand.Rand) {
 	a.look(func() { outdated = a.outdated(p) })
 	a.run(timeAdapted, enough)
 	a.look(func() {
-		// A roll that stalled drains have held up may go on. What it gets done is no cost of the fault.
+		// A roll that a halt has held up may go on. What it gets done is no cost of the fault.
 		hours, rolled := int(timeAdapted.Hours()), max(outdated-a.outdated(p), 0)
 		most := a.tries()*hours + rolled
 		a.require(18, a.created-created <= most && a.drains-drains <= most+a.wastedSuccessors()*hours,

@@ -184,6 +184,14 @@ func (k *kind) sureToFit(r *removal) bool {
 	return supply.outweighs(threat)
 }
 
+// ContestedError is the refusal for an allocation that has room, which other work could take first.
+type ContestedError struct {
+	error
+	Allocation *drain.Allocation
+	// Roomiest holds the IDs of a few nodes that can take it.
+	Roomiest []string
+}
+
 func (k *kind) refusal(allocation *drain.Allocation, r *removal) error {
 	name := fmt.Sprintf("allocation %s (%.8s)", allocation.Name, allocation.ID)
 	if allocation.ID == "" {
@@ -200,8 +208,13 @@ func (k *kind) refusal(allocation *drain.Allocation, r *removal) error {
 		tally[sameValue], tally[none] = tally[none], 0
 	}
 	if tally[none] > 0 {
-		return fmt.Errorf("%s may find no room: it needs %s, and other work that must move could fill the %s that can take it",
-			name, k.Contested(), nodeCount(tally[none]))
+		refusal := &ContestedError{Allocation: allocation, error: fmt.Errorf(
+			"%s may find no room: it needs %s, and other work that must move could fill the %s that can take it",
+			name, k.Contested(), nodeCount(tally[none]))}
+		for _, h := range k.refuges {
+			refusal.Roomiest = append(refusal.Roomiest, h.node.ID)
+		}
+		return refusal
 	}
 	var reasons []string
 	for o, count := range tally {
