@@ -45,7 +45,8 @@ func (p *process) missedAny(pool *pool) bool { return slices.ContainsFunc(pool.e
 // work. Once it has been shown a server, promise 5 ends at those that it has never heard of.
 func (p *process) checkNotEmpty(pool *pool, status sdk.TargetStatus) {
 	members := p.members(pool)
-	if !status.Ready || status.Count > 0 || p.wrongNomad || slices.ContainsFunc(members, func(m *machine) bool { return !p.justMissed(m) }) {
+	shown := func(m *machine) bool { return !p.justMissed(m) || p.known[m].After(p.missed[m]) }
+	if !status.Ready || status.Count > 0 || p.wrongNomad || slices.ContainsFunc(members, shown) {
 		return
 	}
 	if slices.ContainsFunc(pool.ever, func(m *machine) bool { return m.gone && !p.known[m].IsZero() }) {
