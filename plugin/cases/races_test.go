@@ -99,14 +99,32 @@ func TestServerThatWeLaunchedStaysOnceAnotherClusterHasClaimedIt(t *testing.T) {
 	})
 }
 
+// seedWorkThatFailsToMove returns a pool of one server, whose drain will be given up.
+func (r *rig) seedWorkThatFailsToMove() []server {
+	r.keepHolds()
+	pool := r.seed(1)
+	r.roomElsewhere()
+	web := r.replicate(nomadsim.JobSpec{ID: "web"}, pool[0], pool[0])
+	r.nomad.SetStartup(web, nomadsim.Startup{FailsAfter: 5 * time.Second})
+	r.runBatch(pool[0])
+	return pool
+}
+
+func (r *rig) emptyByForce() {
+	r.nomad.SetVariable(holdsFolder+"/"+poolName, keys{"format": "1", "pool": poolName, "hold": `{"kind": "empty", "force": true}`})
+}
+
+func (r *rig) wantLeftAlone(pool []server) {
+	r.t.Helper()
+	r.forgetRequests()
+	r.tick(10 * time.Minute)
+	r.wantRequests(0, sim.OpDrain)
+	r.wantServing(pool...)
+}
+
 func TestVetoOfADrainThatIsBeingGivenUpHoldsAgainstForce(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, r *rig) {
-		r.keepHolds()
-		pool := r.seed(1)
-		r.roomElsewhere()
-		web := r.replicate(nomadsim.JobSpec{ID: "web"}, pool[0], pool[0])
-		r.nomad.SetStartup(web, nomadsim.Startup{FailsAfter: 5 * time.Second})
-		r.runBatch(pool[0])
+		pool := r.seedWorkThatFailsToMove()
 		call := r.beginScale(0)
 		pass(3 * time.Second)
 		r.nomad.Wire().Intercept(always(sim.Fault{Status: http.StatusInternalServerError}, sim.OpDrain))
@@ -116,23 +134,15 @@ func TestVetoOfADrainThatIsBeingGivenUpHoldsAgainstForce(t *testing.T) {
 		r.nomad.Wire().Intercept(nil)
 		r.tick(time.Minute)
 
-		r.nomad.SetVariable(holdsFolder+"/"+poolName, keys{"format": "1", "pool": poolName, "hold": `{"kind": "empty", "force": true}`})
-		r.forgetRequests()
-		r.tick(10 * time.Minute)
-		r.wantRequests(0, sim.OpDrain)
-		r.wantServing(pool...)
+		r.emptyByForce()
+		r.wantLeftAlone(pool)
 	})
 }
 
 // A person's own drain message wipes our claim, so once the marks are cleared, nothing shows the veto.
 func TestVetoThatOnlyTheGiveBackSeesHoldsAgainstForce(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, r *rig) {
-		r.keepHolds()
-		pool := r.seed(1)
-		r.roomElsewhere()
-		web := r.replicate(nomadsim.JobSpec{ID: "web"}, pool[0], pool[0])
-		r.nomad.SetStartup(web, nomadsim.Startup{FailsAfter: 5 * time.Second})
-		r.runBatch(pool[0])
+		pool := r.seedWorkThatFailsToMove()
 		veto := sync.OnceFunc(func() {
 			r.nomad.Drain(pool[0].node, drain.Spec{})
 			r.nomad.CancelDrain(pool[0].node, false)
@@ -146,32 +156,21 @@ func TestVetoThatOnlyTheGiveBackSeesHoldsAgainstForce(t *testing.T) {
 		r.drive(0, time.Minute)
 		r.wantLogged("giving the drain up")
 
-		r.nomad.SetVariable(holdsFolder+"/"+poolName, keys{"format": "1", "pool": poolName, "hold": `{"kind": "empty", "force": true}`})
-		r.forgetRequests()
-		r.tick(10 * time.Minute)
-		r.wantRequests(0, sim.OpDrain)
-		r.wantServing(pool...)
+		r.emptyByForce()
+		r.wantLeftAlone(pool)
 	})
 }
 
 func TestVetoHoldsAgainstForceAfterADrainThatWasGivenUp(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, r *rig) {
-		r.keepHolds()
-		pool := r.seed(1)
-		r.roomElsewhere()
-		web := r.replicate(nomadsim.JobSpec{ID: "web"}, pool[0], pool[0])
-		r.nomad.SetStartup(web, nomadsim.Startup{FailsAfter: 5 * time.Second})
-		r.runBatch(pool[0])
+		pool := r.seedWorkThatFailsToMove()
 		r.drive(0, time.Minute)
 		r.wantLogged("giving the drain up")
 
-		r.nomad.SetVariable(holdsFolder+"/"+poolName, keys{"format": "1", "pool": poolName, "hold": `{"kind": "empty", "force": true}`})
+		r.emptyByForce()
 		r.tickUntilDraining(1)
 		r.nomad.CancelDrain(pool[0].node, false)
-		r.forgetRequests()
-		r.tick(10 * time.Minute)
-		r.wantRequests(0, sim.OpDrain)
-		r.wantServing(pool...)
+		r.wantLeftAlone(pool)
 	})
 }
 
