@@ -13,7 +13,7 @@ import (
 func (r *rig) pauseFor(d time.Duration) (until string) {
 	r.t.Helper()
 	end := time.Now().Add(d).UTC().Truncate(time.Second)
-	err := r.recordStore().Update(r.t.Context(), poolName, func(stored *record.Record) error {
+	err := r.records().Update(r.t.Context(), poolName, func(stored *record.Record) error {
 		stored.Hold = &record.Hold{Kind: record.PausedUntil, By: "ann@desk", At: time.Now(), Until: end}
 		return nil
 	})

@@ -19,19 +19,19 @@ import (
 
 func (r *rig) keepRecord() { r.config["state_path"] = "pools" }
 
-func (r *rig) recordStore() record.Store {
+func (r *rig) records() record.Client {
 	client, err := drain.New(r.nomad.Config())
 	if err != nil {
 		r.t.Fatal(err)
 	}
-	return record.NewStore(client, "pools")
+	return record.NewClient(client, "pools")
 }
 
 // stored returns the record once what is due has been written.
 func (r *rig) stored() record.Record {
 	r.t.Helper()
 	pass(3 * time.Second)
-	stored, err := r.recordStore().Read(r.t.Context(), poolName)
+	stored, err := r.records().Read(r.t.Context(), poolName)
 	if err != nil || stored.Running == nil {
 		r.t.Fatalf("the record is %+v, %v", stored, err)
 	}

@@ -110,7 +110,7 @@ func TestWebhookGetsEachNewRequestOfTheCommandLineOnce(t *testing.T) {
 		r.keepRecord()
 		received := r.receiveWebhooks(nil)
 		for _, kind := range []event.Kind{event.Paused, event.Resumed} {
-			err := r.recordStore().Update(t.Context(), poolName, func(stored *record.Record) error {
+			err := r.records().Update(t.Context(), poolName, func(stored *record.Record) error {
 				stored.Add(event.Event{Time: time.Now(), Kind: kind, By: "ann"})
 				return nil
 			})

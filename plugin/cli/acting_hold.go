@@ -88,7 +88,7 @@ func (c holdCommand) showPlan(in *invocation, p *openPool) (views []requestView)
 	// Nobody should be asked about a request that could not be recorded.
 	ctx, cancel := p.target.bounded()
 	defer cancel()
-	if _, err := p.store().Read(ctx, p.name()); err != nil {
+	if _, err := p.records().Read(ctx, p.name()); err != nil {
 		p.add(levelError, topicRequest, "nothing was recorded: %s", err)
 		return nil
 	}
@@ -169,7 +169,7 @@ func (c holdCommand) record(in *invocation, p *openPool) (state.Hold, error) {
 	wanted, asked := c.request(in, time.Now())
 	var before record.Record
 	var after *record.Hold
-	err := p.store().Update(ctx, p.name(), func(r *record.Record) error {
+	err := p.records().Update(ctx, p.name(), func(r *record.Record) error {
 		before = *r
 		if r.DropExpiredHold(time.Now()); !sameHold(r.Hold, wanted) {
 			r.Hold = withReasonOf(r.Hold, wanted)
@@ -191,7 +191,7 @@ func (c holdCommand) record(in *invocation, p *openPool) (state.Hold, error) {
 		p.add(levelWarning, topicRequest, "the plugin that last ran this pool is a release that does not know -for, and it stays paused until resume")
 	}
 	const doubt = "%s, so none may be reading it; check that the agent runs with this state_path, and that its token may use the variable %s"
-	switch path := p.store().Path(p.name()); {
+	switch path := p.records().Path(p.name()); {
 	case !hold.On():
 	case before.Running == nil:
 		p.add(levelWarning, topicRequest, doubt, "no plugin has written this pool's record yet", path)
@@ -199,7 +199,7 @@ func (c holdCommand) record(in *invocation, p *openPool) (state.Hold, error) {
 		p.add(levelWarning, topicRequest, doubt, "no plugin has written this pool's record since one stopped at "+moment(before.Running.Stopped), path)
 	default:
 		// The hold is recorded, so a heartbeat that cannot be read fails nothing.
-		if silence, _ := p.store().Silence(ctx, p.name(), before); silence > 0 {
+		if silence, _ := p.records().Silence(ctx, p.name(), before); silence > 0 {
 			p.add(levelWarning, topicRequest, doubt, "the plugin has sent no heartbeat for "+silence.Truncate(time.Second).String(), path)
 		}
 	}

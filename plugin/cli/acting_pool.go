@@ -74,8 +74,8 @@ func closeAll(pools []*openPool) {
 
 func (p *openPool) name() string { return config.PoolName(p.Config) }
 
-func (p *openPool) store() record.Store {
-	return record.NewStore(p.nomad, p.target.agent.StatePath)
+func (p *openPool) records() record.Client {
+	return record.NewClient(p.nomad, p.target.agent.StatePath)
 }
 
 func (p *openPool) look(how loop.Inspect) (poolLook, bool) {

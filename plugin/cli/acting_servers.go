@@ -226,13 +226,13 @@ func (c serverCommand) record(in *invocation, s namedServer) {
 		request += " -force"
 	}
 	in.say(plain, "Recorded: %s %s.", request, s.Name)
-	if !s.pool.store().On() {
+	if !s.pool.records().On() {
 		return
 	}
 	ctx, cancel := s.pool.target.bounded()
 	defer cancel()
 	asked := event.Event{Time: time.Now(), Kind: event.Requested, Server: s.Name, ServerID: s.ID, Reason: in.command, By: in.person(), Why: in.reason()}
-	if err := s.pool.store().Update(ctx, s.pool.name(), func(r *record.Record) error { r.Add(asked); return nil }); err != nil {
+	if err := s.pool.records().Update(ctx, s.pool.name(), func(r *record.Record) error { r.Add(asked); return nil }); err != nil {
 		about.add(levelWarning, topicRequest, "the request is in force, but history will not show who made it: %s", err)
 	}
 }

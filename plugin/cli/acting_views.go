@@ -86,7 +86,7 @@ func (s poolLook) removalView(m *state.Server, asked state.Reason) requestView {
 		}
 		return newRequestView(m, string(asked), stageWithdrawn, text)
 	}
-	stage, text := decide.ProgressOf(s.Pool, m, s.replacing)
+	stage, text := decide.ProgressOf(s.Pool, m, s.intents)
 	if !s.seesWork && m.Phase != state.Retiring {
 		stage, text = decide.RequestWaiting, "what comes next cannot be told without the allocations"
 	}
@@ -109,7 +109,7 @@ func writeRequests(out printer, requests []requestView) {
 // showPlan writes what a command asks of one pool, before the question. It adds their losses to the requests.
 func (in *invocation) showPlan(p *openPool, s poolLook, heading string, requests []requestView) {
 	s.addLosses(requests)
-	if p.warnIfOutdated(p.store()); in.json {
+	if p.warnIfOutdated(p.records()); in.json {
 		return
 	}
 	var rows [][]string

@@ -108,8 +108,13 @@ func (c *connection) inspect(p *policy, how loop.Inspect) (loop.Inspection, erro
 type poolLook struct {
 	*state.Pool
 	replacing state.Plan
+	intents   map[string]state.Intent // of replacing
 	seesWork  bool
 	secrets   *redact.Filter
+}
+
+func newPoolLook(seen loop.Inspection, secrets *redact.Filter) poolLook {
+	return poolLook{Pool: seen.Pool, replacing: seen.Upkeep, intents: seen.Upkeep.Intents(), seesWork: seen.WorkErr == nil, secrets: secrets}
 }
 
 // look reports what keeps the pool from being seen, in whole or in part.
@@ -127,5 +132,5 @@ func (p *policy) lookOf(seen loop.Inspection, err error) (s poolLook, ok bool) {
 	if seen.WorkErr != nil {
 		p.add(levelWarning, topicNomad, "allocations and replacements are not shown: %s", seen.WorkErr)
 	}
-	return poolLook{Pool: seen.Pool, replacing: seen.Upkeep, seesWork: seen.WorkErr == nil, secrets: p.secrets}, true
+	return newPoolLook(seen, p.secrets), true
 }

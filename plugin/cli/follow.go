@@ -92,7 +92,7 @@ func (w *watch) look(in *invocation) (over bool) {
 	defer w.pool.connection.reportLog(w.pool.muted())
 	seen, err := w.pool.binding.Inspect(ctx, loop.Inspect{})
 	if err == nil {
-		err = w.update(in, poolLook{Pool: seen.Pool, replacing: seen.Upkeep, seesWork: seen.WorkErr == nil, secrets: w.pool.secrets})
+		err = w.update(in, newPoolLook(seen, w.pool.secrets))
 	}
 	if err == nil {
 		w.troubled = false

@@ -61,7 +61,7 @@ func (in *invocation) historyOf(t *target) (events []event.Event) {
 		if p.settings == nil {
 			continue
 		}
-		stored, err := record.NewStore(nomad, t.agent.StatePath).Read(ctx, p.settings.Pool.Name)
+		stored, err := record.NewClient(nomad, t.agent.StatePath).Read(ctx, p.settings.Pool.Name)
 		t.failed(topicRecord, err)
 		for _, e := range in.history.pick(stored.Events(), time.Now()) {
 			e.Pool, e.Why = p.settings.Pool.Name, in.secrets.Clean(e.Why)

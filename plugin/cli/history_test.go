@@ -22,7 +22,7 @@ func (w *world) afterPlugin(d time.Duration) {
 func (w *world) editRecord(edit func(*record.Record)) {
 	client, err := drain.New(w.nomad.Config())
 	if err == nil {
-		err = record.NewStore(client, "pools").Update(w.t.Context(), "workers", func(r *record.Record) error { edit(r); return nil })
+		err = record.NewClient(client, "pools").Update(w.t.Context(), "workers", func(r *record.Record) error { edit(r); return nil })
 	}
 	if err != nil {
 		w.t.Fatal(err)

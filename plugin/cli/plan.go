@@ -106,7 +106,7 @@ func (c *connection) preview(p *policy, asked int, look func() (poolLook, bool))
 		poolView: planned.poolView(p), changeView: planned.changeView(change),
 		Asked: asked, Wanted: pool.Floor(asked), ZonesAfter: map[string]int{}, Short: change.Short, WhyShort: p.secrets.Clean(change.WhyShort),
 	}
-	view.acts = p.warnIfOutdated(record.NewStore(c.Nomad(), p.target.agent.StatePath)).live()
+	view.acts = p.warnIfOutdated(record.NewClient(c.Nomad(), p.target.agent.StatePath)).live()
 	view.Replacing = whole.changeView(whole.replacing)
 	view.Kept = slices.DeleteFunc(whole.keptViews(p), func(kept keptView) bool {
 		return slices.ContainsFunc(change.Remove, func(r state.Removal) bool { return r.ID == kept.ID }) ||

@@ -41,7 +41,7 @@ func (in *invocation) prepareReplay(own *policy, about reporter) (r *replayRun, 
 	catalog := replay.Catalog{Given: in.replay.sizes, Seen: r.history.Sizes}
 	if own != nil {
 		declared := own.settings.Demand.NodeResources
-		catalog.Listed, catalog.Declared, catalog.PriceOf = own.sizeTexts(), replay.Size{MHz: declared.CPU, MB: declared.MemoryMB}, own.settings.Prices.Of
+		catalog.Names, catalog.Declared, catalog.PriceOf = own.sizeTexts(), replay.Size{MHz: declared.CPU, MB: declared.MemoryMB}, own.settings.Prices.Of
 	}
 	if err := r.chooseOffers(catalog, about); err != nil {
 		return nil, err

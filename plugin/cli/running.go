@@ -41,16 +41,16 @@ func (v *runningView) silence() time.Duration { return time.Duration(v.SilentSec
 func (c *connection) healthView(p *policy, s poolLook) healthView {
 	ctx, cancel := p.target.bounded()
 	defer cancel()
-	store := record.NewStore(c.Nomad(), p.target.agent.StatePath)
-	running, err := p.readRunning(ctx, store)
+	records := record.NewClient(c.Nomad(), p.target.agent.StatePath)
+	running, err := p.readRunning(ctx, records)
 	view := healthView{Running: running, Troubles: []troubleView{}}
 	switch {
-	case !store.On():
+	case !records.On():
 		view.unknown = err.Error()
 	case err != nil:
 		view.Troubles = append(view.Troubles, trouble(troubleUnknown, "the pool's record cannot be read, so it may be stuck, and a plugin that cannot read it removes nothing: %s", s.secrets.Clean(err.Error())))
 	case running == nil:
-		view.unknown = "no plugin has written " + store.Path(p.settings.Pool.Name) + " yet, and a dry run never does"
+		view.unknown = "no plugin has written " + records.Path(p.settings.Pool.Name) + " yet, and a dry run never does"
 	default:
 		for i, o := range view.Running.Stuck {
 			view.Running.Stuck[i].Why = s.secrets.Clean(o.Why)
@@ -67,12 +67,12 @@ func (c *connection) healthView(p *policy, s poolLook) healthView {
 }
 
 // readRunning returns nil if no plugin has written the record.
-func (p *policy) readRunning(ctx context.Context, store record.Store) (*runningView, error) {
-	stored, err := store.Read(ctx, p.settings.Pool.Name)
+func (p *policy) readRunning(ctx context.Context, records record.Client) (*runningView, error) {
+	stored, err := records.Read(ctx, p.settings.Pool.Name)
 	if err != nil || stored.Running == nil {
 		return nil, err
 	}
-	silence, err := store.Silence(ctx, p.settings.Pool.Name, stored)
+	silence, err := records.Silence(ctx, p.settings.Pool.Name, stored)
 	if err != nil {
 		return nil, err
 	}
@@ -97,10 +97,10 @@ func (p *policy) warnOfMisjoin(joined record.Joined, s poolLook) {
 }
 
 // warnIfOutdated keeps a person from trusting a plan that was made from another policy than the plugin's.
-func (p *policy) warnIfOutdated(store record.Store) *runningView {
+func (p *policy) warnIfOutdated(records record.Client) *runningView {
 	ctx, cancel := p.target.bounded()
 	defer cancel()
-	running, err := p.readRunning(ctx, store)
+	running, err := p.readRunning(ctx, records)
 	if err != nil {
 		return nil // the look has reported a record that cannot be read
 	}
@@ -153,18 +153,18 @@ func (v healthView) writeTroubles(out printer) {
 
 // checkRecord cannot prove that the token may write, since check changes nothing.
 func (c *connection) checkRecord(p *policy) {
-	store := record.NewStore(c.Nomad(), p.target.agent.StatePath)
-	if !store.On() {
+	records := record.NewClient(c.Nomad(), p.target.agent.StatePath)
+	if !records.On() {
 		return
 	}
 	ctx, cancel := p.target.bounded()
 	defer cancel()
-	running, err := p.readRunning(ctx, store)
+	running, err := p.readRunning(ctx, records)
 	if err != nil {
 		p.add(levelError, topicRecord, "the plugin removes no server while it cannot read the pool's record, as the pool may be paused: %s", err)
 		return
 	}
-	p.add(levelOK, topicRecord, "the token can read %s", store.Path(p.settings.Pool.Name))
+	p.add(levelOK, topicRecord, "the token can read %s", records.Path(p.settings.Pool.Name))
 	p.warnOfOtherPolicy(running)
 	p.warnOfUnwrittenLog(running)
 }

@@ -130,9 +130,8 @@ func (s poolLook) poolView(p *policy) poolView {
 func (s poolLook) upkeepText() string {
 	retires, replaces := false, len(s.replacing.Launch) > 0
 	for _, m := range s.Servers {
-		planned := s.replacing.DelayedBy[m.ID] != "" || slices.Contains(s.replacing.SetAside, m) ||
-			slices.ContainsFunc(s.replacing.Remove, func(r state.Removal) bool { return r.Server == m }) ||
-			slices.ContainsFunc(s.replacing.Spared, func(spared state.Spared) bool { return spared.Server == m })
+		next := s.intents[m.ID]
+		planned := next.DelayedBy != "" || next.SetsAside || next.Removes || next.Spares
 		asked := m.Asked == state.RetireAsked || m.Asked == state.EmptyAsked
 		retires, replaces = retires || asked, replaces || !asked && (planned || m.Successor != nil || m.Outgoing)
 	}

@@ -129,7 +129,7 @@ func (in *invocation) recordedPools(ctx context.Context) (pools []recordedPool) 
 	defer closeAll(open)
 	for _, p := range open {
 		if p.settings != nil {
-			read(p.reporter, record.Found{Store: p.store(), Pool: p.name()})
+			read(p.reporter, record.Found{Client: p.records(), Pool: p.name()})
 		}
 	}
 	return pools

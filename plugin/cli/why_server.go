@@ -105,7 +105,7 @@ func (c *connection) addProspects(p *policy, view *statusView) {
 	}
 	ctx, cancel := p.target.bounded()
 	defer cancel()
-	found := record.Found{Store: record.NewStore(c.Nomad(), p.target.agent.StatePath), Pool: view.Pool}
+	found := record.Found{Client: record.NewClient(c.Nomad(), p.target.agent.StatePath), Pool: view.Pool}
 	explanation, _ := currentExplanation(ctx, found, &view.Running.Running) // a record that cannot be read is a trouble already
 	if explanation == nil {
 		return

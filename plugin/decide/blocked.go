@@ -20,7 +20,7 @@ func NeedsRecipe(p *state.Pool) bool {
 }
 
 // BlockedRequests returns the servers that have been Asked to go, if they all wait while nothing moves that could make way.
-// A pause or a dry run blocks nothing, as it is meant. next is as for Progress.
+// A pause or a dry run blocks nothing, as it is meant. next is the plan of its upkeep.
 func BlockedRequests(p *state.Pool, next state.Plan) []*state.Server {
 	moves := func(s *state.Server) bool {
 		return s.Phase == state.Retiring || s.Phase == state.Booting
@@ -28,11 +28,12 @@ func BlockedRequests(p *state.Pool, next state.Plan) []*state.Server {
 	if p.Policy.DryRun || !p.Hold.MayRemove() || next.Acts() || slices.ContainsFunc(p.Servers, moves) {
 		return nil
 	}
+	intents := next.Intents()
 	return lists.Filter(p.Servers, func(s *state.Server) bool {
 		if s.Asked == "" {
 			return false
 		}
-		stage, _ := ProgressOf(p, s, next)
+		stage, _ := ProgressOf(p, s, intents)
 		return stage == RequestWaiting
 	})
 }

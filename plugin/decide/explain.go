@@ -29,7 +29,7 @@ func Explain(p *state.Pool, sizing *state.Sizing) state.Explanation {
 		}
 	}
 	e.Work = append(ByParent(ours), laterLaunches(p, sizing.Outcomes)...)
-	upkeep := sync.OnceValue(func() state.Plan { return Decide(p, state.Goal{Upkeep: true}) })
+	upkeep := sync.OnceValue(func() map[string]state.Intent { return Decide(p, state.Goal{Upkeep: true}).Intents() })
 	// The outlook has the servers in the same order, and marks those that min_size lets go.
 	for i, s := range p.Servers {
 		if s.Phase == state.Booting {
@@ -79,12 +79,12 @@ func laterOf(a, b time.Time) time.Time {
 }
 
 // prospectOfRequest begins with why the server stays, or why it leaves, since a column shows no more.
-func prospectOfRequest(p *state.Pool, s *state.Server, upkeep state.Plan) state.Prospect {
+func prospectOfRequest(p *state.Pool, s *state.Server, upkeep map[string]state.Intent) state.Prospect {
 	stage, text := ProgressOf(p, s, upkeep)
 	if stage == RequestWaiting {
-		return state.Prospect{Server: s, Keeps: text + "; " + askedText(s.Asked)}
+		return state.Prospect{Server: s, Why: text + "; " + askedText(s.Asked)}
 	}
-	return state.Prospect{Server: s, Keeps: askedText(s.Asked) + "; " + text, Leaving: true}
+	return state.Prospect{Server: s, Fate: state.Leaves, Why: askedText(s.Asked) + "; " + text}
 }
 
 func prospectOfRemoval(p *state.Pool, s *state.Server) state.Prospect {
@@ -95,27 +95,30 @@ func prospectOfRemoval(p *state.Pool, s *state.Server) state.Prospect {
 	if s.Asked != "" {
 		text = askedText(s.Asked) + "; " + text
 	}
-	return state.Prospect{Server: s, Keeps: text, Leaving: true}
+	return state.Prospect{Server: s, Fate: state.Leaves, Why: text}
 }
 
 func prospectOf(p *state.Pool, s *state.Server, sizing *state.Sizing, mayGo bool) state.Prospect {
 	timers := sizing.Timers[s.ID]
 	if timers.UnneededSince.IsZero() {
-		return state.Prospect{Server: s, Keeps: sizing.Kept[s.ID]}
+		return state.Prospect{Server: s, Why: sizing.Kept[s.ID]}
 	}
 	const unneeded = "the work does not need it, but "
 	goes := releaseTime(p, s, timers)
+	onTime := p.Now.Sub(goes) <= max(3*sizing.Answers.Interval, state.Grace)
 	switch {
 	case p.WhyUnavailable != "":
-		return state.Prospect{Server: s, Keeps: unneeded + p.WhyUnavailable}
+		return state.Prospect{Server: s, Why: unneeded + p.WhyUnavailable}
 	case !mayGo:
-		return state.Prospect{Server: s, Keeps: fmt.Sprintf("%smin_size is %d", unneeded, p.Policy.MinSize)}
-	case p.Now.Sub(goes) <= max(3*sizing.Answers.Interval, state.Grace):
-		return state.Prospect{Server: s, Goes: goes, Closes: hasBatch(p, s)}
+		return state.Prospect{Server: s, Why: fmt.Sprintf("%smin_size is %d", unneeded, p.Policy.MinSize)}
+	case onTime && hasBatch(p, s):
+		return state.Prospect{Server: s, Fate: state.Closes, At: goes}
+	case onTime:
+		return state.Prospect{Server: s, Fate: state.Goes, At: goes}
 	case sizing.Needed >= p.Count:
-		return state.Prospect{Server: s, Keeps: unneeded + "the pool has to grow first"}
+		return state.Prospect{Server: s, Why: unneeded + "the pool has to grow first"}
 	}
-	return state.Prospect{Server: s, Keeps: unneeded + "the agent does not lower the count; see the policy's min, its cooldown and its other checks"}
+	return state.Prospect{Server: s, Why: unneeded + "the agent does not lower the count; see the policy's min, its cooldown and its other checks"}
 }
 
 // releaseTime is when releaseIsDue will hold, if nothing changes.

@@ -3,7 +3,6 @@ package decide
 import (
 	"cmp"
 	"fmt"
-	"slices"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
@@ -21,13 +20,9 @@ const (
 )
 
 // ProgressOf says what happens now to a server that has been Asked to go, or why nothing does.
-// next is the plan of its upkeep, made with the Recipe and the Work.
-func ProgressOf(p *state.Pool, m *state.Server, next state.Plan) (RequestStage, string) {
-	launch := slices.IndexFunc(next.Launch, func(l state.Launch) bool { return l.Replaces == m })
-	spared := slices.IndexFunc(next.Spared, func(s state.Spared) bool { return s.Server == m })
-	retires := func(m *state.Server) bool {
-		return slices.ContainsFunc(next.Remove, func(r state.Removal) bool { return r.Server == m })
-	}
+// The intents are those of the pool's upkeep, planned with the Recipe and the Work.
+func ProgressOf(p *state.Pool, m *state.Server, intents map[string]state.Intent) (RequestStage, string) {
+	next := intents[m.ID]
 	switch {
 	case m.Phase == state.Retiring:
 		return RequestUnderway, removalText(p, m)
@@ -39,18 +34,18 @@ func ProgressOf(p *state.Pool, m *state.Server, next state.Plan) (RequestStage, 
 		return RequestWaiting, m.Detail
 	case m.Phase == state.Failed:
 		return RequestWaiting, cmp.Or(ServerObjection(m.Instance), WhyUnsafe(p, m), "it is removed as a failed launch")
-	case retires(m) && m.HasLiveNode():
+	case next.Removes && m.HasLiveNode():
 		return RequestDue, "its node is to be drained, and the server deleted"
-	case retires(m):
+	case next.Removes:
 		return RequestDue, "it has no live node, and is to be deleted"
-	case launch >= 0:
-		return RequestDue, "a successor is to be launched first: " + Describe(next.Launch[launch].Offer)
-	case spared >= 0:
-		return RequestWaiting, next.Spared[spared].Why
-	case next.DelayedBy[m.ID] != "":
-		return RequestWaiting, next.DelayedBy[m.ID]
+	case next.Successor != nil:
+		return RequestDue, "a successor is to be launched first: " + Describe(next.Successor.Offer)
+	case next.Spares:
+		return RequestWaiting, next.WhySpared
+	case next.DelayedBy != "":
+		return RequestWaiting, next.DelayedBy
 	case m.Successor != nil:
-		return successorProgress(p, m, retires(m.Successor))
+		return successorProgress(p, m, intents[m.Successor.ID].Removes)
 	case m.Predecessor != nil:
 		return RequestWaiting, "it has yet to take the place of " + m.Predecessor.Name
 	case p.Recipe == nil:

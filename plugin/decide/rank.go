@@ -69,12 +69,12 @@ type candidate struct {
 
 	load        int64 // percent of CPU and memory
 	createIndex uint64
-	position    int // in Servers
+	ageRank     int
 	drifted     int // 0 or 1
 }
 
 func candidateOf(p *state.Pool, s *state.Server) candidate {
-	c := candidate{servers: []*state.Server{s}, position: s.Position, drifted: min(len(s.Drift), 1), empty: true, urgency: sick}
+	c := candidate{servers: []*state.Server{s}, ageRank: s.AgeRank, drifted: min(len(s.Drift), 1), empty: true, urgency: sick}
 	if s.Node != nil {
 		c.createIndex = s.Node.CreateIndex
 	}
@@ -232,7 +232,7 @@ func (l *line) Pop() any {
 }
 
 func (r ranking) compare(a, b *candidate) int {
-	newerFirst := cmp.Or(cmp.Compare(b.createIndex, a.createIndex), cmp.Compare(b.position, a.position))
+	newerFirst := cmp.Or(cmp.Compare(b.createIndex, a.createIndex), cmp.Compare(b.ageRank, a.ageRank))
 	driftedFirst := cmp.Compare(b.drifted, a.drifted)
 	switch r.strategy {
 	case config.Newest:

@@ -73,11 +73,11 @@ func (sh *shrinker) candidates(gone []*state.Server) (candidates, standIns []can
 	// Two listings may differ in their order, and the same plan has to read the same.
 	slices.SortStableFunc(sh.plan.Spared[spared:], byAge)
 	slices.SortStableFunc(sh.plan.Hindered[hindered:], byAge)
-	slices.SortFunc(standIns, func(a, b candidate) int { return cmp.Compare(a.position, b.position) })
+	slices.SortFunc(standIns, func(a, b candidate) int { return cmp.Compare(a.ageRank, b.ageRank) })
 	return candidates, standIns
 }
 
-func byAge(a, b state.Spared) int { return cmp.Compare(a.Position, b.Position) }
+func byAge(a, b state.Spared) int { return cmp.Compare(a.AgeRank, b.AgeRank) }
 
 func (sh *shrinker) eligible(c *candidate) bool {
 	for _, s := range c.servers {

@@ -78,7 +78,7 @@ func (r *Remover) watchDrain(ctx context.Context, m *removal, node *drain.Node, 
 	if !complete && time.Since(m.watch.workRead) < settlingTime {
 		return nil, errNotYet
 	}
-	if m.planned != nil && time.Since(m.planned.Listed) > decide.LongestLeeway {
+	if m.planned != nil && time.Since(m.planned.Began) > decide.LongestLeeway {
 		m.planned = nil
 	}
 	look, err := r.lookAtDrain(ctx, m, node, r.observer.RecentWorkOn)
@@ -89,7 +89,7 @@ func (r *Remover) watchDrain(ctx context.Context, m *removal, node *drain.Node, 
 	m.watch.note(look)
 	look.Age, look.Still = age, look.Now.Sub(m.watch.moved)
 	// An earlier read of the other replicas is enough to go on waiting, and for nothing else.
-	if step, _ := look.Next(); step != decide.KeepWaiting && look.Work.Listed.Before(look.Now) {
+	if step, _ := look.Next(); step != decide.KeepWaiting && look.Work.Began.Before(look.Now) {
 		if look.Work, err = r.observer.WorkOn(ctx, node.ID, look.Allocations, nil); err != nil {
 			return nil, err
 		}

@@ -135,10 +135,10 @@ func (r *Remover) lookBeforeDrain(ctx context.Context, m *removal) (decide.Drain
 		return look, keep(why)
 	}
 	// Otherwise: the mark or one of those reads is slow, a group's other replica fails meanwhile, and we drain its last.
-	if asked := time.Now(); asked.Sub(look.Work.Listed) > countLife {
+	if asked := time.Now(); asked.Sub(look.Work.Began) > countLife {
 		look.Work, err = r.observer.RecentWorkOn(ctx, m.node.ID, look.Allocations, m.planned)
 		// An earlier read is enough to begin, and not to give the server back.
-		if err == nil && look.Work.Listed.Before(asked) && look.Objection() != "" {
+		if err == nil && look.Work.Began.Before(asked) && look.Objection() != "" {
 			look.Work, err = r.observer.WorkOn(ctx, m.node.ID, look.Allocations, nil)
 		}
 	}

@@ -27,7 +27,7 @@ func (l *Loop) SignOff(ctx context.Context) {
 func (b *Binding) reportConfig() report.Config {
 	config := report.Config{
 		Version: b.target.options.Version, Digest: b.Policy.FullDigest, DryRun: b.Policy.DryRun, Secrets: b.Agent.Secrets,
-		Store: record.NewStore(b.target.options.Nomad, b.Agent.StatePath), Hook: webhook.New(b.Agent.WebhookURL, b.target.options.Transport),
+		Records: record.NewClient(b.target.options.Nomad, b.Agent.StatePath), Hook: webhook.New(b.Agent.WebhookURL, b.target.options.Transport),
 	}
 	if b.Policy.Demand.On {
 		config.CheckAPM = b.target.options.CheckAPM

@@ -15,7 +15,7 @@ import (
 // It returns the way to report a failure, which is no news if the pool cannot be seen at all.
 func (o *Observer) readHold(ctx context.Context) (report func()) {
 	began := time.Now()
-	stored, err := record.NewStore(o.Nomad, o.Agent.StatePath).Read(ctx, o.Policy.Pool.Name)
+	stored, err := record.NewClient(o.Nomad, o.Agent.StatePath).Read(ctx, o.Policy.Pool.Name)
 	if err == nil || errors.Is(err, record.ErrOff) {
 		o.recordFails.Store(false)
 		o.Report.Read(stored)

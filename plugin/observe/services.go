@@ -26,18 +26,18 @@ func (o *Observer) WorkOn(ctx context.Context, nodeID string, allocations []drai
 }
 
 // RecentWorkOn makes do with an earlier read of a job, or with planned, within its decide.Leeway.
-// The Listed of its result is before the call only if it has.
+// The Began of its result is before the call only if it has.
 func (o *Observer) RecentWorkOn(ctx context.Context, nodeID string, allocations []drain.Allocation, planned *state.Work) (*state.Work, error) {
 	asked := time.Now()
 	return workOn(nodeID, allocations, func(key drain.JobKey, here []drain.Allocation) (*state.Work, error) {
-		if planned != nil && asked.Sub(planned.Listed) < decide.Leeway(planned, nodeID, here) {
+		if planned != nil && asked.Sub(planned.Began) < decide.Leeway(planned, nodeID, here) {
 			return planned, nil
 		}
 		latest, err := o.services.Get(ctx, key, asked.Add(-decide.LongestLeeway))
 		if err != nil {
 			return nil, err
 		}
-		if leeway := decide.Leeway(latest, nodeID, here); asked.Sub(latest.Listed) > leeway {
+		if leeway := decide.Leeway(latest, nodeID, here); asked.Sub(latest.Began) > leeway {
 			return o.services.Get(ctx, key, asked.Add(-leeway))
 		}
 		return latest, nil
@@ -69,13 +69,13 @@ func workOn(nodeID string, allocations []drain.Allocation, read func(drain.JobKe
 
 // readService returns the Work of one job.
 func (o *Observer) readService(ctx context.Context, key drain.JobKey) (_ *state.Work, err error) {
-	work := &state.Work{Listed: time.Now(), Jobs: map[drain.JobKey]*drain.Job{}}
+	work := &state.Work{Began: time.Now(), Jobs: map[drain.JobKey]*drain.Job{}}
 	if work.Allocations, err = o.Nomad.JobAllocations(ctx, key); err != nil {
 		return nil, err
 	}
 	if err := o.AddJobs(ctx, work, []drain.JobKey{key}); err != nil {
 		return nil, err
 	}
-	work.Deployments, err = o.deployments.Get(ctx, work.Listed)
+	work.Deployments, err = o.deployments.Get(ctx, work.Began)
 	return work, err
 }

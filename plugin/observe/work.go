@@ -43,7 +43,7 @@ func (o *Observer) AddWork(ctx context.Context, pool *state.Pool, reading *state
 
 // Work reads what runs in the cluster, and what the pool's silent nodes ran. It is empty if none of that bears on the pool.
 func (o *Observer) Work(ctx context.Context, pool *state.Pool) (*state.Work, error) {
-	work := &state.Work{Listed: time.Now(), Jobs: map[drain.JobKey]*drain.Job{}}
+	work := &state.Work{Began: time.Now(), Jobs: map[drain.JobKey]*drain.Job{}}
 	if !decide.NeedsWork(pool) {
 		return work, nil
 	}

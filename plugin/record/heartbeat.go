@@ -30,13 +30,13 @@ type Heartbeat struct {
 }
 
 // Beat writes the pool's heartbeat, unless the process does not lead and another has taken over.
-func (s Store) Beat(ctx context.Context, pool string, beat Heartbeat) error {
-	v, err := s.nomad.Variable(ctx, s.path(pool, heartbeatSuffix))
+func (c Client) Beat(ctx context.Context, pool string, beat Heartbeat) error {
+	v, err := c.nomad.Variable(ctx, c.path(pool, heartbeatSuffix))
 	if err != nil || v.Index != 0 && v.Items[itemProcess] != beat.Process && !beat.Leads {
 		return err
 	}
 	v.Items = map[string]string{itemPool: pool, itemProcess: beat.Process, itemAt: time.Now().UTC().Format(time.RFC3339)}
-	if err := s.nomad.PutVariable(ctx, v); !errors.Is(err, drain.ErrChanged) {
+	if err := c.nomad.PutVariable(ctx, v); !errors.Is(err, drain.ErrChanged) {
 		return err
 	}
 	return nil // another process has just written one
@@ -44,11 +44,11 @@ func (s Store) Beat(ctx context.Context, pool string, beat Heartbeat) error {
 
 // Silence returns the time since the last heartbeat, once two have been missed. It is 0 until then, and for a plugin
 // that has stopped or that promised none. It goes by Nomad's clocks, so neither the plugin's nor the caller's matters.
-func (s Store) Silence(ctx context.Context, pool string, r Record) (time.Duration, error) {
+func (c Client) Silence(ctx context.Context, pool string, r Record) (time.Duration, error) {
 	if r.Running == nil || !r.Running.Stopped.IsZero() || r.Running.HeartbeatSeconds <= 0 {
 		return 0, nil
 	}
-	v, err := s.nomad.Variable(ctx, s.path(pool, heartbeatSuffix))
+	v, err := c.nomad.Variable(ctx, c.path(pool, heartbeatSuffix))
 	if err != nil {
 		return 0, err
 	}

@@ -86,7 +86,7 @@ func TestAReleasedRecordIsReadWholeAndWrittenTheSame(t *testing.T) {
 		must(err)
 		must(client.PutVariable(t.Context(), drain.Variable{Path: "old/workers", Items: items}))
 
-		stored, err := record.NewStore(client, "old").Read(t.Context(), "workers")
+		stored, err := record.NewClient(client, "old").Read(t.Context(), "workers")
 		must(err)
 		read := contents{stored.Hold, stored.Running, record.DecodeShapes(stored.Shapes), stored.Events()}
 		asMaps := cmp.Transformer("Map", drain.Properties.Map)
@@ -96,7 +96,7 @@ func TestAReleasedRecordIsReadWholeAndWrittenTheSame(t *testing.T) {
 
 		// What a shape has no key for stays out of the record.
 		read.Shapes[0].Node.HostVolumes[0].ID, read.Shapes[0].Overhead[0].Version = "volume-1", 7
-		must(record.NewStore(client, "new").Update(t.Context(), "workers", func(r *record.Record) error {
+		must(record.NewClient(client, "new").Update(t.Context(), "workers", func(r *record.Record) error {
 			r.Hold, r.Running, r.Shapes = read.Hold, read.Running, record.EncodeShapes(read.Shapes)
 			r.Add(read.Events...)
 			return nil

@@ -47,7 +47,7 @@ type Work struct {
 	Why          string    `json:"why,omitempty"`
 }
 
-// Server is what a server was bought for, and what keeps it or when it goes. It has the meaning of a state.Prospect.
+// Server is what a server was bought for, and what keeps it or when it goes. It is the stored form of a state.Prospect.
 type Server struct {
 	Name      string    `json:"name"`
 	ID        string    `json:"id"`
@@ -61,8 +61,8 @@ type Server struct {
 }
 
 // Explanation returns nil if the pool has none.
-func (s Store) Explanation(ctx context.Context, pool string) (*Explanation, error) {
-	v, err := s.nomad.Variable(ctx, s.path(pool, whySuffix))
+func (c Client) Explanation(ctx context.Context, pool string) (*Explanation, error) {
+	v, err := c.nomad.Variable(ctx, c.path(pool, whySuffix))
 	return explanationIn(v), err
 }
 
@@ -74,8 +74,8 @@ func explanationIn(v drain.Variable) *Explanation {
 }
 
 // Explain replaces the pool's explanation. A server keeps what it was bought for, which only an earlier process may know.
-func (s Store) Explain(ctx context.Context, pool string, e Explanation) error {
-	v, err := s.nomad.Variable(ctx, s.path(pool, whySuffix))
+func (c Client) Explain(ctx context.Context, pool string, e Explanation) error {
+	v, err := c.nomad.Variable(ctx, c.path(pool, whySuffix))
 	if err != nil {
 		return err
 	}
@@ -94,7 +94,7 @@ func (s Store) Explain(ctx context.Context, pool string, e Explanation) error {
 	for {
 		v.Items = map[string]string{itemFormat: format, itemPool: pool, itemWhy: toJSON(e)}
 		if v.Size() <= drain.MaxVariableSize {
-			return s.nomad.PutVariable(ctx, v)
+			return c.nomad.PutVariable(ctx, v)
 		}
 		if e.Cut = true; len(e.Work) > len(e.Servers) {
 			e.Work = e.Work[:len(e.Work)*3/4]
@@ -106,7 +106,7 @@ func (s Store) Explain(ctx context.Context, pool string, e Explanation) error {
 
 // Found is a pool whose record a token can see.
 type Found struct {
-	Store
+	Client
 	Pool string
 }
 
@@ -128,7 +128,7 @@ func Find(ctx context.Context, nomad *drain.Client) (pools []Found, err error) {
 		} else if err != nil {
 			return nil, err
 		}
-		if pool := (Found{NewStore(nomad, found[:slash]), v.Items[itemPool]}); pool.path(pool.Pool, heartbeatSuffix) == found {
+		if pool := (Found{NewClient(nomad, found[:slash]), v.Items[itemPool]}); pool.path(pool.Pool, heartbeatSuffix) == found {
 			pools = append(pools, pool)
 		}
 	}

@@ -68,14 +68,14 @@ func indexOf(offers []Offer, name string) int {
 type Catalog struct {
 	// Given is what a person has said, which wins. Seen is what the log shows.
 	Given, Seen []Offer
-	// Listed holds the policy's names and patterns, and Declared is its node_resources, which describes the first.
-	Listed   []string
+	// Names holds the policy's names and patterns, and Declared is its node_resources, which describes the first.
+	Names    []string
 	Declared Size
 	// PriceOf is the policy's. It may be nil.
 	PriceOf func(name string) (float64, bool)
 }
 
-// Offers returns the sizes to play with, and those of the Listed that nothing describes. They are the policy's and the
+// Offers returns the sizes to play with, and those of the Names that nothing describes. They are the policy's and the
 // Given, or without either those that were seen.
 func (c Catalog) Offers() (offers []Offer, unknown []string) {
 	add := func(o Offer) {
@@ -88,7 +88,7 @@ func (c Catalog) Offers() (offers []Offer, unknown []string) {
 		}
 	}
 	known := slices.Concat(c.Given, c.Seen)
-	for i, text := range c.Listed {
+	for i, text := range c.Names {
 		matches := slices.DeleteFunc(slices.Clone(known), func(o Offer) bool { return !strings.EqualFold(text, o.Name) && !sizelist.Match(text, o.Name) })
 		if len(matches) == 0 && i == 0 && c.Declared != (Size{}) {
 			matches = []Offer{{Name: text, Size: c.Declared}}

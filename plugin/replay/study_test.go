@@ -83,10 +83,10 @@ func TestOffersComeFromThePolicyTheLogAndTheFlag(t *testing.T) {
 		unknown string
 	}{
 		"the log alone":      {Catalog{Seen: seen}, seen, ""},
-		"the policy's order": {Catalog{Seen: seen, Listed: []string{"SMALL", "l*", "huge"}}, []Offer{small, large}, "huge"},
-		"the policy's price": {Catalog{Seen: seen, Listed: []string{"small"}, PriceOf: cheap}, []Offer{{"small", small.Size, 0.05}}, ""},
-		"node_resources":     {Catalog{Listed: []string{"new", "other"}, Declared: declared}, []Offer{{"new", declared, 0}}, "other"},
-		"the flag wins":      {Catalog{Seen: seen, Listed: []string{"small"}, Given: []Offer{{"small", declared, 0}}}, []Offer{{"small", declared, 0.1}}, ""},
+		"the policy's order": {Catalog{Seen: seen, Names: []string{"SMALL", "l*", "huge"}}, []Offer{small, large}, "huge"},
+		"the policy's price": {Catalog{Seen: seen, Names: []string{"small"}, PriceOf: cheap}, []Offer{{"small", small.Size, 0.05}}, ""},
+		"node_resources":     {Catalog{Names: []string{"new", "other"}, Declared: declared}, []Offer{{"new", declared, 0}}, "other"},
+		"the flag wins":      {Catalog{Seen: seen, Names: []string{"small"}, Given: []Offer{{"small", declared, 0}}}, []Offer{{"small", declared, 0.1}}, ""},
 	} {
 		if offers, unknown := c.catalog.Offers(); !slices.Equal(offers, c.want) || strings.Join(unknown, ",") != c.unknown {
 			t.Errorf("%s: %v, without %v", name, offers, unknown)

@@ -35,7 +35,7 @@ func (r *Reporter) notePurpose(serverID, text string) {
 // Explain has the explanation written in the background, if it has changed.
 func (r *Reporter) Explain(explain func() state.Explanation) {
 	r.mu.Lock()
-	wanted := !r.silent() && r.config.Store.On()
+	wanted := !r.silent() && r.config.Records.On()
 	r.mu.Unlock()
 	if !wanted {
 		return
@@ -67,7 +67,7 @@ func (r *Reporter) storedForm(e state.Explanation) *record.Explanation {
 	for _, s := range e.Servers {
 		server := record.Server{
 			Name: r.clean(s.Name), ID: s.ID, NodeID: s.NodeID(), BoughtFor: r.boughtFor[s.ID].text,
-			Keeps: r.clean(s.Keeps), Leaving: s.Leaving, Goes: second(s.Goes), Closes: s.Closes,
+			Keeps: r.clean(s.Why), Leaving: s.Fate == state.Leaves, Goes: second(s.At), Closes: s.Fate == state.Closes,
 		}
 		if s.Node != nil && s.Node.Name != s.Name {
 			server.Node = r.clean(s.Node.Name)
@@ -84,11 +84,11 @@ func (r *Reporter) keepExplaining() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for failed := false; !failed && !r.silent() && r.stopped.IsZero() && !reflect.DeepEqual(r.explanation, r.explained); {
-		ctx, store, explanation := r.ctx, r.config.Store, r.explanation
+		ctx, records, explanation := r.ctx, r.config.Records, r.explanation
 		r.mu.Unlock()
 		stamped := *explanation
 		stamped.At = time.Now().UTC().Truncate(time.Second)
-		err := store.Explain(ctx, r.pool, stamped)
+		err := records.Explain(ctx, r.pool, stamped)
 		if failed = err != nil; failed {
 			r.background.Log.Debug("cannot write the pool's explanation", "error", err)
 			_ = async.Sleep(ctx, record.HeartbeatEvery)

@@ -24,7 +24,9 @@ type heart struct {
 	lastBeat time.Time
 }
 
-func (r *Reporter) owesBeats() bool { return !r.silent() && r.config.Store.On() && r.stopped.IsZero() }
+func (r *Reporter) owesBeats() bool {
+	return !r.silent() && r.config.Records.On() && r.stopped.IsZero()
+}
 
 func (r *Reporter) startBeating() {
 	if !r.beating && r.owesBeats() {
@@ -70,7 +72,7 @@ func (r *Reporter) beat(ctx context.Context, config Config, beat record.Heartbea
 		}
 	}
 	began := time.Now()
-	if err := config.Store.Beat(ctx, r.pool, beat); err != nil {
+	if err := config.Records.Beat(ctx, r.pool, beat); err != nil {
 		if ctx.Err() == nil {
 			r.metrics.RecordWrite(r.pool, "failed")
 		}

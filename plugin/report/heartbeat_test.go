@@ -54,8 +54,8 @@ func (n skewedNomad) RoundTrip(request *http.Request) (*http.Response, error) {
 // ward watches the heartbeat of one pool.
 type ward struct {
 	*testing.T
-	nomad *nomadsim.Sim
-	store record.Store
+	nomad   *nomadsim.Sim
+	records record.Client
 }
 
 func inWard(t *testing.T, nomadAhead time.Duration, test func(ward)) {
@@ -68,14 +68,14 @@ func inWard(t *testing.T, nomadAhead time.Duration, test func(ward)) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		test(ward{t, nomad, record.NewStore(client, "pools")})
+		test(ward{t, nomad, record.NewClient(client, "pools")})
 	})
 }
 
 // start returns a process that the agent has called once.
 func (w ward) start(config Config) (r *Reporter, kill func()) {
 	ctx, kill := context.WithCancel(w.Context())
-	r, config.Store = New("workers", metrics.New(), &async.Group{Log: hclog.NewNullLogger()}), w.store
+	r, config.Records = New("workers", metrics.New(), &async.Group{Log: hclog.NewNullLogger()}), w.records
 	r.Configure(ctx, config)
 	r.Answered(true)
 	return r, kill
@@ -83,8 +83,8 @@ func (w ward) start(config Config) (r *Reporter, kill func()) {
 
 func (w ward) silent() bool {
 	w.Helper()
-	stored, err := w.store.Read(w.Context(), "workers")
-	silence, silenceErr := w.store.Silence(w.Context(), "workers", stored)
+	stored, err := w.records.Read(w.Context(), "workers")
+	silence, silenceErr := w.records.Silence(w.Context(), "workers", stored)
 	if err := errors.Join(err, silenceErr); err != nil {
 		w.Fatal(err)
 	}

@@ -33,7 +33,7 @@ type keeper struct {
 }
 
 func (r *Reporter) queueWrite(e event.Event) {
-	if r.config.Store.On() {
+	if r.config.Records.On() {
 		r.unwritten = append(r.unwritten[max(0, len(r.unwritten)+1-record.MaxEvents):], e)
 	}
 }
@@ -58,7 +58,7 @@ func (r *Reporter) running() record.Running {
 }
 
 func (r *Reporter) hasNews() bool {
-	if r.silent() || !r.config.Store.On() {
+	if r.silent() || !r.config.Records.On() {
 		return false
 	}
 	if r.written == nil || len(r.unwritten) > 0 || r.holdExpired || !r.learnt.Equal(r.writtenLearnt) {
@@ -116,14 +116,14 @@ func (r *Reporter) nextWrite(failing bool) (ctx context.Context, news bool) {
 // write judges the hold by what it reads itself, since someone may just have extended the pause.
 func (r *Reporter) write() error {
 	r.mu.Lock()
-	ctx, store, news, before := r.ctx, r.config.Store, r.hasNews(), r.written
+	ctx, records, news, before := r.ctx, r.config.Records, r.hasNews(), r.written
 	running, events, learnt := r.running(), slices.Clone(r.unwritten), r.learnt
 	r.mu.Unlock()
 	if !news {
 		return nil
 	}
 	running.Changed = time.Now().UTC().Truncate(time.Millisecond)
-	err := store.Update(ctx, r.pool, func(stored *record.Record) error {
+	err := records.Update(ctx, r.pool, func(stored *record.Record) error {
 		stored.DropExpiredHold(time.Now())
 		stored.Add(events...)
 		// A process that ends must not speak for one that has taken over.
@@ -141,7 +141,7 @@ func (r *Reporter) write() error {
 	defer r.mu.Unlock()
 	r.unwritten = slices.DeleteFunc(r.unwritten, func(e event.Event) bool { return slices.Contains(events, e) })
 	r.holdExpired = false
-	if store == r.config.Store {
+	if records == r.config.Records {
 		r.written, r.writtenLearnt = &running, learnt
 	}
 	return nil

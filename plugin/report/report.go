@@ -28,7 +28,7 @@ type Config struct {
 	// Version is the plugin's.
 	Version string
 	DryRun  bool
-	Store   record.Store
+	Records record.Client
 	Hook    *webhook.Hook // nil for none
 	Secrets *redact.Filter
 	// CheckAPM fails once the process that sizes the pool has died, which ends the heartbeat. It may be nil.
@@ -74,7 +74,7 @@ func (r *Reporter) Configure(ctx context.Context, config Config) {
 		if config.DryRun {
 			r.unwritten, r.unposted = nil, nil
 		}
-		if config.Store != before.Store {
+		if config.Records != before.Records {
 			r.written, r.lastRead, r.explained = nil, nil, nil
 		}
 		if config.Digest != before.Digest {
@@ -149,10 +149,10 @@ func (r *Reporter) clean(text string) string {
 // Learnt returns what the record held when it was last read, and reads it if it never was. Without a record it is nil.
 func (r *Reporter) Learnt(ctx context.Context) (record.Learnt, error) {
 	r.mu.Lock()
-	store, last := r.config.Store, r.lastRead
+	records, last := r.config.Records, r.lastRead
 	r.mu.Unlock()
-	if last == nil && store.On() {
-		stored, err := store.Read(ctx, r.pool)
+	if last == nil && records.On() {
+		stored, err := records.Read(ctx, r.pool)
 		if err != nil {
 			return record.Learnt{}, err
 		}

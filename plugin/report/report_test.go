@@ -31,7 +31,7 @@ func withNomad(t *testing.T, test func(t *testing.T, nomad *nomadsim.Sim, start 
 		}
 		test(t, nomad, func() *Reporter {
 			r := New("workers", metrics.New(), &async.Group{Log: hclog.NewNullLogger()})
-			r.Configure(t.Context(), Config{Store: record.NewStore(client, "pools")})
+			r.Configure(t.Context(), Config{Records: record.NewClient(client, "pools")})
 			return r
 		})
 	})

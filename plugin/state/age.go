@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// orderByAge returns the servers oldest first, and gives each its Position. It sorts copies of the keys, since a large
+// orderByAge returns the servers oldest first, and gives each its AgeRank. It sorts copies of the keys, since a large
 // pool's servers do not fit the processor's cache.
 func orderByAge(servers []*Server) []*Server {
 	type key struct {
@@ -29,13 +29,13 @@ func orderByAge(servers []*Server) []*Server {
 	sorted := slices.Clone(servers)
 	for i := range keys {
 		sorted[i] = keys[i].server
-		sorted[i].Position = i
+		sorted[i].AgeRank = i
 	}
 	return sorted
 }
 
 // oldestFirst sorts some of a pool's servers in place.
 func oldestFirst(servers []*Server) []*Server {
-	slices.SortFunc(servers, func(a, b *Server) int { return cmp.Compare(a.Position, b.Position) })
+	slices.SortFunc(servers, func(a, b *Server) int { return cmp.Compare(a.AgeRank, b.AgeRank) })
 	return servers
 }

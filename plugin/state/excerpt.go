@@ -23,8 +23,8 @@ func Excerpt(nodeID string, keys []drain.JobKey, sources []*Work) *Work {
 	for i, key := range keys {
 		source := sources[i]
 		w.sources[key] = source
-		if i == 0 || source.Listed.Before(w.Listed) {
-			w.Listed = source.Listed
+		if i == 0 || source.Began.Before(w.Began) {
+			w.Began = source.Began
 		}
 		job, read := source.Jobs[key]
 		if read {

@@ -13,13 +13,25 @@ type Explanation struct {
 	BootedBy time.Time
 }
 
-// Prospect is what will become of a server. It has one of Keeps and Goes.
+// Prospect is what will become of a server.
 type Prospect struct {
 	*Server
-	// Keeps says how far its removal has come, if it is Leaving.
-	Keeps   string
-	Leaving bool
-	// Goes is only when its node is closed, if it Closes. It then goes once its batch work has ended.
-	Goes   time.Time
-	Closes bool
+	Fate Fate
+	Why  string
+	At   time.Time
 }
+
+// Fate is the kind of a Prospect.
+type Fate int
+
+// The fates.
+const (
+	// Stays comes with Why it does.
+	Stays Fate = iota
+	// Goes is removed At a time, unless work needs it by then.
+	Goes
+	// Closes takes no new work from At, and goes once its batch work has ended.
+	Closes
+	// Leaves has begun to go, and Why says how far that has come.
+	Leaves
+)

@@ -23,8 +23,8 @@ type Server struct {
 	*cloud.Instance
 	Node  *drain.Node // nil if none is known to be its own
 	Phase Phase
-	// Position is its place in the pool's Servers.
-	Position int
+	// AgeRank is its place in the pool's Servers.
+	AgeRank int
 	// Detail says more about the phase, for people.
 	Detail string
 	// Memory is never nil in a pool that has been merged.

@@ -10,8 +10,8 @@ import (
 
 // Work is what runs in the cluster. Its Allocations must not change once a plan has seen it.
 type Work struct {
-	// Listed is when its read began. One that is Cached has none.
-	Listed      time.Time
+	// Began is when its read began. One that is Cached has none.
+	Began       time.Time
 	Allocations map[string][]drain.Allocation // by node ID
 	// Last holds what the nodes of decide.Silent ran when they went down, by node ID.
 	Last map[string][]drain.Allocation

@@ -191,7 +191,7 @@ func (r *Recorder) write(ctx context.Context, nomad Nomad, place Location, last 
 		return added, unanswered
 	}
 	log.Version, log.Pool = formatVersion, place.Pool
-	maps.DeleteFunc(log.Servers, func(_ string, s knownServer) bool { return now.Sub(s.Listed) > remembered })
+	maps.DeleteFunc(log.Servers, func(_ string, s knownServer) bool { return now.Sub(s.LastSeen) > remembered })
 	added = Totals{len(log.allocations) - before.Allocations, len(log.servers) - before.Servers}
 	if err := f.save(log, now, place.MaxBytes); err != nil {
 		return Totals{}, err

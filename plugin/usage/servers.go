@@ -36,9 +36,9 @@ type knownServer struct {
 	Pool string `json:"pool"`
 	// Nodes holds those of its nodes whose allocations the log has, up to the state's position.
 	Nodes []string `json:"nodes,omitempty"`
-	// Listed is when it was last seen, and Ended the end of its last row, once it has no running one.
-	Listed time.Time `json:"listed"`
-	Ended  time.Time `json:"ended,omitzero"`
+	// LastSeen is when it was last seen, and Ended the end of its last row, once it has no running one.
+	LastSeen time.Time `json:"listed"`
+	Ended    time.Time `json:"ended,omitzero"`
 }
 
 // advanceServers returns the rows as of now, and notes in known what it has seen.
@@ -66,7 +66,7 @@ func advanceServers(rows []Server, seen map[string]sighted, known map[string]kno
 			endPaidTime(next, row)
 			next = append(next, s.continued(row, now)...)
 		}
-		was.Pool, was.Listed = s.Pool, s.last
+		was.Pool, was.LastSeen = s.Pool, s.last
 		known[id] = was
 	}
 	noteEnds(next, known)

@@ -20,7 +20,7 @@ const path = "pools/workers"
 
 type rig struct {
 	*testing.T
-	Store
+	Client
 	sim *nomadsim.Sim
 }
 
@@ -32,7 +32,7 @@ func withStore(t *testing.T, test func(rig)) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		test(rig{t, NewStore(client, "pools"), nomad})
+		test(rig{t, NewClient(client, "pools"), nomad})
 	})
 }
 
@@ -155,7 +155,7 @@ func TestEachPoolNameGetsAPathOfItsOwn(t *testing.T) {
 }
 
 func TestStoreWithoutAPathIsOff(t *testing.T) {
-	if _, err := NewStore(new(drain.Client), "").Read(t.Context(), "workers"); !errors.Is(err, ErrOff) {
+	if _, err := NewClient(new(drain.Client), "").Read(t.Context(), "workers"); !errors.Is(err, ErrOff) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -20,27 +20,27 @@ const maxTries = 10
 var ErrOff = errors.New(`no record of the pool is kept; add state_path = "nomad-autoscaler/pools/TARGET" ` +
 	`to the config of the agent's target block, and restart the agent`)
 
-// Store reads and writes the records of one target. The zero Store is off.
-type Store struct {
+// Client reads and writes the records of one target. The zero Client is off.
+type Client struct {
 	nomad  drain.Nomad
 	folder string
 }
 
-// NewStore returns the store under state_path. It is off if that is empty.
-func NewStore(nomad drain.Nomad, statePath string) Store {
-	return Store{nomad, statePath}
+// NewClient returns one for the records under state_path. It is off if that is empty.
+func NewClient(nomad drain.Nomad, statePath string) Client {
+	return Client{nomad, statePath}
 }
 
 // On is false if every read and write would return ErrOff.
-func (s Store) On() bool { return s.folder != "" }
+func (c Client) On() bool { return c.folder != "" }
 
 // Path returns the path of a pool's variable. A byte that Nomad refuses there is written as ~XX, and a name that is
 // then too long ends in a hash.
-func (s Store) Path(pool string) string { return s.path(pool, "") }
+func (c Client) Path(pool string) string { return c.path(pool, "") }
 
-func (s Store) path(pool, suffix string) string {
+func (c Client) path(pool, suffix string) string {
 	var path strings.Builder
-	path.WriteString(s.folder + "/")
+	path.WriteString(c.folder + "/")
 	for _, b := range []byte(pool) {
 		if 'a' <= b && b <= 'z' || 'A' <= b && b <= 'Z' || '0' <= b && b <= '9' || b == '-' || b == '_' {
 			path.WriteByte(b)
@@ -58,16 +58,16 @@ func (s Store) path(pool, suffix string) string {
 }
 
 // Read costs one request. Its error wraps drain.ErrDenied, and names the rule, if the token lacks that.
-func (s Store) Read(ctx context.Context, pool string) (Record, error) {
-	_, r, err := s.read(ctx, pool)
+func (c Client) Read(ctx context.Context, pool string) (Record, error) {
+	_, r, err := c.read(ctx, pool)
 	return r, err
 }
 
-func (s Store) read(ctx context.Context, pool string) (drain.Variable, Record, error) {
-	if !s.On() {
+func (c Client) read(ctx context.Context, pool string) (drain.Variable, Record, error) {
+	if !c.On() {
 		return drain.Variable{}, Record{}, ErrOff
 	}
-	v, err := s.nomad.Variable(ctx, s.Path(pool))
+	v, err := c.nomad.Variable(ctx, c.Path(pool))
 	if err != nil {
 		return v, Record{}, err
 	}
@@ -78,9 +78,9 @@ func (s Store) read(ctx context.Context, pool string) (drain.Variable, Record, e
 
 // Update reads the record, has change edit it, and writes what differs, unless change fails. If someone else wrote in
 // between, it begins again, so change may run several times.
-func (s Store) Update(ctx context.Context, pool string, change func(*Record) error) error {
+func (c Client) Update(ctx context.Context, pool string, change func(*Record) error) error {
 	for try := 1; ; try++ {
-		err := s.updateOnce(ctx, pool, change)
+		err := c.updateOnce(ctx, pool, change)
 		if !errors.Is(err, drain.ErrChanged) || try == maxTries {
 			return err
 		}
@@ -90,8 +90,8 @@ func (s Store) Update(ctx context.Context, pool string, change func(*Record) err
 	}
 }
 
-func (s Store) updateOnce(ctx context.Context, pool string, change func(*Record) error) error {
-	v, r, err := s.read(ctx, pool)
+func (c Client) updateOnce(ctx context.Context, pool string, change func(*Record) error) error {
+	v, r, err := c.read(ctx, pool)
 	if err != nil {
 		return err
 	}
@@ -103,7 +103,7 @@ func (s Store) updateOnce(ctx context.Context, pool string, change func(*Record)
 	for {
 		next := patched(v, pool, before, r.items())
 		if excess := next.Size() - drain.MaxVariableSize; excess <= 0 || !r.shed(excess) {
-			return s.nomad.PutVariable(ctx, next)
+			return c.nomad.PutVariable(ctx, next)
 		}
 	}
 }
