@@ -45,6 +45,8 @@ func (p *process) checkDrain(n *node, claim drain.Claim) {
 		served := n.load(time.Now().Add(-slowListing)) > 0 || m.worked.Sub(n.joined) > joinTimeout
 		p.require(12, !served, "%s has served, and was drained as a failed launch", n.ID)
 	}
+	// It may have been picked, and marked, before anyone asked for force.
+	m.pickedByForce = m.pickedByForce || claim.Forced && p.waived(m)
 	// A node that was down at the last read takes no drain's slot, and has no work to fit.
 	if !wasDown {
 		p.checkDrainLimit(n)

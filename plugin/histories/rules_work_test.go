@@ -111,8 +111,6 @@ func (p *process) checkWork(n *node, claim drain.Claim) {
 	}
 	if p.waived(n.machine) {
 		p.seen["forced drain"]++
-		// It may have been picked, and marked, before anyone asked for force.
-		n.machine.pickedByForce = n.machine.pickedByForce || claim.Forced
 		return
 	}
 	data := p.dataOn(n, time.Now().Add(-modelStep-readToWrite))
