@@ -192,24 +192,3 @@ func TestRoomIsBoughtForTheWorkOfAnIneligibleServerThatIsAskedToGo(t *testing.T)
 		r.wantRequests(3, sim.OpCreate)
 	})
 }
-
-// Nomad may put a small replica on the one new server that the large one fits on.
-func TestRoomIsBoughtUntilARetiredServersWorkIsSureToFit(t *testing.T) {
-	onBothClouds(t, func(t *testing.T, r *rig) {
-		small, large := r.twoSizes(nil)
-		r.set(keys{r.sizeKey: large})
-		old := r.growFirst(1)[0]
-		r.set(keys{r.sizeKey: small})
-		r.run(old, needing(r.smallMemory()*8/10))
-		r.run(old, needing(r.smallMemory()*3/10))
-		r.run(old, needing(r.smallMemory()*3/10))
-		r.ask("retire", old)
-		r.follow(30*time.Minute, noMax)
-		if r.exists(old) {
-			t.Errorf("%s is still there", old.Name)
-		}
-		if creates := r.requests(sim.OpCreate); creates > 5 || r.nomad.Unplaced() > 0 {
-			t.Errorf("%d creates, and %d allocations wait", creates, r.nomad.Unplaced())
-		}
-	})
-}

@@ -75,8 +75,6 @@ func mayShrink(p *state.Pool) bool { return p.Count > p.Floor(0) }
 func forBuying(pool *state.Pool, goal state.Goal) *state.Pool {
 	p := *pool
 	p.Local, p.Shapes = new(*pool.Local), shapesOf(pool)
-	headroom := headroomOf(pool)
-	p.Needs, p.Foreseen = append(stranded(pool), headroom...), append(periodicOf(pool), headroom...)
 	if p.Limits.Quotas == nil {
 		p.Limits.Quotas = p.Memory.Answers.Quotas(p.Count, p.Now)
 	}
@@ -84,6 +82,8 @@ func forBuying(pool *state.Pool, goal state.Goal) *state.Pool {
 	if goal.Advice || goal.Count.Max > p.Count {
 		p.Limits.Servers = max(goal.Count.Max-p.Count, 0)
 	}
+	headroom := headroomOf(pool)
+	p.Needs, p.Foreseen = append(stranded(&p), headroom...), append(periodicOf(pool), headroom...)
 	return &p
 }
 

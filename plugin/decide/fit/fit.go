@@ -83,18 +83,41 @@ func (c *Proof) Check(nodeID string) error { return c.judge(nodeID, func(*remova
 // Leaving reports whether the node has been taken away, or was draining to begin with.
 func (c *Proof) Leaving(nodeID string) bool { return c.leaving[nodeID] }
 
+// Homeless returns the node's allocations that no node which stays could take, even with no other work to move.
+func (c *Proof) Homeless(nodeID string) (homeless []drain.Allocation) {
+	_, r := c.removalOf(nodeID)
+	for _, a := range c.allocations[nodeID] {
+		if k := c.moverKind(&a); k != nil && k.obstaclesAfter(r)[none] == 0 {
+			homeless = append(homeless, a)
+		}
+	}
+	return homeless
+}
+
+func (c *Proof) removalOf(nodeID string) (own []movers, r *removal) {
+	if own = c.moversOn(nodeID); c.leaving[nodeID] {
+		return own, &removal{}
+	}
+	return own, &removal{c.nodes[nodeID], c.hosts.staying(nodeID), own}
+}
+
+// moversAfter counts all that would have to move. Each takes one of a node's places.
+func (c *Proof) moversAfter(r *removal) int {
+	count := c.moving[schedule.Places]
+	for _, m := range r.added {
+		count += m.count
+	}
+	return int(count)
+}
+
 func (c *Proof) judge(nodeID string, accept func(*removal)) error {
-	node := c.nodes[nodeID]
-	if node == nil {
+	if c.nodes[nodeID] == nil {
 		return fmt.Errorf("node %s is not in Nomad's listing, so its work cannot be judged", nodeID)
 	}
-	own, r := c.moversOn(nodeID), &removal{}
-	if !c.leaving[nodeID] {
-		r = &removal{node, c.hosts.staying(nodeID), own}
-	}
+	own, r := c.removalOf(nodeID)
 	for _, m := range own {
 		if m.kind.Unjudged != "" || !c.fits(m.kind, r) {
-			return m.kind.refusal(m.example, r)
+			return m.kind.refusal(m.example, r, c.moversAfter(r)-1)
 		}
 	}
 	blocked := func(k *kind) bool { return k != nil && k.moving > 0 && k.Unjudged == "" && !c.fits(k, r) }
@@ -106,7 +129,7 @@ func (c *Proof) judge(nodeID string, accept func(*removal)) error {
 		}
 		c.lastRefused = c.kinds[i]
 	}
-	return c.lastRefused.refusal(c.lastRefused.example, r)
+	return c.lastRefused.refusal(c.lastRefused.example, r, c.moversAfter(r)-1)
 }
 
 func (c *Proof) fits(k *kind, r *removal) bool { return k.sureToFit(r) || c.hasRefuge(k, r) }
@@ -142,11 +165,10 @@ func (c *Proof) moversOn(nodeID string) []movers {
 	var found []movers
 	for i := range c.allocations[nodeID] {
 		allocation := &c.allocations[nodeID][i]
-		job, read := c.jobs[allocation.Job]
-		if !allocation.Service() || allocation.Stopping || read && job == nil {
+		k := c.moverKind(allocation)
+		if k == nil {
 			continue
 		}
-		k := c.kindOf(allocation, job)
 		if at := slices.IndexFunc(found, func(m movers) bool { return m.kind == k }); at >= 0 {
 			found[at].count++
 		} else {
@@ -154,6 +176,15 @@ func (c *Proof) moversOn(nodeID string) []movers {
 		}
 	}
 	return found
+}
+
+// moverKind is nil for an allocation that need not move.
+func (c *Proof) moverKind(allocation *drain.Allocation) *kind {
+	job, read := c.jobs[allocation.Job]
+	if !allocation.Service() || allocation.Stopping || read && job == nil {
+		return nil
+	}
+	return c.kindOf(allocation, job)
 }
 
 type groupKey struct {

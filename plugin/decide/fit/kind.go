@@ -188,18 +188,12 @@ func (k *kind) sureToFit(r *removal) bool {
 type ContestedError struct {
 	error
 	Allocation *drain.Allocation
-	// Roomiest holds the IDs of a few nodes that can take it.
-	Roomiest []string
+	// Rivals counts all the other allocations that must move.
+	Rivals int
 }
 
-func (k *kind) refusal(allocation *drain.Allocation, r *removal) error {
-	name := fmt.Sprintf("allocation %s (%.8s)", allocation.Name, allocation.ID)
-	if allocation.ID == "" {
-		name = allocation.Name // it is only foreseen
-	}
-	if k.Unjudged != "" {
-		return fmt.Errorf("%s has %s, so its fit cannot be judged; that holds up only its own node", name, k.Unjudged)
-	}
+// obstaclesAfter counts the hosts that would stay after the removal, by obstacle.
+func (k *kind) obstaclesAfter(r *removal) []int {
 	tally := slices.Clone(k.tally)
 	if r.lost != nil {
 		tally[k.obstacleOn(r.lost)]--
@@ -207,14 +201,22 @@ func (k *kind) refusal(allocation *drain.Allocation, r *removal) error {
 	if k.spread != nil && !k.spread.anyOpen(r) {
 		tally[sameValue], tally[none] = tally[none], 0
 	}
+	return tally
+}
+
+func (k *kind) refusal(allocation *drain.Allocation, r *removal, rivals int) error {
+	name := fmt.Sprintf("allocation %s (%.8s)", allocation.Name, allocation.ID)
+	if allocation.ID == "" {
+		name = allocation.Name // it is only foreseen
+	}
+	if k.Unjudged != "" {
+		return fmt.Errorf("%s has %s, so its fit cannot be judged; that holds up only its own node", name, k.Unjudged)
+	}
+	tally := k.obstaclesAfter(r)
 	if tally[none] > 0 {
-		refusal := &ContestedError{Allocation: allocation, error: fmt.Errorf(
+		return &ContestedError{Allocation: allocation, Rivals: rivals, error: fmt.Errorf(
 			"%s may find no room: it needs %s, and other work that must move could fill the %s that can take it",
 			name, k.Contested(), nodeCount(tally[none]))}
-		for _, h := range k.refuges {
-			refusal.Roomiest = append(refusal.Roomiest, h.node.ID)
-		}
-		return refusal
 	}
 	var reasons []string
 	for o, count := range tally {

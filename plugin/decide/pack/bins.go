@@ -162,6 +162,7 @@ func (b *bins) fill(it *item, now time.Time, purchase *Purchase) {
 			barred[t.bin] = barred[t.bin] || distinct.Group == "" || distinct.Group == t.group
 		}
 	}
+	rivals := it.Rivals
 	for i := 0; i < len(b.all) && it.left > 0; i++ {
 		next := &b.all[i]
 		holds := next.Holds(&it.needs, it.devices)
@@ -169,11 +170,15 @@ func (b *bins) fill(it *item, now time.Time, purchase *Purchase) {
 			continue
 		}
 		var taken int
-		if passes := it.passes(i); holds && passes {
+		switch passes := it.passes(i); {
+		case !holds || !passes:
+			taken = next.takeLater(it, passes)
+		case rivals > 0:
+			rivals--
+			next.noteUse(it, 0, purchase)
+		default:
 			taken = takeFrom(&next.Room, it, it.left)
 			next.notePassedOver(it)
-		} else {
-			taken = next.takeLater(it, passes)
 		}
 		if taken == 0 {
 			continue
