@@ -45,6 +45,8 @@ type ServerSpec interface {
 	// Check finds what single keys cannot show: rival or missing keys, and names that this cloud refuses.
 	// It uses no network.
 	Check(PoolSpec) setting.Problems
+	// FullSizeName returns the cloud's own name for a size that a person wrote.
+	FullSizeName(text string) string
 }
 
 // Options is what the core lends to a Session.

@@ -11,7 +11,7 @@ import (
 // recountEvery is how often the servers of a policy that has been removed are counted, under the agent's budget.
 const recountEvery = 5 * time.Minute
 
-// Neighbours is the way to the agent's other targets, for the budget that they share. A relay.Server is one.
+// Neighbours is the way to the agent's other targets, for the budget that they share. A relay.Listener is one.
 type Neighbours interface {
 	// Name is the one that the others know this target by.
 	Name() string

@@ -64,7 +64,7 @@ type Plugin struct {
 	agent  *config.Agent
 	target *loop.Target
 	pools  map[string]*tracked
-	relay  *relay.Server
+	relay  *relay.Listener
 }
 
 // tracked is a pool, with the policy that it was last asked about.

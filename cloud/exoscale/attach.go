@@ -22,7 +22,7 @@ const catalogLifetime = time.Minute
 func changingAttachments(id string) string { return "changing the attachments of instance " + id }
 
 func (p *provider) Attach(ctx context.Context, instance cloud.Instance) error {
-	if !p.shape.attaches() && !instance.AwaitsAttach {
+	if !p.serverSpec.attaches() && !instance.AwaitsAttach {
 		return nil
 	}
 	return p.change(ctx, instance.Ref, changingAttachments(instance.ID), func(ctx context.Context, z *zone, full *v3.Instance) error {
@@ -48,7 +48,7 @@ func (p *provider) Attach(ctx context.Context, instance cloud.Instance) error {
 }
 
 func (p *provider) Detach(ctx context.Context, instance cloud.Instance) (bool, error) {
-	if p.shape.elasticIP {
+	if p.serverSpec.elasticIP {
 		// An address that Attach is still making would come too late to be released with the instance.
 		doing := changingAttachments(instance.ID)
 		unlock, err := p.locks.Lock(ctx, doing)
@@ -57,11 +57,11 @@ func (p *provider) Detach(ctx context.Context, instance cloud.Instance) (bool, e
 		}
 		unlock()
 	}
-	return p.shape.elasticIP || p.footprint.usedElasticIPs(), p.leaveSharedIPs(ctx, instance)
+	return p.serverSpec.elasticIP || p.footprint.usedElasticIPs(), p.leaveSharedIPs(ctx, instance)
 }
 
 func (p *provider) attachNetworks(ctx context.Context, z *zone, full *v3.Instance) error {
-	if len(p.shape.privateNetworks) == 0 {
+	if len(p.serverSpec.privateNetworks) == 0 {
 		return nil
 	}
 	listed, err := z.networks.Get(ctx, time.Now().Add(-catalogLifetime))
@@ -69,7 +69,7 @@ func (p *provider) attachNetworks(ctx context.Context, z *zone, full *v3.Instanc
 		return err
 	}
 	var problems setting.Problems
-	networks := findNetworks(p.shape, listed, &problems)
+	networks := findNetworks(p.serverSpec, listed, &problems)
 	if len(problems) > 0 {
 		return cloud.Errorf(cloud.ErrInvalid, "%s: %w", z.where(), problems)
 	}
@@ -94,11 +94,11 @@ func (p *provider) attachNetworks(ctx context.Context, z *zone, full *v3.Instanc
 }
 
 func (p *provider) setReverseDNS(ctx context.Context, z *zone, full *v3.Instance) error {
-	if p.shape.reverseDNS == nil {
+	if p.serverSpec.reverseDNS == nil {
 		return nil
 	}
 	doing := "setting the reverse DNS of instance " + string(full.ID)
-	domain, err := p.shape.reverseDNS.render(full.Name, cloud.Ref{ID: string(full.ID), Zone: z.name}, p.pool.Name)
+	domain, err := p.serverSpec.reverseDNS.render(full.Name, cloud.Ref{ID: string(full.ID), Zone: z.name}, p.pool.Name)
 	if err != nil {
 		return cloud.Errorf(cloud.ErrInvalid, "%s: %s: %w", doing, keyReverseDNS, err)
 	}

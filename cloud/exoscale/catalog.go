@@ -27,7 +27,7 @@ type catalog struct {
 func (p *provider) readCatalog(ctx context.Context, z *zone) (catalog, error) {
 	var c catalog
 	var reads []func() error
-	s := p.shape
+	s := p.serverSpec
 	for _, kind := range []struct {
 		wanted bool
 		read   func() error
@@ -59,7 +59,7 @@ func (z *zone) readTypes(ctx context.Context) ([]v3.InstanceType, error) {
 	return reply.InstanceTypes, err
 }
 
-func (z *zone) readTemplates(ctx context.Context, s *shape) ([]v3.Template, error) {
+func (z *zone) readTemplates(ctx context.Context, s *serverSpec) ([]v3.Template, error) {
 	const doing = "looking up templates"
 	var templates []v3.Template
 	if s.templateID != "" {

@@ -27,7 +27,7 @@ func largestDisk(t v3.InstanceType) int {
 func (r *resolver) checkDisk(types []v3.InstanceType) {
 	var tooSmall []v3.InstanceType
 	for _, t := range types {
-		if most := largestDisk(t); most > 0 && r.shape.diskSize > most {
+		if most := largestDisk(t); most > 0 && r.serverSpec.diskSize > most {
 			tooSmall = append(tooSmall, t)
 		}
 	}
@@ -36,7 +36,7 @@ func (r *resolver) checkDisk(types []v3.InstanceType) {
 		report = r.problems.Errorf
 	}
 	for _, t := range tooSmall {
-		report(keyDiskSize, strconv.Itoa(r.shape.diskSize), "%s takes at most %d GiB; write that or less, or choose a larger type",
+		report(keyDiskSize, strconv.Itoa(r.serverSpec.diskSize), "%s takes at most %d GiB; write that or less, or choose a larger type",
 			typeName(t).Name, largestDisk(t))
 	}
 }

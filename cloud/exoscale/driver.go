@@ -15,7 +15,7 @@ func Driver() cloud.Driver {
 		Name:          "exoscale",
 		MaxUserData:   maxUserData,
 		NewAccount:    func() cloud.Account { return &account{} },
-		NewServerSpec: func() cloud.ServerSpec { return &shape{} },
+		NewServerSpec: func() cloud.ServerSpec { return &serverSpec{} },
 		Guide:         guide,
 	}
 }

@@ -38,7 +38,7 @@ func (o *outage) lasting() bool {
 
 // goesOnWithout is true for a zone that is down, and that the operator has taken out of the policy.
 func (p *provider) goesOnWithout(z *zone) bool {
-	return !slices.Contains(p.shape.zones, z.name) && z.outage.lasting()
+	return !slices.Contains(p.serverSpec.zones, z.name) && z.outage.lasting()
 }
 
 // leaveToSurvey stops counting a zone's instances. The survey finds them again once the zone answers.
@@ -61,11 +61,11 @@ func unseenInstance(z *zone, id string) cloud.Instance {
 // poolZones returns the zones that must answer for a listing to be whole, and the others.
 // A name that is no zone stops launches, in Resolve, and does not stop a scale-in.
 func (p *provider) poolZones(ctx context.Context) (own, foreign []*zone, err error) {
-	all, err := p.allZones(ctx, p.shape.zones...)
+	all, err := p.allZones(ctx, p.serverSpec.zones...)
 	if err != nil {
 		return nil, nil, err
 	}
-	own, problems := pickZones(all, p.shape.zones)
+	own, problems := pickZones(all, p.serverSpec.zones)
 	if len(problems) > 0 && p.warnedOfZones.CompareAndSwap(false, true) {
 		p.log.Warn("cannot see a zone of the policy; the pool can shrink, and cannot grow", "pool", p.pool.Name, "error", problems)
 	}

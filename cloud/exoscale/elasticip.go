@@ -94,7 +94,7 @@ func (p *provider) Attachments(ctx context.Context, ownerID string) ([]cloud.Att
 }
 
 func (p *provider) attachElasticIP(ctx context.Context, z *zone, full *v3.Instance) error {
-	if !p.shape.elasticIP {
+	if !p.serverSpec.elasticIP {
 		return nil
 	}
 	owner := string(full.ID)
@@ -158,7 +158,7 @@ func (p *provider) createElasticIP(ctx context.Context, z *zone, owner string) (
 	op, err := z.client.CreateElasticIP(ctx, v3.CreateElasticIPRequest{
 		Description: "Made by nomad-cloud-target for instance " + owner,
 		Labels:      v3.Labels{cloud.PoolMark: p.pool.Name, ownerMark: ownerPrefix + owner},
-		Healthcheck: p.shape.healthCheck.request,
+		Healthcheck: p.serverSpec.healthCheck.request,
 	})
 	if err != nil {
 		if err = z.explainCreate(doing, err); !errors.Is(err, cloud.ErrUnknownOutcome) {

@@ -90,12 +90,12 @@ func merged(all ...keys) keys {
 }
 
 func parseShape(pool cloud.PoolSpec, policy keys) (cloud.ServerSpec, setting.Problems) {
-	shape := exoscale.Driver().NewServerSpec()
-	problems, unknown := setting.Parse(shape.Keys(), policy, "")
+	serverSpec := exoscale.Driver().NewServerSpec()
+	problems, unknown := setting.Parse(serverSpec.Keys(), policy, "")
 	for _, key := range unknown {
 		problems.Errorf(key, "", "unknown")
 	}
-	return shape, append(problems, shape.Check(pool)...)
+	return serverSpec, append(problems, serverSpec.Check(pool)...)
 }
 
 // provider has the simulator's policy with these keys over it, of which pool_name and security_groups are the core's.
@@ -105,9 +105,9 @@ func (f *fixture) provider(changes ...keys) cloud.Provider {
 	pool := cloud.PoolSpec{Name: policy["pool_name"], NamePrefix: "worker-", SecurityGroups: strings.Fields(policy["security_groups"])}
 	delete(policy, "pool_name")
 	delete(policy, "security_groups")
-	shape, problems := parseShape(pool, policy)
+	serverSpec, problems := parseShape(pool, policy)
 	f.must(problems.Err())
-	return f.session.Provider(pool, shape)
+	return f.session.Provider(pool, serverSpec)
 }
 
 func (f *fixture) offers(p cloud.Provider) []cloud.Offer {

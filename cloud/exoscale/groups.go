@@ -22,7 +22,7 @@ const (
 // groupMembers holds the instances of each anti-affinity group, of any pool.
 type groupMembers map[setting.Named]map[v3.UUID]bool
 
-func (s *shape) usesGroups() bool { return len(s.antiAffinityGroups)+len(s.rotatingGroups) > 0 }
+func (s *serverSpec) usesGroups() bool { return len(s.antiAffinityGroups)+len(s.rotatingGroups) > 0 }
 
 // groupQuotaName names the room in one group, or in several that are used in turn.
 func groupQuotaName(groups ...setting.Named) string {
@@ -37,7 +37,7 @@ func groupQuotaName(groups ...setting.Named) string {
 }
 
 // findGroups returns the groups that every instance joins, and those of which it joins one.
-func findGroups(s *shape, among []setting.Named, problems *setting.Problems) (fixed, rotating []setting.Named) {
+func findGroups(s *serverSpec, among []setting.Named, problems *setting.Problems) (fixed, rotating []setting.Named) {
 	const what = "anti-affinity group"
 	fixed = findAll(keyAntiAffinity, what, s.antiAffinityGroups, among, itself, problems)
 	rotating = findAll(keyRotation, what, s.rotatingGroups, among, itself, problems)
@@ -50,7 +50,7 @@ func findGroups(s *shape, among []setting.Named, problems *setting.Problems) (fi
 }
 
 func (p *provider) readGroupRoom(ctx context.Context) ([]cloud.Quota, error) {
-	if !p.shape.usesGroups() {
+	if !p.serverSpec.usesGroups() {
 		return nil, nil
 	}
 	use, err := p.groupUse.Get(ctx, time.Now())
@@ -85,8 +85,8 @@ type groupUse struct {
 // With an error it returns the members that it did find.
 func (p *provider) readGroupUse(ctx context.Context) (groupUse, error) {
 	use := groupUse{members: groupMembers{}}
-	all, err := p.allZones(ctx, p.shape.zones...)
-	zones, _ := pickZones(all, p.shape.zones) // wrong names are for Resolve to report
+	all, err := p.allZones(ctx, p.serverSpec.zones...)
+	zones, _ := pickZones(all, p.serverSpec.zones) // wrong names are for Resolve to report
 	if err != nil || len(zones) == 0 {
 		return use, err
 	}
@@ -94,7 +94,7 @@ func (p *provider) readGroupUse(ctx context.Context) (groupUse, error) {
 	if err != nil {
 		return use, err
 	}
-	use.fixed, use.rotating = findGroups(p.shape, listed, new(setting.Problems))
+	use.fixed, use.rotating = findGroups(p.serverSpec, listed, new(setting.Problems))
 	groups := slices.Concat(use.fixed, use.rotating)
 	found := make([]map[v3.UUID]bool, len(groups))
 	err = async.Each(groups, groupReads, func(i int, group setting.Named) (err error) {

@@ -67,7 +67,7 @@ type listedTemplate struct {
 
 func (z *zone) templateChoices(ctx context.Context) (found []cloud.Choice, err error) {
 	for _, visibility := range []v3.ListTemplatesVisibility{v3.ListTemplatesVisibilityPrivate, v3.ListTemplatesVisibilityPublic} {
-		templates, err := z.readTemplates(ctx, &shape{templateVisibility: visibility})
+		templates, err := z.readTemplates(ctx, &serverSpec{templateVisibility: visibility})
 		if err != nil {
 			return nil, err
 		}

@@ -32,12 +32,12 @@ func (p *provider) Create(ctx context.Context, launch cloud.Launch) (cloud.Ref, 
 	request := resolved.CreateInstanceRequest
 	request.Name, request.UserData = launch.Name, base64.StdEncoding.EncodeToString(launch.UserData)
 	request.Labels = v3.Labels{}
-	maps.Copy(request.Labels, p.shape.labels)
+	maps.Copy(request.Labels, p.serverSpec.labels)
 	maps.Copy(request.Labels, launch.Marks.Labels())
 	request.Labels[cloud.PoolMark] = p.pool.Name
 	// A guest configures the interfaces that it finds at boot, and networks can only come after the create.
 	// The mark is what tells any later process that Attach has yet to start it.
-	if len(p.shape.privateNetworks) > 0 && launch.Marks.Unattached {
+	if len(p.serverSpec.privateNetworks) > 0 && launch.Marks.Unattached {
 		request.AutoStart = new(false)
 	}
 	z.secrets.SentUserData(launch.UserData)

@@ -31,7 +31,7 @@ func withGPUs(cost map[string]int, t v3.InstanceType) map[string]int {
 }
 
 // drawsOn reports whether the policy's instances may count towards a quota. An ID or a pattern does not tell the family.
-func (s *shape) drawsOn(quota string) bool {
+func (s *serverSpec) drawsOn(quota string) bool {
 	if !strings.HasPrefix(quota, "gpu") {
 		return quota == quotaInstances || (quota == quotaElasticIPs && s.elasticIP)
 	}
@@ -41,11 +41,11 @@ func (s *shape) drawsOn(quota string) bool {
 }
 
 func (p *provider) Quotas(ctx context.Context) ([]cloud.Quota, error) {
-	all, err := p.allZones(ctx, p.shape.zones...)
+	all, err := p.allZones(ctx, p.serverSpec.zones...)
 	if err != nil {
 		return nil, err
 	}
-	zones, _ := pickZones(all, p.shape.zones) // wrong names are for Resolve to report
+	zones, _ := pickZones(all, p.serverSpec.zones) // wrong names are for Resolve to report
 	if len(zones) == 0 {
 		return nil, nil
 	}
@@ -73,7 +73,7 @@ func (p *provider) readLimits(ctx context.Context, z *zone) ([]cloud.Quota, erro
 	var quotas []cloud.Quota
 	_, err := z.client.ListQuotas(withReplyReader(ctx, func(reply io.Reader) error {
 		_, err := jsonstream.Member(json.NewDecoder(reply), "quotas", func(q *quota) error {
-			if p.shape.drawsOn(q.Resource) && q.Limit != nil && q.Usage != nil && *q.Limit >= 0 {
+			if p.serverSpec.drawsOn(q.Resource) && q.Limit != nil && q.Usage != nil && *q.Limit >= 0 {
 				quotas = append(quotas, cloud.Quota{Name: q.Resource, Limit: *q.Limit, Used: *q.Usage})
 			}
 			return nil

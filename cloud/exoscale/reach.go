@@ -14,14 +14,14 @@ const (
 	noNetwork = "an instance would have no network, and so no way to reach Nomad; add private_networks, or set public_ip to inet4"
 )
 
-func (s *shape) hasNoNetwork() bool {
+func (s *serverSpec) hasNoNetwork() bool {
 	return s.publicIP == v3.PublicIPAssignmentNone && len(s.privateNetworks) == 0
 }
 
 // checkReach looks for a way from an instance to Nomad. What a guest or another port could still make work is a warning.
 func (r *resolver) checkReach(networks []v3.PrivateNetwork, groups []v3.SecurityGroup) {
 	hasDHCP := func(network v3.PrivateNetwork) bool { return network.StartIP != nil }
-	switch s := r.shape; {
+	switch s := r.serverSpec; {
 	case len(r.problems) > 0: // a wrong name may be the way
 	case s.hasNoNetwork():
 		r.problems.Errorf(keyPublicIP, string(s.publicIP), noNetwork)

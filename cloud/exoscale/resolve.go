@@ -14,31 +14,31 @@ import (
 )
 
 func (p *provider) Resolve(ctx context.Context) (cloud.Blueprint, error) {
-	all, err := p.allZones(ctx, p.shape.zones...)
+	all, err := p.allZones(ctx, p.serverSpec.zones...)
 	if err != nil {
 		return cloud.Blueprint{}, err
 	}
-	zones, problems := pickZones(all, p.shape.zones)
+	zones, problems := pickZones(all, p.serverSpec.zones)
 	resolvers := make([]*resolver, len(zones))
 	err = async.Each(zones, len(zones), func(i int, z *zone) error {
 		found, err := p.readCatalog(ctx, z)
-		resolvers[i] = &resolver{pool: p.pool, shape: p.shape, zone: z.name, catalog: found}
+		resolvers[i] = &resolver{pool: p.pool, serverSpec: p.serverSpec, zone: z.name, catalog: found}
 		return err
 	})
 	if err != nil {
 		return cloud.Blueprint{}, err
 	}
 
-	blueprint := cloud.Blueprint{ZonesListed: true, Attaches: p.shape.attaches(), SizeNames: typeNames(resolvers)}
-	listed, unknownTypes := chooseTypes(p.shape, resolvers)
-	unknownIPs := findUnknownSharedIPs(p.shape.sharedIPs, resolvers)
+	blueprint := cloud.Blueprint{ZonesListed: true, Attaches: p.serverSpec.attaches(), SizeNames: typeNames(resolvers)}
+	listed, unknownTypes := chooseTypes(p.serverSpec, resolvers)
+	unknownIPs := findUnknownSharedIPs(p.serverSpec.sharedIPs, resolvers)
 	for _, r := range resolvers {
 		offers := r.offers(listed)
 		if len(unknownIPs) == 0 {
 			r.checkSharedIPs()
 		}
 		if len(offers) == 0 && len(unknownTypes) == 0 {
-			r.problems.Errorf(keyInstanceType, strings.Join(p.shape.instanceTypes, ", "),
+			r.problems.Errorf(keyInstanceType, strings.Join(p.serverSpec.instanceTypes, ", "),
 				"no such type is offered; add one that is, or drop the zone")
 		}
 		blueprint.Offers = append(blueprint.Offers, offers...)
@@ -68,9 +68,9 @@ type resolvedOffer struct {
 
 // resolver turns a policy's names into one zone's IDs.
 type resolver struct {
-	pool  cloud.PoolSpec
-	shape *shape
-	zone  string
+	pool       cloud.PoolSpec
+	serverSpec *serverSpec
+	zone       string
 	catalog
 	problems setting.Problems
 }
@@ -113,7 +113,7 @@ func (r *resolver) offered(t v3.InstanceType) bool {
 
 // common resolves all but the instance type.
 func (r *resolver) common() (resolvedOffer, cloud.Traits, map[string]int) {
-	s := r.shape
+	s := r.serverSpec
 	networks := findNetworks(s, r.networks, &r.problems)
 	securityGroups := findAll(keySecurityGroups, "security group", r.pool.SecurityGroups, r.securityGroups, securityGroupName, &r.problems)
 	r.checkReach(networks, securityGroups)
@@ -156,7 +156,7 @@ func (r *resolver) common() (resolvedOffer, cloud.Traits, map[string]int) {
 	return resolvedOffer{request, rotating}, traits, cost
 }
 
-func findNetworks(s *shape, among []v3.PrivateNetwork, problems *setting.Problems) []v3.PrivateNetwork {
+func findNetworks(s *serverSpec, among []v3.PrivateNetwork, problems *setting.Problems) []v3.PrivateNetwork {
 	return findAll(keyNetworks, "private network", s.privateNetworks, among, networkName, problems)
 }
 

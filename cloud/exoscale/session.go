@@ -44,11 +44,11 @@ type session struct {
 
 type provider struct {
 	*session
-	pool      cloud.PoolSpec
-	shape     *shape
-	footprint *footprint
-	survey    survey
-	groupUse  *async.Shared[groupUse]
+	pool       cloud.PoolSpec
+	serverSpec *serverSpec
+	footprint  *footprint
+	survey     survey
+	groupUse   *async.Shared[groupUse]
 
 	warnedOfZones atomic.Bool
 	warned        sync.Map // by setting.Problem
@@ -94,7 +94,7 @@ func (s *session) Provider(pool cloud.PoolSpec, given cloud.ServerSpec) cloud.Pr
 	if s.footprints[pool.Name] == nil {
 		s.footprints[pool.Name] = &footprint{holding: map[string]bool{}}
 	}
-	p := &provider{session: s, pool: pool, shape: given.(*shape), footprint: s.footprints[pool.Name]}
+	p := &provider{session: s, pool: pool, serverSpec: given.(*serverSpec), footprint: s.footprints[pool.Name]}
 	p.groupUse = async.NewShared(readTimeout, p.readGroupUse)
 	return p
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
 )
 
-func (s *shape) setSharedIPs(items []string) error {
+func (s *serverSpec) setSharedIPs(items []string) error {
 	for _, item := range items {
 		if _, err := netip.ParseAddr(item); err != nil && !isID(item) {
 			return fmt.Errorf("%.80q is neither an address nor an ID; an elastic IP has no name, so write one of those", item)
@@ -35,7 +35,7 @@ func namesAddress(text string, address v3.ElasticIP) bool {
 
 // sharedAmong returns those of a zone's elastic IPs that the policy names. They are the user's: instances join
 // and leave them, and they are never released.
-func (s *shape) sharedAmong(addresses []v3.ElasticIP) []v3.ElasticIP {
+func (s *serverSpec) sharedAmong(addresses []v3.ElasticIP) []v3.ElasticIP {
 	return slices.DeleteFunc(slices.Clone(addresses), func(address v3.ElasticIP) bool {
 		return !slices.ContainsFunc(s.sharedIPs, func(text string) bool { return namesAddress(text, address) })
 	})
@@ -54,9 +54,9 @@ func findUnknownSharedIPs(texts []string, resolvers []*resolver) (problems setti
 }
 
 func (r *resolver) checkSharedIPs() {
-	shared := r.shape.sharedAmong(r.elasticIPs)
-	if len(shared) == 0 && len(r.shape.sharedIPs) > 0 {
-		r.problems.Errorf(keySharedIPs, strings.Join(r.shape.sharedIPs, ", "),
+	shared := r.serverSpec.sharedAmong(r.elasticIPs)
+	if len(shared) == 0 && len(r.serverSpec.sharedIPs) > 0 {
+		r.problems.Errorf(keySharedIPs, strings.Join(r.serverSpec.sharedIPs, ", "),
 			"an elastic IP serves one zone, and none of these is there; add one that is, or drop the zone")
 	}
 	for _, address := range shared {
@@ -71,14 +71,14 @@ func (r *resolver) checkSharedIPs() {
 }
 
 func (p *provider) joinSharedIPs(ctx context.Context, z *zone, full *v3.Instance) error {
-	if len(p.shape.sharedIPs) == 0 {
+	if len(p.serverSpec.sharedIPs) == 0 {
 		return nil
 	}
 	addresses, err := z.elasticIPs.Get(ctx, time.Now().Add(-catalogLifetime))
 	if err != nil {
 		return err
 	}
-	shared := p.shape.sharedAmong(addresses)
+	shared := p.serverSpec.sharedAmong(addresses)
 	if len(shared) == 0 {
 		return cloud.Errorf(cloud.ErrInvalid, "%s: none of them is %s", keySharedIPs, z.where())
 	}
@@ -93,7 +93,7 @@ func (p *provider) joinSharedIPs(ctx context.Context, z *zone, full *v3.Instance
 
 // leaveSharedIPs leaves those that the policy names, which Attach can join again. One attached by hand stays.
 func (p *provider) leaveSharedIPs(ctx context.Context, instance cloud.Instance) error {
-	if len(p.shape.sharedIPs) == 0 {
+	if len(p.serverSpec.sharedIPs) == 0 {
 		return nil
 	}
 	err := p.change(ctx, instance.Ref, changingAttachments(instance.ID), func(ctx context.Context, z *zone, full *v3.Instance) error {
@@ -105,7 +105,7 @@ func (p *provider) leaveSharedIPs(ctx context.Context, instance cloud.Instance) 
 			return err
 		}
 		var errs []error
-		for _, address := range p.shape.sharedAmong(addresses) {
+		for _, address := range p.serverSpec.sharedAmong(addresses) {
 			errs = append(errs, z.detachAddress(ctx, "detaching elastic IP "+address.IP+" from instance "+instance.ID, full, address.ID))
 		}
 		return errors.Join(errs...)

@@ -14,7 +14,7 @@ const gibibyte = 1 << 30
 func (r *resolver) templateID() v3.UUID {
 	var template v3.Template
 	var err error
-	switch s := r.shape; {
+	switch s := r.serverSpec; {
 	case s.templateID == "":
 		template, err = findTemplate(string(s.templateVisibility)+" template", s.templateName, r.templates)
 		if err != nil {
@@ -25,10 +25,10 @@ func (r *resolver) templateID() v3.UUID {
 	default:
 		template = r.templates[0]
 	}
-	if least := (template.Size + gibibyte - 1) / gibibyte; int64(r.shape.diskSize) < least {
-		r.problems.Errorf(keyDiskSize, strconv.Itoa(r.shape.diskSize), "the template needs more; write %d or more", least)
+	if least := (template.Size + gibibyte - 1) / gibibyte; int64(r.serverSpec.diskSize) < least {
+		r.problems.Errorf(keyDiskSize, strconv.Itoa(r.serverSpec.diskSize), "the template needs more; write %d or more", least)
 	}
-	if r.shape.secureBoot && template.BootMode == v3.TemplateBootModeLegacy {
+	if r.serverSpec.secureBoot && template.BootMode == v3.TemplateBootModeLegacy {
 		r.problems.Errorf(keySecureBoot, "true", "it needs UEFI, and the template's boot mode is legacy; choose another template, or remove the key")
 	}
 	return template.ID

@@ -11,8 +11,8 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting/sizelist"
 )
 
-// FullSizeName implements sizelist.Speller. A pattern is left to match family and size together.
-func (*shape) FullSizeName(text string) string {
+// FullSizeName leaves a pattern to match family and size together.
+func (*serverSpec) FullSizeName(text string) string {
 	if strings.Contains(text, ".") || isID(text) || sizelist.IsPattern(text) {
 		return text
 	}
@@ -20,7 +20,7 @@ func (*shape) FullSizeName(text string) string {
 }
 
 // chooseTypes reads the policy's list against all its zones at once, so that a type has one rank in every zone.
-func chooseTypes(s *shape, resolvers []*resolver) ([]sizelist.Entry, setting.Problems) {
+func chooseTypes(s *serverSpec, resolvers []*resolver) ([]sizelist.Entry, setting.Problems) {
 	if len(resolvers) == 0 {
 		return nil, nil
 	}
@@ -52,7 +52,7 @@ func (r *resolver) unusable(t v3.InstanceType) string {
 	switch most := largestDisk(t); {
 	case t.Authorized != nil && !*t.Authorized:
 		return "is one that the organisation is not authorised to use"
-	case most > 0 && r.shape.diskSize > most:
+	case most > 0 && r.serverSpec.diskSize > most:
 		return fmt.Sprintf("takes a disk_size of at most %d", most)
 	case !r.offered(t) && !r.closed():
 		return "is not offered in the policy's zones"

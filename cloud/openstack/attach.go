@@ -31,7 +31,9 @@ type attachTargets struct {
 	externalNetwork, subnet string
 }
 
-func (p *provider) attaches() bool { return p.shape.externalNetwork != "" || p.options.lbPool != "" }
+func (p *provider) attaches() bool {
+	return p.serverSpec.externalNetwork != "" || p.options.lbPool != ""
+}
 
 func (p *provider) findAttachTargets(ctx context.Context) (attachTargets, error) {
 	t, err := p.token(ctx, nil)
@@ -109,7 +111,7 @@ func (p *provider) Attach(ctx context.Context, instance cloud.Instance) error {
 	}
 	slices.SortFunc(ports, func(a, b port) int { return cmp.Or(cmp.Compare(place(a), place(b)), cmp.Compare(a.ID, b.ID)) })
 
-	if p.shape.externalNetwork != "" {
+	if p.serverSpec.externalNetwork != "" {
 		if err := p.attachFloatingIP(ctx, instance, ports, targets.externalNetwork); err != nil {
 			return err
 		}
@@ -138,7 +140,7 @@ func wouldLeak(err error) error {
 
 // markFloatingIPs lets a floating IP stay until the server is gone, as the node may need it.
 func (p *provider) markFloatingIPs(ctx context.Context, instance cloud.Instance) (marked bool, err error) {
-	if p.shape.externalNetwork == "" && !mayShowFloatingIP(instance) {
+	if p.serverSpec.externalNetwork == "" && !mayShowFloatingIP(instance) {
 		return false, nil
 	}
 	if all := p.options.releaseUnmarked; p.attaches() || all != nil && *all {
@@ -173,7 +175,7 @@ func (p *provider) Attachments(ctx context.Context, ownerID string) ([]cloud.Att
 	err = async.All(
 		func() (err error) {
 			addresses, err = p.markedFloatingIPs(ctx, t.projectID, ownerID)
-			if p.shape.externalNetwork == "" && (outOfReach(err) || refusedWith(err, http.StatusNotFound, "")) {
+			if p.serverSpec.externalNetwork == "" && (outOfReach(err) || refusedWith(err, http.StatusNotFound, "")) {
 				return nil
 			}
 			return notAbsence(err)
@@ -192,7 +194,7 @@ func (p *provider) Attachments(ctx context.Context, ownerID string) ([]cloud.Att
 			return ctx.Err()
 		},
 		func() (err error) {
-			if ownerID != "" && len(p.shape.volumes()) == 0 {
+			if ownerID != "" && len(p.serverSpec.volumes()) == 0 {
 				return nil
 			}
 			// Nor must a broken Cinder. A volume keeps its mark until the next sweep.

@@ -64,7 +64,7 @@ func (p *provider) Create(ctx context.Context, launch cloud.Launch) (cloud.Ref, 
 	body := p.createRequest(launch, ids)
 	r := request{service: nova, method: http.MethodPost, path: "servers", body: body, doing: "create server " + launch.Name}
 	p.secrets.SentUserData(launch.UserData)
-	p.secrets.Sent(slices.Collect(maps.Values(p.shape.metadata))...)
+	p.secrets.Sent(slices.Collect(maps.Values(p.serverSpec.metadata))...)
 	if len(ids.volumeTypes) > 0 {
 		r.microversion = volumeTypeMicroversion
 	}
@@ -84,18 +84,18 @@ func (p *provider) Create(ctx context.Context, launch cloud.Launch) (cloud.Ref, 
 
 func (p *provider) createRequest(launch cloud.Launch, ids launchIDs) createRequest {
 	metadata := launch.Marks.Labels()
-	maps.Copy(metadata, p.shape.metadata)
+	maps.Copy(metadata, p.serverSpec.metadata)
 	body := createRequest{Server: newServer{
 		Name: launch.Name, Image: ids.image, Flavor: ids.flavor, Zone: launch.Offer.Zone,
 		Networks: "auto", SecurityGroups: objects("name", ids.securityGroups),
-		KeyName: ids.keyName, ConfigDrive: p.shape.configDrive,
+		KeyName: ids.keyName, ConfigDrive: p.serverSpec.configDrive,
 		UserData: base64.StdEncoding.EncodeToString(launch.UserData),
-		Tags:     p.shape.serverTags(p.pool), Metadata: metadata,
+		Tags:     p.serverSpec.serverTags(p.pool), Metadata: metadata,
 	}}
 	if len(ids.networks) > 0 {
 		body.Server.Networks = objects("uuid", ids.networks)
 	}
-	if p.shape.volumeGiB > 0 {
+	if p.serverSpec.volumeGiB > 0 {
 		body.Server.Image = ""
 	}
 	body.Server.Disks = p.disks(ids)
@@ -108,14 +108,14 @@ func (p *provider) createRequest(launch cloud.Launch, ids launchIDs) createReque
 func (p *provider) disks(ids launchIDs) []disk {
 	var disks []disk
 	switch {
-	case p.shape.volumeGiB > 0:
+	case p.serverSpec.volumeGiB > 0:
 		disks = []disk{{Image: ids.image, Source: "image", Destination: "volume",
-			GiB: p.shape.volumeGiB, Type: ids.volumeTypes[p.shape.volumeType], DeleteWithServer: true}}
-	case len(p.shape.dataVolumes) > 0 && !ids.imageHasVolumes:
+			GiB: p.serverSpec.volumeGiB, Type: ids.volumeTypes[p.serverSpec.volumeType], DeleteWithServer: true}}
+	case len(p.serverSpec.dataVolumes) > 0 && !ids.imageHasVolumes:
 		// Once there is a list of disks, Nova wants the one to boot from in it.
 		disks = []disk{{Image: ids.image, Source: "image", Destination: "local", DeleteWithServer: true}}
 	}
-	for _, v := range p.shape.dataVolumes {
+	for _, v := range p.serverSpec.dataVolumes {
 		disks = append(disks, disk{BootIndex: -1, Source: "blank", Destination: "volume",
 			GiB: v.gib, Type: ids.volumeTypes[v.typeName], DeleteWithServer: true})
 	}

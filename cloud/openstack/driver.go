@@ -13,7 +13,7 @@ func Driver() cloud.Driver {
 		Name:          "os-nova",
 		MaxUserData:   maxUserData,
 		NewAccount:    func() cloud.Account { return &account{} },
-		NewServerSpec: func() cloud.ServerSpec { return &shape{} },
+		NewServerSpec: func() cloud.ServerSpec { return &serverSpec{} },
 		Guide:         guide,
 	}
 }

@@ -78,14 +78,14 @@ func connect(t testing.TB, base http.RoundTripper, log hclog.Logger, config, env
 }
 
 func checked(pool cloud.PoolSpec, policy keys) (cloud.ServerSpec, setting.Problems) {
-	shape := Driver().NewServerSpec()
-	problems, unknown := setting.Parse(shape.Keys(), policy, policy["value_separator"])
+	serverSpec := Driver().NewServerSpec()
+	problems, unknown := setting.Parse(serverSpec.Keys(), policy, policy["value_separator"])
 	for _, key := range unknown {
 		if key != "value_separator" {
 			problems.Errorf(key, "", "unknown")
 		}
 	}
-	return shape, append(problems, shape.Check(pool)...)
+	return serverSpec, append(problems, serverSpec.Check(pool)...)
 }
 
 // provider has a session of its own, as after a restart.
@@ -93,9 +93,9 @@ func (f *fixture) provider(policy ...keys) cloud.Provider {
 	f.Helper()
 	session, problems := connect(f, f.network, hclog.New(&hclog.LoggerOptions{Output: &f.log}), f.config, nil)
 	must(f, problems.Err())
-	shape, problems := checked(f.pool, merged(f.sim.Policy(), merged(policy...)))
+	serverSpec, problems := checked(f.pool, merged(f.sim.Policy(), merged(policy...)))
 	must(f, problems.Err())
-	return session.Provider(f.pool, shape)
+	return session.Provider(f.pool, serverSpec)
 }
 
 func (f *fixture) offer(p cloud.Provider) cloud.Offer {

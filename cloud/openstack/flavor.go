@@ -81,7 +81,7 @@ func (p *provider) readFlavors(ctx context.Context) ([]flavor, error) {
 		return nil, listErr
 	}
 	// Some clouds unlist old flavors that still boot.
-	for _, id := range p.shape.flavors().values {
+	for _, id := range p.serverSpec.flavors().values {
 		if _, err := find("", "", id, flavors); err == nil || sizelist.IsPattern(id) && listErr == nil {
 			continue
 		}
@@ -105,7 +105,7 @@ func (p *provider) chooseFlavors(all []flavor, i image) ([]flavor, error) {
 	for n, f := range all {
 		sizes[n] = sizelist.Size{Named: f.named(), CPUs: f.Cores, MemoryMB: f.RAMMiB, DiskGB: f.DiskGiB, Devices: f.devices(), Unusable: p.unusable(f, i)}
 	}
-	listed := p.shape.flavors()
+	listed := p.serverSpec.flavors()
 	entries, problems := sizelist.Expand(listed.key, "flavor", listed.values, sizes)
 	chosen := make([]flavor, len(entries))
 	for n, entry := range entries {
@@ -116,7 +116,7 @@ func (p *provider) chooseFlavors(all []flavor, i image) ([]flavor, error) {
 
 // unusable says why a pattern leaves the flavor out, or "". checkFit says as much of one that is named.
 func (p *provider) unusable(f flavor, i image) string {
-	ownDisk := p.shape.volumeGiB == 0 && i.ID != "" && i.OwnVolumes == nil
+	ownDisk := p.serverSpec.volumeGiB == 0 && i.ID != "" && i.OwnVolumes == nil
 	switch {
 	case f.Disabled:
 		return "is disabled"

@@ -28,7 +28,7 @@ func FuzzCloudsYAML(f *testing.F) {
 func FuzzListing(f *testing.F) {
 	f.Add([]byte(`{"servers":[{"id":"a","image":"","addresses":{"n":[{"addr":"::1"}]},"fault":{"message":"x"}}],"servers_links":[{"rel":"next"}]}`))
 	f.Fuzz(func(t *testing.T, body []byte) {
-		p := &provider{session: &session{}, shape: &shape{}, pool: cloud.PoolSpec{Name: testPool}}
+		p := &provider{session: &session{}, serverSpec: &serverSpec{}, pool: cloud.PoolSpec{Name: testPool}}
 		decoder := json.NewDecoder(bytes.NewReader(body))
 		_, err := readPage(decoder, "servers", func(s *server) error { p.instance(s); return nil })
 		var whole map[string]json.RawMessage

@@ -71,7 +71,7 @@ func (s *session) imageMenu(ctx context.Context, _ cloud.Picks) (menu cloud.Menu
 func (s *session) flavorMenu(ctx context.Context, picked cloud.Picks) (menu cloud.Menu, err error) {
 	boot, _ := cloud.Picked[image](picked, cloud.TopicImage)
 	// With a boot volume, no flavor is left out for its disk. draft adds one where it is needed.
-	p := &provider{session: s, shape: &shape{volumeGiB: usualVolumeGiB}}
+	p := &provider{session: s, serverSpec: &serverSpec{volumeGiB: usualVolumeGiB}}
 	flavors, err := p.readFlavors(ctx)
 	for _, f := range flavors {
 		if p.unusable(f, boot) != "" {

@@ -31,9 +31,9 @@ func (i image) unusable() bool { return i.Status != "" && i.Status != "active" }
 
 // findImage asks for the one image first, because a public cloud lists thousands.
 func (p *provider) findImage(ctx context.Context) (image, error) {
-	key, text := "image_name", p.shape.imageName
-	if p.shape.imageID != "" {
-		key, text = "image_id", p.shape.imageID
+	key, text := "image_name", p.serverSpec.imageName
+	if p.serverSpec.imageID != "" {
+		key, text = "image_id", p.serverSpec.imageID
 	}
 	r := request{service: glance, path: "images", doing: "look up the image"}
 	// Only a read by ID finds another project's community image.

@@ -99,7 +99,7 @@ func findListed(key, what, text string, read func() ([]resource, error)) (resour
 var everyProjects = url.Values{"is_public": {"None"}}
 
 func (p *provider) findKey(ctx context.Context) (resource, error) {
-	return findListed("key_name", "key pair", p.shape.keyName, func() (keys []resource, err error) {
+	return findListed("key_name", "key pair", p.serverSpec.keyName, func() (keys []resource, err error) {
 		err = each(ctx, p.session, request{service: nova, path: "os-keypairs", doing: "look up the key pair"}, "keypairs",
 			func(item *struct{ Keypair struct{ Name string } }) error {
 				keys = append(keys, resource{Name: item.Keypair.Name})
@@ -112,7 +112,7 @@ func (p *provider) findKey(ctx context.Context) (resource, error) {
 var serverGroupListing = request{service: nova, path: "os-server-groups", doing: "look up the server group"}
 
 func (p *provider) findServerGroup(ctx context.Context) (resource, error) {
-	return findListed("server_group_id", "server group", p.shape.serverGroup, func() ([]resource, error) {
+	return findListed("server_group_id", "server group", p.serverSpec.serverGroup, func() ([]resource, error) {
 		return list[resource](ctx, p.session, serverGroupListing, "server_groups")
 	})
 }
@@ -125,12 +125,12 @@ func (p *provider) findVolumeTypes(ctx context.Context) (map[string]resource, er
 	})
 	types := map[string]resource{}
 	var errs []error
-	for i, v := range p.shape.volumes() {
+	for i, v := range p.serverSpec.volumes() {
 		if _, done := types[v.typeName]; done || v.typeName == "" {
 			continue
 		}
 		key := "data_volumes"
-		if i == 0 && p.shape.volumeGiB > 0 {
+		if i == 0 && p.serverSpec.volumeGiB > 0 {
 			key = "boot_volume_type"
 		}
 		found, err := findListed(key, "volume type", v.typeName, read)

@@ -44,9 +44,9 @@ func (p *provider) findNetworks(ctx context.Context, projectID string) (found fo
 		query: fields("id", "name", "project_id", "shared", "router:external", "admin_state_up", "subnets", "port_security_enabled")}, "networks")
 	if errors.Is(err, errNoService) && !p.attaches() {
 		// Nova may reach a Neutron that the catalog hides, and it takes IDs.
-		for _, id := range p.shape.networks().values {
+		for _, id := range p.serverSpec.networks().values {
 			if uuid.Validate(id) != nil {
-				return found, problem(p.shape.networks().key, id, "%v; write the network's ID", err)
+				return found, problem(p.serverSpec.networks().key, id, "%v; write the network's ID", err)
 			}
 			found.named = append(found.named, network{owned: owned{resource: resource{ID: id}}})
 		}
@@ -62,7 +62,7 @@ func (p *provider) findNetworks(ctx context.Context, projectID string) (found fo
 	candidates := only(func(n network) bool { return n.Project == projectID || n.Shared })
 	usable := slices.DeleteFunc(slices.Clone(candidates), network.down)
 	found.joined = usable
-	if names := p.shape.networks(); names.key != "" {
+	if names := p.serverSpec.networks(); names.key != "" {
 		if found.named, err = findAll(names, "network", usable); err != nil {
 			found.named, err = findAll(names, "network", all)
 		}
@@ -72,7 +72,7 @@ func (p *provider) findNetworks(ctx context.Context, projectID string) (found fo
 		err = ambiguousNetworks(candidates, usable)
 	}
 	var externalErr error
-	if name := p.shape.externalNetwork; name != "" {
+	if name := p.serverSpec.externalNetwork; name != "" {
 		found.external, externalErr = find("floatingip_pool_name", "external network", name, only(func(n network) bool { return n.External }))
 	}
 	return found, combine(err, externalErr)

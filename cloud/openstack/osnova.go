@@ -34,7 +34,7 @@ func madeAtFirstBoot(made, serverCreated, serverLaunched time.Time) bool {
 // mayReleaseUnmarked is true if os-nova may have given the server a floating IP, and the policy does not keep it.
 func (p *provider) mayReleaseUnmarked(instance cloud.Instance) bool {
 	chosen := p.options.releaseUnmarked
-	return p.shape.externalNetwork != "" && instance.Marks.Launch == "" && (chosen == nil || *chosen)
+	return p.serverSpec.externalNetwork != "" && instance.Marks.Launch == "" && (chosen == nil || *chosen)
 }
 
 // madeByOSNova reports whether os-nova made this floating IP for this server.
@@ -61,6 +61,6 @@ func (p *provider) isPolicysExternalNetwork(ctx context.Context, id string) (boo
 		return false, notAbsence(err)
 	}
 	networks = slices.DeleteFunc(networks, func(n resource) bool { return n.ID != id })
-	_, mismatch := find("floatingip_pool_name", "external network", p.shape.externalNetwork, networks)
+	_, mismatch := find("floatingip_pool_name", "external network", p.serverSpec.externalNetwork, networks)
 	return mismatch == nil, nil
 }

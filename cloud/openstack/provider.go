@@ -17,9 +17,9 @@ import (
 // provider acts on one pool.
 type provider struct {
 	*session
-	pool    cloud.PoolSpec
-	shape   *shape
-	options overridable // the policy's over the agent config's
+	pool       cloud.PoolSpec
+	serverSpec *serverSpec
+	options    overridable // the policy's over the agent config's
 
 	targets  *async.Shared[attachTargets]
 	balancer *async.Shared[balancerPool]
@@ -32,8 +32,8 @@ type provider struct {
 
 // Provider implements cloud.Session.
 func (s *session) Provider(pool cloud.PoolSpec, of cloud.ServerSpec) cloud.Provider {
-	p := &provider{session: s, pool: pool, shape: of.(*shape)}
-	p.options = p.shape.overrides.over(s.defaults)
+	p := &provider{session: s, pool: pool, serverSpec: of.(*serverSpec)}
+	p.options = p.serverSpec.overrides.over(s.defaults)
 	p.targets = async.NewShared(sharedReadTimeout, p.findAttachTargets)
 	p.balancer = async.NewShared(sharedReadTimeout, p.findBalancerPool)
 	return p

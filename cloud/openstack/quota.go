@@ -24,13 +24,13 @@ const (
 func (p *provider) cost(f flavor, r resolved) map[string]int {
 	cores, ram := f.counted()
 	cost := map[string]int{quotaInstances: 1, quotaCores: cores, quotaRAM: ram, quotaPorts: max(len(r.networks.named), 1)}
-	if p.shape.serverGroup != "" {
+	if p.serverSpec.serverGroup != "" {
 		cost[quotaGroupMembers] = 1
 	}
-	if p.shape.externalNetwork != "" {
+	if p.serverSpec.externalNetwork != "" {
 		cost[quotaFloatingIPs] = 1
 	}
-	maps.Copy(cost, p.shape.volumeCost(r))
+	maps.Copy(cost, p.serverSpec.volumeCost(r))
 	return cost
 }
 
@@ -75,13 +75,13 @@ func (p *provider) Quotas(ctx context.Context) ([]cloud.Quota, error) {
 			return p.do(ctx, request{service: neutron, path: pathOf("quotas", t.projectID, "details"), doing: doing}, &struct{ Quota any }{&network})
 		},
 	}
-	if p.shape.serverGroup != "" {
+	if p.serverSpec.serverGroup != "" {
 		reads = append(reads, func() (err error) {
 			groups, err = list[serverGroup](ctx, p.session, serverGroupListing, "server_groups")
 			return err
 		})
 	}
-	if len(p.shape.volumes()) > 0 {
+	if len(p.serverSpec.volumes()) > 0 {
 		reads = append(reads, func() (err error) {
 			storage, err = p.readVolumeQuotas(ctx, t.projectID)
 			return err
@@ -105,7 +105,7 @@ func (p *provider) Quotas(ctx context.Context) ([]cloud.Quota, error) {
 		compute.quota(quotaCores, "maxTotalCores", compute.Absolute["totalCoresUsed"]),
 		compute.quota(quotaRAM, "maxTotalRAMSize", compute.Absolute["totalRAMUsed"]),
 	}
-	if group, err := find("", "", p.shape.serverGroup, groups); err == nil {
+	if group, err := find("", "", p.serverSpec.serverGroup, groups); err == nil {
 		quotas = append(quotas, compute.quota(quotaGroupMembers, "maxServerGroupMembers", len(group.Members)))
 	}
 	for _, name := range []string{quotaPorts, quotaFloatingIPs} {

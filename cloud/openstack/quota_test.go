@@ -76,7 +76,7 @@ func TestAVolumeTypesOwnQuotas(t *testing.T) {
 }
 
 func TestAnImageMayChooseItsVolumesType(t *testing.T) {
-	s := &shape{volumeGiB: 20, dataVolumes: []volumeSpec{{gib: 7}}}
+	s := &serverSpec{volumeGiB: 20, dataVolumes: []volumeSpec{{gib: 7}}}
 	for named, want := range map[string]map[string]int{
 		"":                                     {"gigabytes_hdd": 27},
 		"ssd":                                  {"gigabytes_hdd": 7, "gigabytes_ssd": 20},

@@ -42,7 +42,7 @@ func TestRealDataVolumes(t *testing.T) {
 			must(t, err)
 			got = append(got, made.Size)
 		}
-		for _, v := range p.shape.volumes() {
+		for _, v := range p.serverSpec.volumes() {
 			want = append(want, v.gib)
 		}
 		same(t, "sizes", slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want)))

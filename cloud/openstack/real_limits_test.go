@@ -52,7 +52,7 @@ func restricted(t *testing.T, p *provider, rules ...keys) *provider {
 	session, problems := connect(t, nil, nil, keys{"auth_url": p.login.url, "region_name": p.login.region,
 		"application_credential_id": credential.ID, "application_credential_secret": credential.Secret}, nil)
 	must(t, problems.Err())
-	return session.Provider(p.pool, p.shape).(*provider)
+	return session.Provider(p.pool, p.serverSpec).(*provider)
 }
 
 func TestRealAccessRules(t *testing.T) {

@@ -42,12 +42,12 @@ func (p *provider) Resolve(ctx context.Context) (cloud.Blueprint, error) {
 	if err := combine(err, p.checkFit(r), checkPortSecurity(r.networks.joined, r.securityGroups)); err != nil {
 		return cloud.Blueprint{}, err
 	}
-	blueprint := cloud.Blueprint{ZonesListed: len(p.shape.zones) > 0, Attaches: p.attaches()}
+	blueprint := cloud.Blueprint{ZonesListed: len(p.serverSpec.zones) > 0, Attaches: p.attaches()}
 	for _, z := range r.zones {
 		for rank, f := range r.flavors {
 			offer := cloud.Offer{Zone: z.Name, Rank: rank, SizeName: cmp.Or(f.Name, f.ID), CPUs: f.Cores, MemoryMB: f.RAMMiB, Devices: f.devices(),
 				Traits: r.traits(f), Cost: p.cost(f, r), Resolved: r.launchIDs(f)}
-			if p.shape.volumeGiB == 0 {
+			if p.serverSpec.volumeGiB == 0 {
 				offer.DiskMB = f.DiskGiB << 10
 			}
 			if z.State.Available != nil && !*z.State.Available {
@@ -78,7 +78,7 @@ func (p *provider) findImageAndFlavors(ctx context.Context, r *resolved) error {
 // checkFit finds a disk or a flavor that is too small for the image.
 func (p *provider) checkFit(r resolved) error {
 	var errs []error
-	needed, volume, key := r.image.diskGiB(), p.shape.volumeGiB, p.shape.flavors().key
+	needed, volume, key := r.image.diskGiB(), p.serverSpec.volumeGiB, p.serverSpec.flavors().key
 	if volume > 0 && volume < needed {
 		errs = append(errs, problem("boot_volume_size", strconv.Itoa(volume), "image %s needs %d GiB; write that or more", r.image.Name, needed))
 	}

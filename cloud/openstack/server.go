@@ -102,7 +102,7 @@ func (s *server) launched() time.Time {
 // instance reads a server as one of this pool's.
 func (p *provider) instance(s *server) cloud.Instance {
 	instance := s.instance(p.pool.Name)
-	instance.Zone = p.shape.offerZone(instance.Zone, instance.Marks.Zone)
+	instance.Zone = p.serverSpec.offerZone(instance.Zone, instance.Marks.Zone)
 	if s.Fault.Message != "" {
 		instance.Fault = faultError(s.Fault.Message, p.secrets)
 	}

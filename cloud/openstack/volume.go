@@ -26,7 +26,7 @@ type volumeSpec struct {
 	typeName string
 }
 
-func (s *shape) parseDataVolumes(items []string) error {
+func (s *serverSpec) parseDataVolumes(items []string) error {
 	if len(items) > maxDataVolumes {
 		return fmt.Errorf("the plugin makes %d for a server at most; list fewer", maxDataVolumes)
 	}
@@ -44,7 +44,7 @@ func (s *shape) parseDataVolumes(items []string) error {
 }
 
 // volumes returns the boot volume, if there is one, and then the data volumes.
-func (s *shape) volumes() []volumeSpec {
+func (s *serverSpec) volumes() []volumeSpec {
 	if s.volumeGiB == 0 {
 		return s.dataVolumes
 	}
@@ -65,7 +65,7 @@ func (p *provider) markAbandonedVolume(ctx context.Context, instance cloud.Insta
 	if instance.State != cloud.Errored || !instance.NeverRan {
 		return false, nil
 	}
-	if instance.Fault == nil && len(p.shape.volumes()) > 0 { // a listing may lack it
+	if instance.Fault == nil && len(p.serverSpec.volumes()) > 0 { // a listing may lack it
 		if instance, err = p.Get(ctx, instance.Ref); err != nil {
 			return false, unlessGone(err)
 		}

@@ -15,7 +15,7 @@ import (
 
 // volumeCost is what a server's volumes take of Cinder's quotas: the totals, and those of each volume's type.
 // A type whose name is not known is left to the create.
-func (s *shape) volumeCost(r resolved) map[string]int {
+func (s *serverSpec) volumeCost(r resolved) map[string]int {
 	cost := map[string]int{}
 	for i, v := range s.volumes() {
 		cost[quotaVolumes]++
@@ -38,7 +38,7 @@ func (s *shape) volumeCost(r resolved) map[string]int {
 // findDefaultVolumeType returns the name of the type that a volume gets if it asks for none, or "".
 // It only serves the quotas, so a Cinder that fails stops no launch.
 func (p *provider) findDefaultVolumeType(ctx context.Context) string {
-	if !slices.ContainsFunc(p.shape.volumes(), func(v volumeSpec) bool { return v.typeName == "" }) {
+	if !slices.ContainsFunc(p.serverSpec.volumes(), func(v volumeSpec) bool { return v.typeName == "" }) {
 		return ""
 	}
 	brief, cancel := context.WithTimeout(ctx, unusedPatience)

@@ -18,22 +18,22 @@ type zone struct {
 func (z zone) named() setting.Named { return byName(z.Name) }
 
 func (p *provider) findZones(ctx context.Context) ([]zone, error) {
-	if len(p.shape.zones) == 0 && !p.pool.SpreadZones {
+	if len(p.serverSpec.zones) == 0 && !p.pool.SpreadZones {
 		return []zone{{}}, nil
 	}
 	zones, err := list[zone](ctx, p.session, request{service: nova, path: "os-availability-zone", doing: "look up the zones"}, "availabilityZoneInfo")
-	unlisted := len(p.shape.zones) > 0 && forbidden(err)
+	unlisted := len(p.serverSpec.zones) > 0 && forbidden(err)
 	if err != nil && !unlisted {
 		return nil, err
 	}
-	if len(p.shape.zones) > 0 {
+	if len(p.serverSpec.zones) > 0 {
 		// Nova does not check the zone beside a host either.
-		for _, name := range p.shape.zones {
+		for _, name := range p.serverSpec.zones {
 			if unlisted || forcesHost(name) {
 				zones = append(zones, zone{Name: name})
 			}
 		}
-		return findAll(choice{"availability_zones", p.shape.zones}, "zone", zones)
+		return findAll(choice{"availability_zones", p.serverSpec.zones}, "zone", zones)
 	}
 	// nova is where hosts land that were put in no zone.
 	zones = slices.DeleteFunc(zones, func(z zone) bool { return z.Name == "nova" || z.Name == "" })
@@ -47,7 +47,7 @@ func (p *provider) findZones(ctx context.Context) ([]zone, error) {
 // forcesHost is true for ZONE:HOST, ZONE:HOST:NODE and ZONE::NODE, which Nova takes from those whom its policy allows.
 func forcesHost(zone string) bool { return strings.Contains(zone, ":") }
 
-func (s *shape) checkZones(problems *setting.Problems) {
+func (s *serverSpec) checkZones(problems *setting.Problems) {
 	for _, zone := range s.zones {
 		if strings.Count(zone, ":") > 2 {
 			problems.Errorf("availability_zones", zone, "Nova cannot read it; write ZONE, ZONE:HOST or ZONE:HOST:NODE")
@@ -57,7 +57,7 @@ func (s *shape) checkZones(problems *setting.Problems) {
 
 // offerZone names a server's zone as the policy does. Nova shows a member no host, so one that was forced is known
 // only from our mark. A server without the mark counts for the first host of its zone, so that it is no drift.
-func (s *shape) offerZone(reported, marked string) string {
+func (s *serverSpec) offerZone(reported, marked string) string {
 	if forcesHost(marked) {
 		return marked
 	}

@@ -25,7 +25,7 @@ type holdCommand struct {
 }
 
 var (
-	emptyCommand  = holdCommand{kind: record.Emptied, event: event.Emptied}
+	emptyCommand  = holdCommand{kind: record.HeldEmpty, event: event.Emptied}
 	pauseCommand  = holdCommand{kind: record.Paused, event: event.Paused}
 	resumeCommand = holdCommand{event: event.Resumed}
 )
@@ -40,7 +40,7 @@ func (c holdCommand) run(in *invocation) int {
 		return in.misuse("name the pool with -pool")
 	}
 	c.force, c.period = in.force, in.pauseFor
-	open, looks := in.openRecords, c.kind == record.Emptied || in.wait
+	open, looks := in.openRecords, c.kind == record.HeldEmpty || in.wait
 	if looks {
 		open = in.open
 	}
@@ -61,7 +61,7 @@ func (c holdCommand) run(in *invocation) int {
 		return in.finish(outcome{}, exitFailed)
 	}
 	p, result := pools[0], outcome{}
-	if c.kind == record.Emptied {
+	if c.kind == record.HeldEmpty {
 		if result.Requests = c.showPlan(in, p); in.failing() {
 			return in.finish(result, exitFailed)
 		}
@@ -79,7 +79,7 @@ func (c holdCommand) run(in *invocation) int {
 	}
 	w := newWatch(p, nil, c.progress)
 	w.adopts = func(m *state.Server) bool {
-		return c.kind == record.Emptied && m.Phase != state.Foreign || m.Phase == state.Retiring
+		return c.kind == record.HeldEmpty && m.Phase != state.Foreign || m.Phase == state.Retiring
 	}
 	return in.follow(result, []*watch{w})
 }
@@ -154,7 +154,7 @@ func sameHold(a, b *record.Hold) bool {
 
 // withReasonOf keeps the reason for a pause whose end is moved, unless a new one is given.
 func withReasonOf(old, wanted *record.Hold) *record.Hold {
-	if old == nil || wanted == nil || old.Kind == record.Emptied || wanted.Kind == record.Emptied {
+	if old == nil || wanted == nil || old.Kind == record.HeldEmpty || wanted.Kind == record.HeldEmpty {
 		return wanted
 	}
 	moved := *wanted

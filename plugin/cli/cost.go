@@ -43,7 +43,7 @@ func (s poolLook) costView(p *policy, changes ...state.Plan) *costView {
 	}
 	now, after := decide.CostOf(s.Pool), decide.CostAfter(s.Pool, changes...)
 	view := &costView{Now: totalOf(now), After: totalOf(after), Sizes: []sizeCostView{}, Budgets: s.budgetViews()}
-	row := func(size decide.SizeCost) *sizeCostView {
+	row := func(size decide.SizeCount) *sizeCostView {
 		i := slices.IndexFunc(view.Sizes, func(v sizeCostView) bool { return v.Size == size.Size })
 		if i < 0 {
 			i, view.Sizes = len(view.Sizes), append(view.Sizes, sizeCostView{Size: size.Size})

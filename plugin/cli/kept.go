@@ -64,7 +64,7 @@ func keptRows(kept []keptView) (rows []*keptRow) {
 			row = &keptRow{keptView: reason}
 			byReason[reason], rows = row, append(rows, row)
 		}
-		cost := decide.SizeCost{Servers: 1, Priced: server.Hourly != nil}
+		cost := decide.SizeCount{Servers: 1, Priced: server.Hourly != nil}
 		if cost.Priced {
 			cost.Price = *server.Hourly
 		}

@@ -87,7 +87,7 @@ func (p *policy) listedSizes() (names, patterns []string) {
 		if sizelist.IsPattern(text) {
 			patterns = append(patterns, text)
 		} else if uuid.Validate(text) != nil {
-			names = append(names, sizelist.FullName(p.settings.ServerSpec, text))
+			names = append(names, p.settings.ServerSpec.FullSizeName(text))
 		}
 	}
 	return names, patterns

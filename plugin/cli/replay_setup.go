@@ -95,7 +95,7 @@ func (p *policy) sizeTexts() (texts []string) {
 	}
 	for i, text := range texts {
 		if !sizelist.IsPattern(text) {
-			texts[i] = sizelist.FullName(p.settings.ServerSpec, text)
+			texts[i] = p.settings.ServerSpec.FullSizeName(text)
 		}
 	}
 	return texts

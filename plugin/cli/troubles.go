@@ -80,7 +80,7 @@ func troublesOf(p *policy, s poolLook, running *runningView, now time.Time) (tro
 
 // keptTroubles leaves out what the record or the blocked requests have said.
 func keptTroubles(p *policy, s poolLook, stuck []record.Obstacle, blocked []string) (troubles []troubleView) {
-	hindered := slices.DeleteFunc(decide.Hindered(s.Pool, s.replacing, p.Max), func(h state.Spared) bool {
+	hindered := slices.DeleteFunc(decide.Hindered(s.Pool, s.replacing, p.Max), func(h state.PassedOver) bool {
 		names := func(o record.Obstacle) bool { return strings.Contains(o.Why, h.Name+": "+h.Why) }
 		return slices.Contains(blocked, h.Name) || slices.ContainsFunc(stuck, names)
 	})

@@ -131,7 +131,7 @@ func (s poolLook) upkeepText() string {
 	retires, replaces := false, len(s.replacing.Launch) > 0
 	for _, m := range s.Servers {
 		next := s.intents[m.ID]
-		planned := next.DelayedBy != "" || next.SetsAside || next.Removes || next.Spares
+		planned := next.DelayedBy != "" || next.SetsAside || next.Removes || next.PassesOver
 		asked := m.Asked == state.RetireAsked || m.Asked == state.EmptyAsked
 		retires, replaces = retires || asked, replaces || !asked && (planned || m.Successor != nil || m.Outgoing)
 	}
@@ -222,7 +222,7 @@ func (s poolLook) changeView(change state.Plan) changeView {
 		why, _ := decide.Objection(s.Pool, m, state.Repair)
 		view.SetAside = append(view.SetAside, s.serverView(m, why))
 	}
-	for _, spared := range change.Spared {
+	for _, spared := range change.PassedOver {
 		view.Spared = append(view.Spared, s.serverView(spared.Server, spared.Why))
 	}
 	return view

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting"
-	"github.com/nomad-cloud-target/nomad-cloud-target/internal/setting/sizelist"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/config/pricelist"
 )
 
@@ -73,7 +72,7 @@ func (p *Policy) parsePrices(items []string) error {
 func (p *Policy) byFullName(written Prices) Prices {
 	prices := maps.Clone(written)
 	for name, price := range written {
-		full := sizelist.FullName(p.ServerSpec, name)
+		full := p.ServerSpec.FullSizeName(name)
 		if full == name {
 			continue
 		}

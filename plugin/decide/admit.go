@@ -87,7 +87,7 @@ func (d *planner) roomLeft() *fit.Proof {
 // admitNow is admit for a removal that cannot be queued. It records what hinders it.
 func (d *planner) admitNow(s *state.Server, reason state.Reason) string {
 	if why := d.waitsFor(s, reason); why != "" && harm(d.Pool, s, reason) == "" {
-		d.waiting = append(d.waiting, state.Spared{Server: s, Why: why})
+		d.waiting = append(d.waiting, state.PassedOver{Server: s, Why: why})
 		return why
 	}
 	why := d.admit(s, reason)

@@ -19,7 +19,7 @@ type Chores struct {
 	// Finish lists removals that an earlier process began, and Undo those that no longer hold.
 	Finish, Undo []*state.Server
 	// CancelDrain lists servers that were protected during their drain, which must end before its deadline stops work.
-	CancelDrain []state.Spared
+	CancelDrain []state.PassedOver
 	// Discard lists failed launches, and Attach the new servers that still lack something.
 	Discard, Attach []*state.Server
 	// Linger lists servers whose deletion has stalled. Asking again ends it once the cloud knows their host to be dead.
@@ -45,7 +45,7 @@ func ChoresOf(p *state.Pool) (chores Chores) {
 		case s.Phase == state.Foreign:
 			continue
 		case underway && !s.Underway.Irrevocable && s.State != cloud.Deleting && ServerObjection(s.Instance) != "":
-			chores.CancelDrain = append(chores.CancelDrain, state.Spared{Server: s, Why: ServerObjection(s.Instance)})
+			chores.CancelDrain = append(chores.CancelDrain, state.PassedOver{Server: s, Why: ServerObjection(s.Instance)})
 			continue
 		case !underway && lingers(p, s):
 			chores.Linger = append(chores.Linger, s)

@@ -8,10 +8,10 @@ import (
 )
 
 // Cost is what some servers cost, size by size, in the order of the sizes' names.
-type Cost []SizeCost
+type Cost []SizeCount
 
-// SizeCost is the servers of one size.
-type SizeCost struct {
+// SizeCount is the servers of one size.
+type SizeCount struct {
 	Size    string
 	Servers int
 	// Price is one server's in an hour. It means nothing unless Priced is true.
@@ -89,7 +89,7 @@ func CostAfter(p *state.Pool, plans ...state.Plan) Cost {
 func priceSizes(p *state.Pool, servers map[string]int) (cost Cost) {
 	for _, size := range slices.Sorted(maps.Keys(servers)) {
 		price, priced := p.Policy.Prices.Of(size)
-		cost = append(cost, SizeCost{Size: size, Servers: servers[size], Price: price, Priced: priced})
+		cost = append(cost, SizeCount{Size: size, Servers: servers[size], Price: price, Priced: priced})
 	}
 	return cost
 }

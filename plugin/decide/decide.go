@@ -66,7 +66,7 @@ type planner struct {
 	// refused lists the servers whose jobs, once read, may show that they can go after all, or that they are protected.
 	refused []*state.Server
 	// waiting lists the servers that wait for replicas elsewhere to become healthy.
-	waiting []state.Spared
+	waiting []state.PassedOver
 	// retired holds the servers that a request removes.
 	retired map[*state.Server]bool
 	// settled counts the pairs that take no share of the budget: the successor has served, and the old one must stay.
@@ -83,7 +83,7 @@ func (d *planner) needsWork() bool {
 
 // hinder records a server that the policy or a person wants gone, and that its work keeps.
 func (d *planner) hinder(s *state.Server, why string) {
-	d.plan.Hindered = append(d.plan.Hindered, state.Spared{Server: s, Why: why})
+	d.plan.Hindered = append(d.plan.Hindered, state.PassedOver{Server: s, Why: why})
 }
 
 // delay records why a server's replacement waits.

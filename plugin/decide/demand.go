@@ -42,7 +42,7 @@ func sizeByWork(d *planner) (need workNeed, known bool) {
 	p.Foreseen = withoutMissingHeadroom(p, purchase)
 	sizing := &state.Sizing{Outcomes: slices.Concat(purchase.Outcomes, later), Brake: brakeAfter(p, pools, purchase, later), Timers: map[string]state.Timers{}, TooSoon: tooSoon(p)}
 	sizing.Unread, sizing.LeftOut = p.Demand.Unread, leftOutOf(p, pools)
-	sizing.Kept = make(map[string]string, len(p.Servers))
+	sizing.WhyStays = make(map[string]string, len(p.Servers))
 	sizing.Runs = runsAfter(p, launchesOf(p))
 	keepForUnread(p, purchase, sizing)
 	unneeded := findUnneeded(p, purchase, sizing)

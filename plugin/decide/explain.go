@@ -101,7 +101,7 @@ func prospectOfRemoval(p *state.Pool, s *state.Server) state.Prospect {
 func prospectOf(p *state.Pool, s *state.Server, sizing *state.Sizing, mayGo bool) state.Prospect {
 	timers := sizing.Timers[s.ID]
 	if timers.UnneededSince.IsZero() {
-		return state.Prospect{Server: s, Why: sizing.Kept[s.ID]}
+		return state.Prospect{Server: s, Why: sizing.WhyStays[s.ID]}
 	}
 	const unneeded = "the work does not need it, but "
 	goes := releaseTime(p, s, timers)

@@ -24,7 +24,7 @@ type Stay struct {
 
 // Hindered returns the servers that their work keeps from a replacement, a request, or a scale-in to the policy's max.
 // next is the plan of its upkeep. A dry run is hindered in nothing.
-func Hindered(p *state.Pool, next state.Plan, most int) []state.Spared {
+func Hindered(p *state.Pool, next state.Plan, most int) []state.PassedOver {
 	if p.Policy.DryRun || p.Work == nil {
 		return nil
 	}
@@ -33,7 +33,7 @@ func Hindered(p *state.Pool, next state.Plan, most int) []state.Spared {
 		hindered = append(hindered, Decide(p, state.Exactly(most)).Hindered...)
 	}
 	seen := map[string]bool{}
-	return lists.Filter(hindered, func(s state.Spared) bool {
+	return lists.Filter(hindered, func(s state.PassedOver) bool {
 		first := !seen[s.ID]
 		seen[s.ID] = true
 		return first

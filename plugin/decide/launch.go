@@ -90,7 +90,7 @@ func discardFailedLaunch(d *planner) {
 		objection = d.admit(s, state.LaunchFailed)
 	}
 	if objection != "" {
-		d.plan.Spared = append(d.plan.Spared, state.Spared{Server: s, Why: objection})
+		d.plan.PassedOver = append(d.plan.PassedOver, state.PassedOver{Server: s, Why: objection})
 		return
 	}
 	d.plan.Remove = append(d.plan.Remove, removalOf(d.Pool, s, state.LaunchFailed, d.goal.FailedLaunch.Why))

@@ -79,7 +79,7 @@ func Obstacles(p state.Plan) (notes []state.Note) {
 	for _, hold := range p.Delays {
 		notes = append(notes, state.Note{Text: hold, Warning: true})
 	}
-	for _, spared := range p.Spared {
+	for _, spared := range p.PassedOver {
 		notes = append(notes, state.Note{Subject: spared.Name, Text: "it is not replaced, because " + spared.Why})
 	}
 	return notes
@@ -111,7 +111,7 @@ func DryRunNotes(p state.Plan) (notes []state.Note) {
 	for _, removal := range p.Remove {
 		say(removal.Name, "would remove it: %s", removal.Why)
 	}
-	for _, spared := range p.Spared {
+	for _, spared := range p.PassedOver {
 		say(spared.Name, "would spare it: %s", spared.Why)
 	}
 	return notes
@@ -139,7 +139,7 @@ func ClockNotes(whose string, ahead time.Duration) []state.Note {
 }
 
 // Summarise groups servers by their reason, and stays short however many there are.
-func Summarise(spared []state.Spared) string {
+func Summarise(spared []state.PassedOver) string {
 	const mostReasons, mostNames = 5, 3
 	names := map[string][]string{}
 	var reasons []string

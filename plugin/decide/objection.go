@@ -70,10 +70,10 @@ func keptByChoice(p *state.Pool, s *state.Server, reason state.Reason) string {
 }
 
 func justKept(p *state.Pool, s *state.Server) string {
-	if !s.Memory.Kept.Active(p.Now) {
+	if !s.Memory.GivenBack.Active(p.Now) {
 		return ""
 	}
-	return s.Memory.Kept.Why
+	return s.Memory.GivenBack.Why
 }
 
 // setbackOf says why the server is spared, if we gave its drain up, or "".

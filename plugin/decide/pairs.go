@@ -90,7 +90,7 @@ func handOver(d *planner, old *state.Server, reason state.Reason, why string, ou
 	case !outOfTime || waits && anyLeaves(d.Pool, d.plan):
 		d.delay(old, old.Name+" waits: "+obstacle)
 	case dropSuccessor(d, successor, problem+obstacle, verdict):
-		d.plan.Postpone = append(d.plan.Postpone, state.Spared{Server: old, Why: obstacle})
+		d.plan.Postpone = append(d.plan.Postpone, state.PassedOver{Server: old, Why: obstacle})
 	default:
 		d.pairIsStuck = true
 	}

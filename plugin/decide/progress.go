@@ -40,8 +40,8 @@ func ProgressOf(p *state.Pool, m *state.Server, intents map[string]state.Intent)
 		return RequestDue, "it has no live node, and is to be deleted"
 	case next.Successor != nil:
 		return RequestDue, "a successor is to be launched first: " + Describe(next.Successor.Offer)
-	case next.Spares:
-		return RequestWaiting, next.WhySpared
+	case next.PassesOver:
+		return RequestWaiting, next.WhyPassedOver
 	case next.DelayedBy != "":
 		return RequestWaiting, next.DelayedBy
 	case m.Successor != nil:

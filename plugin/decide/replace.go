@@ -64,7 +64,7 @@ func makeWay(d *planner, s *state.Server, reason state.Reason, why string) {
 func mayBegin(d *planner, s *state.Server, reason state.Reason, strikes cloud.Strikes) bool {
 	objection, _ := Objection(d.Pool, s, reason)
 	if why := cmp.Or(objection, d.refusal(s, reason)); why != "" && !repairsAnyway(d.Pool, reason) {
-		d.plan.Spared = append(d.plan.Spared, state.Spared{Server: s, Why: why})
+		d.plan.PassedOver = append(d.plan.PassedOver, state.PassedOver{Server: s, Why: why})
 		if keptByWork(d.Pool, s, reason, why) && d.motive(s, reason) != state.ForMoney {
 			d.hinder(s, why)
 		}

@@ -71,6 +71,6 @@ func TestStoppedServerGathersNoGroupThatStaysOnTwoOtherNodes(t *testing.T) {
 		for _, node := range m.Nodes {
 			m.Work.Allocations[node.ID] = []drain.Allocation{{Job: job, Group: "main", Resources: size, Health: drain.Healthy}}
 		}
-		expectText(t, "what keeps it", m.query(now).Kept["s0"], kept)
+		expectText(t, "what keeps it", m.query(now).WhyStays["s0"], kept)
 	}
 }

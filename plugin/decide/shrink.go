@@ -32,7 +32,7 @@ func shrink(d *planner, due []*state.Server) {
 	sh.pickFrom(candidates)
 	sh.pickFrom(lists.Filter(standIns, func(c candidate) bool { return (c.serves || c.boots) && sh.eligible(&c) }))
 	if d.plan.Short > 0 {
-		d.plan.WhyShort = whyShort(d.plan.Spared)
+		d.plan.WhyShort = whyShort(d.plan.PassedOver)
 	} else {
 		d.plan.Faulty, d.plan.Hindered = false, nil
 	}
@@ -51,7 +51,7 @@ func (sh *shrinker) candidates(gone []*state.Server) (candidates, standIns []can
 		taken[s] = true
 	}
 	candidates = make([]candidate, 0, sh.Count)
-	spared, hindered := len(sh.plan.Spared), len(sh.plan.Hindered)
+	spared, hindered := len(sh.plan.PassedOver), len(sh.plan.Hindered)
 	for _, s := range sh.Listed {
 		if !s.Phase.Counted() || s.Predecessor != nil || taken[s] {
 			continue
@@ -71,13 +71,13 @@ func (sh *shrinker) candidates(gone []*state.Server) (candidates, standIns []can
 		}
 	}
 	// Two listings may differ in their order, and the same plan has to read the same.
-	slices.SortStableFunc(sh.plan.Spared[spared:], byAge)
+	slices.SortStableFunc(sh.plan.PassedOver[spared:], byAge)
 	slices.SortStableFunc(sh.plan.Hindered[hindered:], byAge)
 	slices.SortFunc(standIns, func(a, b candidate) int { return cmp.Compare(a.ageRank, b.ageRank) })
 	return candidates, standIns
 }
 
-func byAge(a, b state.Spared) int { return cmp.Compare(a.AgeRank, b.AgeRank) }
+func byAge(a, b state.PassedOver) int { return cmp.Compare(a.AgeRank, b.AgeRank) }
 
 func (sh *shrinker) eligible(c *candidate) bool {
 	for _, s := range c.servers {
@@ -91,7 +91,7 @@ func (sh *shrinker) eligible(c *candidate) bool {
 }
 
 func (sh *shrinker) spare(s *state.Server, why string, forItsWork bool) {
-	sh.plan.Spared = append(sh.plan.Spared, state.Spared{Server: s, Why: why})
+	sh.plan.PassedOver = append(sh.plan.PassedOver, state.PassedOver{Server: s, Why: why})
 	if forItsWork {
 		sh.hinder(s, why)
 	}
@@ -135,7 +135,7 @@ func (sh *shrinker) pick(c *candidate) {
 		removal.Queued = queued
 		sh.plan.Remove = append(sh.plan.Remove, removal)
 		if removal.WaitsFor != "" {
-			sh.waiting = append(sh.waiting, state.Spared{Server: s, Why: removal.WaitsFor})
+			sh.waiting = append(sh.waiting, state.PassedOver{Server: s, Why: removal.WaitsFor})
 		}
 	}
 	sh.countCapacity(c, -1)
@@ -167,7 +167,7 @@ func (sh *shrinker) why(c *candidate, s *state.Server) string {
 	return why
 }
 
-func whyShort(spared []state.Spared) string {
+func whyShort(spared []state.PassedOver) string {
 	if len(spared) == 0 {
 		return "no other server is unneeded"
 	}

@@ -46,8 +46,8 @@ type refusal struct {
 
 func refusalsOf(p *state.Pool) (refusals []refusal) {
 	var room *fit.Proof
-	// A contest with the work of another server ends when that has moved.
-	othersMove := slices.ContainsFunc(p.Listed, func(s *state.Server) bool { return isMovingOut(p, s) })
+	// A contest with the work of another node ends when that has moved.
+	var othersMove bool
 	for _, old := range p.Servers {
 		retired := isRetired(p, old)
 		if !retired && !leavesItsPair(p, old) || !roomWouldHelp(p, old) {
@@ -55,6 +55,7 @@ func refusalsOf(p *state.Pool) (refusals []refusal) {
 		}
 		if room == nil {
 			room = fit.New(nodesForFit(p), p.Work.Allocations, p.Work.Jobs)
+			othersMove = slices.ContainsFunc(p.Nodes, func(node *drain.Node) bool { return room.Leaving(node.ID) && isMovingOut(p, node) })
 		}
 		err := room.Remove(old.Node.ID)
 		if err == nil {
@@ -97,9 +98,10 @@ func unplaceable(p *state.Pool, refusals []refusal) map[state.GroupKey]bool {
 	return groups
 }
 
-// isMovingOut is false while the server's drain is suspended, which may last for hours.
-func isMovingOut(p *state.Pool, s *state.Server) bool {
-	return s.Phase == state.Retiring && hasServices(p, s) && (!s.Node.Draining() || !s.Node.LastDrain.Cordoned)
+// isMovingOut is for a node that leaves. It is false while its drain is suspended, which may last for hours.
+func isMovingOut(p *state.Pool, node *drain.Node) bool {
+	suspended := node.Draining() && node.LastDrain.Cordoned
+	return !suspended && slices.ContainsFunc(p.Work.Allocations[node.ID], state.ToMove)
 }
 
 // withRivals has the contested allocation ask for one more server, and keep the idle ones. Otherwise: a server is bought

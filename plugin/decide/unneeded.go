@@ -26,7 +26,7 @@ func findUnneeded(p *state.Pool, purchase pack.Purchase, sizing *state.Sizing) [
 	// atWork holds the servers that nothing but their own work may keep.
 	var atWork []*state.Server
 	for _, s := range p.Servers {
-		if sizing.Kept[s.ID] = whyTied(p, s, purchase, unsettled); sizing.Kept[s.ID] != "" {
+		if sizing.WhyStays[s.ID] = whyTied(p, s, purchase, unsettled); sizing.WhyStays[s.ID] != "" {
 			timers[s.ID] = state.Timers{TiedAt: p.Now}
 			continue
 		}
@@ -34,7 +34,7 @@ func findUnneeded(p *state.Pool, purchase pack.Purchase, sizing *state.Sizing) [
 		if objection == "" && mayClose(p, s) {
 			candidates = append(candidates, candidateOf(p, s).forSaving(p))
 		} else {
-			sizing.Kept[s.ID] = cmp.Or(objection, "it runs batch work that has lasted, and saves nothing until that ends")
+			sizing.WhyStays[s.ID] = cmp.Or(objection, "it runs batch work that has lasted, and saves nothing until that ends")
 		}
 		if s.Phase != state.Serving || objection != "" && !protectedByWork(p, s, objection) {
 			timers[s.ID] = state.Timers{TiedAt: p.Now}
@@ -84,7 +84,7 @@ func proveUnneeded(p *state.Pool, candidates []candidate, sizing *state.Sizing) 
 	for c := range order.each(candidates) {
 		s := c.servers[0]
 		if kept[s.ID] {
-			sizing.Kept[s.ID] = "a periodic job counts on its room"
+			sizing.WhyStays[s.ID] = "a periodic job counts on its room"
 			continue
 		}
 		if !closing && hasBatch(p, s) {
@@ -98,7 +98,7 @@ func proveUnneeded(p *state.Pool, candidates []candidate, sizing *state.Sizing) 
 		if why == "" {
 			why = besideBatch(p, s, proof.admit(s, state.ScaleIn))
 		}
-		if sizing.Kept[s.ID] = why; why != "" {
+		if sizing.WhyStays[s.ID] = why; why != "" {
 			continue
 		}
 		if s.HasLiveNode() {

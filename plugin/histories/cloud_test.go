@@ -21,6 +21,7 @@ func (c modelAccount) driver() cloud.Driver {
 	}
 }
 
+func (modelAccount) FullSizeName(text string) string                    { return text }
 func (modelAccount) Keys() []setting.Key                                { return nil }
 func (modelAccount) Check(cloud.PoolSpec) setting.Problems              { return nil }
 func (modelAccount) Credentials(func(string) string) []cloud.Credential { return nil }

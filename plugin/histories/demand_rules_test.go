@@ -176,9 +176,18 @@ func (d *demandAgent) checkPurchase(bought *machine) {
 	d.require(ruleBought, len(coming) <= max(most+d.headroom, d.rules.minSize),
 		"with %s, %d servers are on their way for %d allocations", bought.ID, len(coming), most+d.headroom)
 	if d.steady {
-		excused := d.landedBadly(bought.pool) || d.movedBadly(bought.pool)
+		excused := d.landedBadly(bought.pool) || d.excuseTrade(bought.pool)
 		d.require(ruleSteady, excused, "%s was bought, though the work had its room and has not changed", bought.ID)
 	}
+}
+
+// excuseTrade allows one purchase for each trade that has movedBadly.
+func (d *demandAgent) excuseTrade(p *pool) bool {
+	if !d.movedBadly(p) || d.excusedTrade.Equal(d.queue.lastTrade) {
+		return false
+	}
+	d.excusedTrade = d.queue.lastTrade
+	return true
 }
 
 // movedBadly is a limit that docs/reference/sizes.md states: the recurring work would have room on an older server, had a

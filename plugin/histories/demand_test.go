@@ -53,6 +53,8 @@ type demandAgent struct {
 	// recurring is batch work that is submitted again and again, or nil.
 	recurring *queuedJob
 	recurred  time.Time
+	// excusedTrade is when the last trade was that a purchase has been put down to.
+	excusedTrade time.Time
 
 	needs       []need
 	judged      map[*machine]bool

@@ -267,8 +267,8 @@ func (r *Launcher) discard(ctx context.Context, l *launch) error {
 	switch {
 	case err != nil:
 		return retry{error: err, patience: r.agent.ActionTimeout}
-	case len(plan.Spared) > 0:
-		r.log.Warn("cannot remove a server whose launch failed", "name", l.request.Name, "why", plan.Spared[0].Why)
+	case len(plan.PassedOver) > 0:
+		r.log.Warn("cannot remove a server whose launch failed", "name", l.request.Name, "why", plan.PassedOver[0].Why)
 	default:
 		l.removed = len(begun) == 0 || begun[0].Progress.Wait(ctx, state.Ended) == nil
 	}

@@ -113,7 +113,7 @@ func (s *removals) wait(ctx context.Context) (planAgain bool) {
 // hindered is a scale-in that changed nothing, because of the work on these servers.
 type hindered struct {
 	lifecycle.NoOp
-	servers []state.Spared
+	servers []state.PassedOver
 }
 
 func (h hindered) Unwrap() error { return h.NoOp }

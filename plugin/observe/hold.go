@@ -52,7 +52,7 @@ func HoldOf(stored *record.Hold) state.Hold {
 	}
 	hold := state.Hold{Kind: state.Paused, By: stored.By, At: stored.At, Why: stored.Why, Force: stored.Force}
 	switch stored.Kind {
-	case record.Emptied:
+	case record.HeldEmpty:
 		hold.Kind = state.HeldEmpty
 	case record.PausedUntil:
 		hold.Until = stored.Until

@@ -106,7 +106,7 @@ func TestOldestEventsMakeRoom(t *testing.T) {
 	for length, least := range map[int]int{1: MaxEvents, 500: 100} {
 		withStore(t, func(r rig) {
 			r.update(func(record *Record) {
-				record.Hold, record.Shapes = &Hold{Kind: Emptied}, []byte(`{"a":1}`)
+				record.Hold, record.Shapes = &Hold{Kind: HeldEmpty}, []byte(`{"a":1}`)
 				for i := range 500 {
 					record.Add(event.Event{Kind: event.Created, Server: fmt.Sprint(i), Why: strings.Repeat("x", length)})
 				}

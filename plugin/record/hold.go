@@ -15,7 +15,7 @@ const (
 	// PausedUntil is a kind of its own for the sake of a release that does not know Until. Otherwise: its pause finds
 	// the pool paused already, writes nothing, and the person's pause ends at a time that they never saw.
 	PausedUntil HoldKind = "paused-until"
-	Emptied     HoldKind = "empty"
+	HeldEmpty   HoldKind = "empty"
 )
 
 // reasonExpired is that of the event by which a pause ends by itself.

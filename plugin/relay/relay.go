@@ -75,16 +75,16 @@ type Target struct {
 	Spending  func(theirs json.RawMessage) json.RawMessage
 }
 
-// Server is a Target's socket.
-type Server struct {
-	dir      string
-	listener net.Listener
+// Listener is a Target's socket.
+type Listener struct {
+	dir    string
+	socket net.Listener
 	// apm is the ID of the process that last asked for a count.
 	apm atomic.Int64
 }
 
-// Serve answers questions in dir until the Server is closed.
-func Serve(dir string, target Target) (*Server, error) {
+// Serve answers questions in dir until the Listener is closed.
+func Serve(dir string, target Target) (*Listener, error) {
 	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, os.ErrExist) {
 		return nil, err
 	}
@@ -92,43 +92,43 @@ func Serve(dir string, target Target) (*Server, error) {
 		return nil, err
 	}
 	// A socket that a killed process has left may have any name, so this one takes a new one.
-	listener, err := net.Listen("unix", filepath.Join(dir, fmt.Sprintf("%x", time.Now().UnixNano())))
+	socket, err := net.Listen("unix", filepath.Join(dir, fmt.Sprintf("%x", time.Now().UnixNano())))
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{dir: dir, listener: listener}
+	l := &Listener{dir: dir, socket: socket}
 	go func() {
 		for {
-			conn, err := listener.Accept()
+			conn, err := socket.Accept()
 			if errors.Is(err, net.ErrClosed) {
 				return
 			} else if err != nil {
 				time.Sleep(time.Second) // such as too many open files
 				continue
 			}
-			go s.serveOne(conn, target)
+			go l.serveOne(conn, target)
 		}
 	}()
-	return s, nil
+	return l, nil
 }
 
 // Close stops answering.
-func (s *Server) Close() {
-	_ = s.listener.Close()
-	_ = os.Remove(s.dir) // the last target to stop finds it empty
+func (l *Listener) Close() {
+	_ = l.socket.Close()
+	_ = os.Remove(l.dir) // the last target to stop finds it empty
 }
 
 // APMHasDied reports whether the process that last asked for a count is gone.
-func (s *Server) APMHasDied() bool {
-	pid := int(s.apm.Load())
+func (l *Listener) APMHasDied() bool {
+	pid := int(l.apm.Load())
 	return pid > 0 && errors.Is(syscall.Kill(pid, 0), syscall.ESRCH)
 }
 
 // Peers returns what the other targets have published. One that does not answer in time is left out.
-func (s *Server) Peers(ctx context.Context) (published []json.RawMessage) {
+func (l *Listener) Peers(ctx context.Context) (published []json.RawMessage) {
 	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
 	defer cancel()
-	for _, r := range askAll(ctx, s.dir, s.listener.Addr().String(), request{Published: true}) {
+	for _, r := range askAll(ctx, l.dir, l.socket.Addr().String(), request{Published: true}) {
 		if r.Published != nil {
 			published = append(published, r.Published)
 		}
@@ -136,7 +136,7 @@ func (s *Server) Peers(ctx context.Context) (published []json.RawMessage) {
 	return published
 }
 
-func (s *Server) serveOne(conn net.Conn, target Target) {
+func (l *Listener) serveOne(conn net.Conn, target Target) {
 	defer conn.Close()
 	var result reply
 	err := async.Call(func() error {
@@ -152,7 +152,7 @@ func (s *Server) serveOne(conn net.Conn, target Target) {
 			result.Spending = target.Spending(asked.Spending)
 			return nil
 		}
-		s.apm.Store(int64(asked.APM))
+		l.apm.Store(int64(asked.APM))
 		count, err := target.Count(asked.Pool)
 		result.Count = &count
 		return err

@@ -10,7 +10,7 @@ import (
 	"testing"
 )
 
-func spending(t *testing.T, dir string, answer func(json.RawMessage) json.RawMessage) *Server {
+func spending(t *testing.T, dir string, answer func(json.RawMessage) json.RawMessage) *Listener {
 	server, err := Serve(dir, Target{Spending: answer})
 	if err != nil {
 		t.Fatal(err)

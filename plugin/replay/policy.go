@@ -164,6 +164,7 @@ func PercentageAllocated(allocated, allocatable Size) []float64 {
 // anyServer is the cloud's part of a policy that names no cloud.
 type anyServer struct{}
 
+func (anyServer) FullSizeName(text string) string       { return text }
 func (anyServer) Keys() []setting.Key                   { return nil }
 func (anyServer) Check(cloud.PoolSpec) setting.Problems { return nil }
 

@@ -13,8 +13,9 @@ import (
 // explainEvery keeps a busy pool from writing at each decision, since Nomad replicates a variable whole.
 const explainEvery = 10 * time.Second
 
-// explainer is the explanation that the pool's variable has yet to be given.
+// explainer writes the variable that `why` reads.
 type explainer struct {
+	*outlet
 	explanation, explained *record.Explanation
 	explaining             bool
 	// boughtFor is by server ID, for the servers that this process has created.
@@ -26,9 +27,9 @@ type purpose struct {
 	created time.Time
 }
 
-func (r *Reporter) notePurpose(serverID, text string) {
-	if r.explanation != nil {
-		r.boughtFor[serverID] = purpose{r.clean(text), time.Now()}
+func (x *explainer) notePurpose(serverID, text string) {
+	if x.explanation != nil {
+		x.boughtFor[serverID] = purpose{x.clean(text), time.Now()}
 	}
 }
 
@@ -37,66 +38,64 @@ func (r *Reporter) Explain(explain func() state.Explanation) {
 	r.mu.Lock()
 	wanted := !r.silent() && r.config.Records.On()
 	r.mu.Unlock()
-	if !wanted {
-		return
+	if wanted {
+		e := explain()
+		r.change(func() { r.explainer.take(e) })
 	}
-	e := explain()
-	r.change(func() {
-		if r.boughtFor == nil {
-			r.boughtFor = map[string]purpose{}
-		}
-		r.explanation = r.storedForm(e)
-		if !r.explaining && !reflect.DeepEqual(r.explanation, r.explained) {
-			r.explaining = true
-			r.background.Go(r.keepExplaining)
-		}
-	})
 }
 
-func (r *Reporter) storedForm(e state.Explanation) *record.Explanation {
+func (x *explainer) take(e state.Explanation) {
+	x.explanation = x.storedForm(e)
+	if !x.explaining && !reflect.DeepEqual(x.explanation, x.explained) {
+		x.explaining = true
+		x.background.Go(x.keepExplaining)
+	}
+}
+
+func (x *explainer) storedForm(e state.Explanation) *record.Explanation {
 	second := func(t time.Time) time.Time { return t.UTC().Round(time.Second) }
-	stored := &record.Explanation{Policy: r.config.Digest, BootSeconds: int(e.Boot.Seconds()), BootedBy: second(e.BootedBy)}
+	stored := &record.Explanation{Policy: x.config.Digest, BootSeconds: int(e.Boot.Seconds()), BootedBy: second(e.BootedBy)}
 	for _, o := range e.Work {
 		stored.Work = append(stored.Work, record.Work{
 			Namespace: o.Job.Namespace, Job: o.Job.ID, Group: o.Group, Kind: string(o.Kind), Count: o.Count, Since: second(o.Since), From: second(o.From),
-			OnNodes: o.OnNodes, OnBooting: o.OnBooting, NewServers: o.NewServers, BeyondLimits: o.BeyondLimits, Limit: r.clean(o.Limit),
-			Unplaceable: o.Unplaceable, Why: r.clean(o.Why),
+			OnNodes: o.OnNodes, OnBooting: o.OnBooting, NewServers: o.NewServers, BeyondLimits: o.BeyondLimits, Limit: x.clean(o.Limit),
+			Unplaceable: o.Unplaceable, Why: x.clean(o.Why),
 		})
 	}
 	listed := map[string]bool{}
 	for _, s := range e.Servers {
 		server := record.Server{
-			Name: r.clean(s.Name), ID: s.ID, NodeID: s.NodeID(), BoughtFor: r.boughtFor[s.ID].text,
-			Keeps: r.clean(s.Why), Leaving: s.Fate == state.Leaves, Goes: second(s.At), Closes: s.Fate == state.Closes,
+			Name: x.clean(s.Name), ID: s.ID, NodeID: s.NodeID(), BoughtFor: x.boughtFor[s.ID].text,
+			Keeps: x.clean(s.Why), Leaving: s.Fate == state.Leaves, Goes: second(s.At), Closes: s.Fate == state.Closes,
 		}
 		if s.Node != nil && s.Node.Name != s.Name {
-			server.Node = r.clean(s.Node.Name)
+			server.Node = x.clean(s.Node.Name)
 		}
 		stored.Servers, listed[s.ID] = append(stored.Servers, server), true
 	}
 	// A new server may take a while to be listed.
-	maps.DeleteFunc(r.boughtFor, func(id string, p purpose) bool { return !listed[id] && time.Since(p.created) > state.AbsentTime })
+	maps.DeleteFunc(x.boughtFor, func(id string, p purpose) bool { return !listed[id] && time.Since(p.created) > state.AbsentTime })
 	return stored
 }
 
 // keepExplaining leaves a failed write to a later decision. The record's own writer tells of a Nomad that refuses.
-func (r *Reporter) keepExplaining() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for failed := false; !failed && !r.silent() && r.stopped.IsZero() && !reflect.DeepEqual(r.explanation, r.explained); {
-		ctx, records, explanation := r.ctx, r.config.Records, r.explanation
-		r.mu.Unlock()
+func (x *explainer) keepExplaining() {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	for failed := false; !failed && !x.silent() && x.stopped.IsZero() && !reflect.DeepEqual(x.explanation, x.explained); {
+		ctx, records, explanation := x.ctx, x.config.Records, x.explanation
+		x.mu.Unlock()
 		stamped := *explanation
 		stamped.At = time.Now().UTC().Truncate(time.Second)
-		err := records.Explain(ctx, r.pool, stamped)
+		err := records.Explain(ctx, x.pool, stamped)
 		if failed = err != nil; failed {
-			r.background.Log.Debug("cannot write the pool's explanation", "error", err)
+			x.background.Log.Debug("cannot write the pool's explanation", "error", err)
 			_ = async.Sleep(ctx, record.HeartbeatEvery)
 		}
 		_ = async.Sleep(ctx, explainEvery)
-		if r.mu.Lock(); !failed {
-			r.explained = explanation
+		if x.mu.Lock(); !failed {
+			x.explained = explanation
 		}
 	}
-	r.explaining = false
+	x.explaining = false
 }

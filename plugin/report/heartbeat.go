@@ -18,68 +18,70 @@ const (
 // heart shows that the process lives. It has its own timer, since a policy's interval or schedule may leave hours
 // between the agent's calls.
 type heart struct {
+	*outlet
+	health  *health
 	process string
 	beating bool
 	// lastBeat is when the latest heartbeat that did not fail began.
 	lastBeat time.Time
 }
 
-func (r *Reporter) owesBeats() bool {
-	return !r.silent() && r.config.Records.On() && r.stopped.IsZero()
+func (h *heart) owesBeats() bool {
+	return !h.silent() && h.config.Records.On() && h.stopped.IsZero()
 }
 
-func (r *Reporter) startBeating() {
-	if !r.beating && r.owesBeats() {
-		r.beating = true
-		r.background.Go(r.keepBeating)
+func (h *heart) start() {
+	if !h.beating && h.owesBeats() {
+		h.beating = true
+		h.background.Go(h.keepBeating)
 	}
 }
 
-func (r *Reporter) keepBeating() {
+func (h *heart) keepBeating() {
 	for failing := false; ; {
-		ctx, config, beat, owed := r.nextBeat()
+		ctx, config, beat, owed := h.nextBeat()
 		if !owed {
 			return
 		}
-		pause, err := record.HeartbeatEvery, r.beat(ctx, config, beat)
+		pause, err := record.HeartbeatEvery, h.beat(ctx, config, beat)
 		if err != nil && ctx.Err() == nil {
 			pause = beatRetry
 			if !failing {
-				r.background.Log.Warn("no heartbeat is sent, so status -strict will fail", "error", err)
+				h.background.Log.Warn("no heartbeat is sent, so status -strict will fail", "error", err)
 			}
 		}
 		failing = err != nil
 		select {
 		case <-time.After(pause - async.Jitter(beatJitter)):
-		case <-r.hurry:
+		case <-h.hurry:
 		case <-ctx.Done():
 		}
 	}
 }
 
 // nextBeat ends the heartbeat if none is owed.
-func (r *Reporter) nextBeat() (ctx context.Context, config Config, beat record.Heartbeat, owed bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.beating = r.owesBeats()
-	return r.ctx, r.config, record.Heartbeat{Process: r.process, Leads: r.lastBeat.IsZero() || r.answered.After(r.lastBeat)}, r.beating
+func (h *heart) nextBeat() (ctx context.Context, config Config, beat record.Heartbeat, owed bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.beating = h.owesBeats()
+	return h.ctx, h.config, record.Heartbeat{Process: h.process, Leads: h.lastBeat.IsZero() || h.health.answered.After(h.lastBeat)}, h.beating
 }
 
-func (r *Reporter) beat(ctx context.Context, config Config, beat record.Heartbeat) error {
+func (h *heart) beat(ctx context.Context, config Config, beat record.Heartbeat) error {
 	if config.CheckAPM != nil {
 		if err := config.CheckAPM(); err != nil {
 			return err
 		}
 	}
 	began := time.Now()
-	if err := config.Records.Beat(ctx, r.pool, beat); err != nil {
+	if err := config.Records.Beat(ctx, h.pool, beat); err != nil {
 		if ctx.Err() == nil {
-			r.metrics.RecordWrite(r.pool, "failed")
+			h.metrics.RecordWrite(h.pool, "failed")
 		}
 		return err
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.lastBeat = began
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.lastBeat = began
 	return nil
 }

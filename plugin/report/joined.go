@@ -24,14 +24,14 @@ func (r *Reporter) Joined(pool *state.Pool) {
 		Class: newest.Node.Class, Datacenter: newest.Node.Datacenter, NodePool: newest.Node.NodePool,
 	}
 	r.change(func() {
-		if r.lastRead == nil {
+		if r.keeper.lastRead == nil {
 			return
 		}
-		known := r.lastRead.Learnt
-		known.Update(r.learnt)
+		known := r.keeper.lastRead.Learnt
+		known.Update(r.keeper.learnt)
 		last, filter := record.DecodeJoined(known.Joined), pool.Policy.Filter
 		if !joined.Created.Before(last.Created) && (Misjoined(joined, filter) || Misjoined(last, filter)) {
-			r.learnt.Joined = record.EncodeJoined(joined)
+			r.keeper.learnt.Joined = record.EncodeJoined(joined)
 		}
 	})
 }

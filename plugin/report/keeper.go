@@ -19,8 +19,10 @@ const (
 	rewriteAfter = 5 * time.Minute
 )
 
-// keeper is what the record has yet to be told.
+// keeper writes the pool's record.
 type keeper struct {
+	*outlet
+	health                *health
 	unwritten             []event.Event
 	learnt, writtenLearnt record.Learnt
 	// written is nil if the record is not known to hold what this process knows.
@@ -32,70 +34,72 @@ type keeper struct {
 	writing chan struct{}
 }
 
-func (r *Reporter) queueWrite(e event.Event) {
-	if r.config.Records.On() {
-		r.unwritten = append(r.unwritten[max(0, len(r.unwritten)+1-record.MaxEvents):], e)
+func (k *keeper) queue(e event.Event) {
+	if k.config.Records.On() {
+		k.unwritten = append(k.unwritten[max(0, len(k.unwritten)+1-record.MaxEvents):], e)
 	}
 }
 
-// checkWritten has the record written again if it was purged, or if another agent has led meanwhile.
-func (r *Reporter) checkWritten(stored record.Record) {
-	ours := r.written
-	if ours != nil && time.Since(ours.Changed) > rewriteAfter && !sameWrite(stored.Running, ours) {
-		r.written, r.writtenLearnt, r.explained = nil, record.Learnt{}, nil
+// read takes in the stored record. It has that written again if it was purged, or if another agent has led meanwhile.
+func (k *keeper) read(stored record.Record) (lost bool) {
+	k.lastRead, k.holdExpired = &stored, stored.Hold.Expired(time.Now())
+	ours := k.written
+	if lost = ours != nil && time.Since(ours.Changed) > rewriteAfter && !sameWrite(stored.Running, ours); lost {
+		k.written, k.writtenLearnt = nil, record.Learnt{}
 	}
+	return lost
 }
 
 func sameWrite(a, b *record.Running) bool {
 	return a != nil && b != nil && a.Changed.Equal(b.Changed) && a.Policy == b.Policy
 }
 
-func (r *Reporter) running() record.Running {
+func (k *keeper) running() record.Running {
 	return record.Running{
-		Stopped: r.stopped, HeartbeatSeconds: int(record.HeartbeatEvery.Seconds()),
-		Version: r.config.Version, Policy: r.config.Digest, Wanted: r.wanted(), Stuck: r.obstacles(),
+		Stopped: k.stopped, HeartbeatSeconds: int(record.HeartbeatEvery.Seconds()),
+		Version: k.config.Version, Policy: k.config.Digest, Wanted: k.health.wanted(), Stuck: k.health.obstacles(),
 	}
 }
 
-func (r *Reporter) hasNews() bool {
-	if r.silent() || !r.config.Records.On() {
+func (k *keeper) hasNews() bool {
+	if k.silent() || !k.config.Records.On() {
 		return false
 	}
-	if r.written == nil || len(r.unwritten) > 0 || r.holdExpired || !r.learnt.Equal(r.writtenLearnt) {
+	if k.written == nil || len(k.unwritten) > 0 || k.holdExpired || !k.learnt.Equal(k.writtenLearnt) {
 		return true
 	}
-	now := r.running()
-	now.Changed = r.written.Changed
-	return !reflect.DeepEqual(now, *r.written)
+	now := k.running()
+	now.Changed = k.written.Changed
+	return !reflect.DeepEqual(now, *k.written)
 }
 
-func (r *Reporter) startWriting() {
-	if r.writing == nil && r.hasNews() {
-		r.writing = make(chan struct{})
-		r.background.Go(r.keepWriting)
+func (k *keeper) start() {
+	if k.writing == nil && k.hasNews() {
+		k.writing = make(chan struct{})
+		k.background.Go(k.keepWriting)
 	}
 }
 
-func (r *Reporter) keepWriting() {
+func (k *keeper) keepWriting() {
 	failing := false
 	for pause := gatherTime; ; {
-		ctx, news := r.nextWrite(failing)
+		ctx, news := k.nextWrite(failing)
 		if !news {
 			return
 		}
 		select {
 		case <-time.After(pause):
-		case <-r.hurry:
+		case <-k.hurry:
 		case <-ctx.Done():
 		}
-		switch err := r.write(); {
+		switch err := k.write(); {
 		case ctx.Err() != nil:
 		case err == nil:
 			failing, pause = false, gatherTime
 		default:
-			r.metrics.RecordWrite(r.pool, "failed")
+			k.metrics.RecordWrite(k.pool, "failed")
 			if !failing {
-				r.background.Log.Warn("cannot write the pool's record, and will keep trying", "error", err)
+				k.background.Log.Warn("cannot write the pool's record, and will keep trying", "error", err)
 			}
 			failing, pause = true, min(2*pause, longestWait)
 		}
@@ -103,27 +107,27 @@ func (r *Reporter) keepWriting() {
 }
 
 // nextWrite ends the writer if there is nothing to write, or no time for another try.
-func (r *Reporter) nextWrite(failing bool) (ctx context.Context, news bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if news = r.hasNews() && (!failing || r.stopped.IsZero()); !news {
-		close(r.writing)
-		r.writing = nil
+func (k *keeper) nextWrite(failing bool) (ctx context.Context, news bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if news = k.hasNews() && (!failing || k.stopped.IsZero()); !news {
+		close(k.writing)
+		k.writing = nil
 	}
-	return r.ctx, news
+	return k.ctx, news
 }
 
 // write judges the hold by what it reads itself, since someone may just have extended the pause.
-func (r *Reporter) write() error {
-	r.mu.Lock()
-	ctx, records, news, before := r.ctx, r.config.Records, r.hasNews(), r.written
-	running, events, learnt := r.running(), slices.Clone(r.unwritten), r.learnt
-	r.mu.Unlock()
+func (k *keeper) write() error {
+	k.mu.Lock()
+	ctx, records, news, before := k.ctx, k.config.Records, k.hasNews(), k.written
+	running, events, learnt := k.running(), slices.Clone(k.unwritten), k.learnt
+	k.mu.Unlock()
 	if !news {
 		return nil
 	}
 	running.Changed = time.Now().UTC().Truncate(time.Millisecond)
-	err := records.Update(ctx, r.pool, func(stored *record.Record) error {
+	err := records.Update(ctx, k.pool, func(stored *record.Record) error {
 		stored.DropExpiredHold(time.Now())
 		stored.Add(events...)
 		// A process that ends must not speak for one that has taken over.
@@ -136,13 +140,13 @@ func (r *Reporter) write() error {
 	if err != nil {
 		return err
 	}
-	r.metrics.RecordWrite(r.pool, "written")
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.unwritten = slices.DeleteFunc(r.unwritten, func(e event.Event) bool { return slices.Contains(events, e) })
-	r.holdExpired = false
-	if records == r.config.Records {
-		r.written, r.writtenLearnt = &running, learnt
+	k.metrics.RecordWrite(k.pool, "written")
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.unwritten = slices.DeleteFunc(k.unwritten, func(e event.Event) bool { return slices.Contains(events, e) })
+	k.holdExpired = false
+	if records == k.config.Records {
+		k.written, k.writtenLearnt = &running, learnt
 	}
 	return nil
 }

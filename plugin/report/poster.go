@@ -10,8 +10,9 @@ import (
 // maxUnposted bounds the events that wait for a slow receiver. The oldest make way.
 const maxUnposted = 1000
 
-// poster is what the webhook has yet to be told.
+// poster sends events to the webhook.
 type poster struct {
+	*outlet
 	unposted []event.Event
 	// requests holds the command line's events that have been posted, or that were there before this process.
 	requests []event.Event
@@ -21,74 +22,74 @@ type poster struct {
 	losing bool
 }
 
-func (r *Reporter) queuePost(e event.Event) {
-	if r.config.Hook == nil {
+func (p *poster) queue(e event.Event) {
+	if p.config.Hook == nil {
 		return
 	}
-	if len(r.unposted) == maxUnposted {
-		r.unposted = r.unposted[1:]
-		r.lose("dropped", "the receiver is too slow")
+	if len(p.unposted) == maxUnposted {
+		p.unposted = p.unposted[1:]
+		p.lose("dropped", "the receiver is too slow")
 	}
-	r.unposted = append(r.unposted, e)
+	p.unposted = append(p.unposted, e)
 }
 
-// forwardRequests posts what the command line has added to the record since the last read.
-func (r *Reporter) forwardRequests(stored record.Record) {
-	if r.config.Hook == nil {
+// forwardRequests posts what the command line has added to the record since the last read, if there was one.
+func (p *poster) forwardRequests(stored record.Record, readBefore bool) {
+	if p.config.Hook == nil {
 		return
 	}
 	for _, e := range stored.Events() {
-		if e.By == "" || slices.Contains(r.requests, e) {
+		if e.By == "" || slices.Contains(p.requests, e) {
 			continue
 		}
-		r.requests = append(r.requests[max(0, len(r.requests)+1-2*record.MaxEvents):], e)
-		if r.lastRead != nil && !r.silent() {
-			e.Pool, e.By, e.Why = r.pool, r.clean(e.By), r.clean(e.Why)
-			r.queuePost(e)
+		p.requests = append(p.requests[max(0, len(p.requests)+1-2*record.MaxEvents):], e)
+		if readBefore && !p.silent() {
+			e.Pool, e.By, e.Why = p.pool, p.clean(e.By), p.clean(e.Why)
+			p.queue(e)
 		}
 	}
 }
 
-func (r *Reporter) startPosting() {
-	if r.posting == nil && len(r.unposted) > 0 {
-		r.posting = make(chan struct{})
-		r.background.Go(func() {
-			for r.postNext() {
+func (p *poster) start() {
+	if p.posting == nil && len(p.unposted) > 0 {
+		p.posting = make(chan struct{})
+		p.background.Go(func() {
+			for p.postNext() {
 			}
 		})
 	}
 }
 
 // postNext sends one event at a time, so that they arrive in order.
-func (r *Reporter) postNext() (more bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	ctx, hook := r.ctx, r.config.Hook
-	if len(r.unposted) == 0 || hook == nil || r.silent() {
-		close(r.posting)
-		r.posting, r.unposted = nil, nil
+func (p *poster) postNext() (more bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	ctx, hook := p.ctx, p.config.Hook
+	if len(p.unposted) == 0 || hook == nil || p.silent() {
+		close(p.posting)
+		p.posting, p.unposted = nil, nil
 		return false
 	}
-	e := r.unposted[0]
-	r.unposted = r.unposted[1:]
+	e := p.unposted[0]
+	p.unposted = p.unposted[1:]
 	err := func() error {
-		r.mu.Unlock()
-		defer r.mu.Lock()
+		p.mu.Unlock()
+		defer p.mu.Lock()
 		return hook.Post(ctx, e)
 	}()
 	if err == nil {
-		r.losing = r.losing && len(r.unposted) > 0
-		r.metrics.WebhookEvent(r.pool, "sent")
+		p.losing = p.losing && len(p.unposted) > 0
+		p.metrics.WebhookEvent(p.pool, "sent")
 	} else if ctx.Err() == nil {
-		r.lose("failed", err.Error())
+		p.lose("failed", err.Error())
 	}
 	return true
 }
 
-func (r *Reporter) lose(outcome, why string) {
-	r.metrics.WebhookEvent(r.pool, outcome)
-	if !r.losing {
-		r.background.Log.Warn("an event did not reach webhook_url", "why", why)
+func (p *poster) lose(outcome, why string) {
+	p.metrics.WebhookEvent(p.pool, outcome)
+	if !p.losing {
+		p.background.Log.Warn("an event did not reach webhook_url", "why", why)
 	}
-	r.losing = true
+	p.losing = true
 }

@@ -6,8 +6,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"fmt"
-	"sync"
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/async"
@@ -17,9 +15,6 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/report/metrics"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/report/webhook"
 )
-
-// longestText keeps a hundred events within a variable.
-const longestText = 300
 
 // Config is where reports go under one policy and agent config.
 type Config struct {
@@ -37,33 +32,25 @@ type Config struct {
 
 // Reporter serves one pool, across changes of config.
 type Reporter struct {
-	pool       string
-	metrics    *metrics.Metrics
-	background *async.Group
-	// hurry is closed when the process is about to end.
-	hurry chan struct{}
-
-	mu sync.Mutex
-	// ctx ends the writes and posts in flight.
-	ctx    context.Context
-	config Config
-	// active is false until the agent has called, so the command line reports nothing.
-	active  bool
-	stopped time.Time
-	repeats repeats
+	*outlet
 	health
-	heart
-	keeper
-	explainer
-	poster
+	repeats repeats
+
+	heart     heart
+	keeper    keeper
+	explainer explainer
+	poster    poster
 }
 
 // New returns a Reporter that sends nothing until it has a config and the agent has called.
 func New(pool string, m *metrics.Metrics, background *async.Group) *Reporter {
-	return &Reporter{
-		pool: pool, metrics: m, background: background, hurry: make(chan struct{}), repeats: newRepeats(),
-		heart: heart{process: rand.Text()},
-	}
+	o := &outlet{pool: pool, metrics: m, background: background, hurry: make(chan struct{})}
+	r := &Reporter{outlet: o, repeats: newRepeats()}
+	r.heart = heart{outlet: o, health: &r.health, process: rand.Text()}
+	r.keeper = keeper{outlet: o, health: &r.health}
+	r.explainer = explainer{outlet: o, boughtFor: map[string]purpose{}}
+	r.poster = poster{outlet: o}
+	return r
 }
 
 // Configure takes a new config. Writing under it stops when ctx ends.
@@ -72,10 +59,10 @@ func (r *Reporter) Configure(ctx context.Context, config Config) {
 		before := r.config
 		r.ctx, r.config = ctx, config
 		if config.DryRun {
-			r.unwritten, r.unposted = nil, nil
+			r.keeper.unwritten, r.poster.unposted = nil, nil
 		}
 		if config.Records != before.Records {
-			r.written, r.lastRead, r.explained = nil, nil, nil
+			r.keeper.written, r.keeper.lastRead, r.explainer.explained = nil, nil, nil
 		}
 		if config.Digest != before.Digest {
 			clear(r.repeats.failures)
@@ -93,7 +80,7 @@ func (r *Reporter) Emit(e event.Event) {
 	r.change(func() {
 		var lead []event.Event
 		if e.Kind == event.Created {
-			r.notePurpose(e.ServerID, cmp.Or(e.For, e.Why))
+			r.explainer.notePurpose(e.ServerID, cmp.Or(e.For, e.Why))
 		}
 		if e.Kind == event.Created && r.purchase != "" {
 			lead = append(lead, event.Event{Kind: event.Scaling, Why: "buying " + r.purchase})
@@ -110,9 +97,9 @@ func (r *Reporter) change(f func()) {
 	f()
 	if r.active {
 		r.metrics.SetHealth(r.pool, r.forMetrics())
-		r.startBeating()
-		r.startWriting()
-		r.startPosting()
+		r.heart.start()
+		r.keeper.start()
+		r.poster.start()
 	}
 }
 
@@ -123,8 +110,6 @@ func (r *Reporter) activate() {
 	}
 }
 
-func (r *Reporter) silent() bool { return !r.active || r.config.DryRun || r.ctx.Err() != nil }
-
 func (r *Reporter) emit(events ...event.Event) {
 	if r.silent() {
 		return
@@ -132,24 +117,15 @@ func (r *Reporter) emit(events ...event.Event) {
 	for _, e := range events {
 		e.Time, e.Pool = time.Now().UTC().Truncate(time.Millisecond), r.pool
 		e.Server, e.Node, e.Why, e.For = r.clean(e.Server), r.clean(e.Node), r.clean(e.Why), r.clean(e.For)
-		r.queueWrite(e)
-		r.queuePost(e)
+		r.keeper.queue(e)
+		r.poster.queue(e)
 	}
-}
-
-// clean cuts last, since the start of a secret would not be known as one.
-func (r *Reporter) clean(text string) string {
-	text = r.config.Secrets.Clean(text)
-	if short := fmt.Sprintf("%.*s", longestText, text); len(short) < len(text) {
-		return short + "…"
-	}
-	return text
 }
 
 // Learnt returns what the record held when it was last read, and reads it if it never was. Without a record it is nil.
 func (r *Reporter) Learnt(ctx context.Context) (record.Learnt, error) {
 	r.mu.Lock()
-	records, last := r.config.Records, r.lastRead
+	records, last := r.config.Records, r.keeper.lastRead
 	r.mu.Unlock()
 	if last == nil && records.On() {
 		stored, err := records.Read(ctx, r.pool)
@@ -166,15 +142,18 @@ func (r *Reporter) Learnt(ctx context.Context) (record.Learnt, error) {
 }
 
 // SaveLearnt has it written in the background, if it has changed. It should stay under 16 KiB.
-func (r *Reporter) SaveLearnt(learnt record.Learnt) { r.change(func() { r.learnt.Update(learnt) }) }
+func (r *Reporter) SaveLearnt(learnt record.Learnt) {
+	r.change(func() { r.keeper.learnt.Update(learnt) })
+}
 
 // Read takes in the record as a look has just read it.
 func (r *Reporter) Read(stored record.Record) {
 	r.change(func() {
 		r.clear(Record)
-		r.forwardRequests(stored)
-		r.lastRead, r.holdExpired = &stored, stored.Hold.Expired(time.Now())
-		r.checkWritten(stored)
+		r.poster.forwardRequests(stored, r.keeper.lastRead != nil)
+		if lost := r.keeper.read(stored); lost {
+			r.explainer.explained = nil
+		}
 	})
 }
 
@@ -187,7 +166,7 @@ func (r *Reporter) SignOff(ctx context.Context) {
 		}
 	})
 	r.mu.Lock()
-	writing, posting := r.writing, r.posting
+	writing, posting := r.keeper.writing, r.poster.posting
 	r.mu.Unlock()
 	for _, done := range []chan struct{}{writing, posting} {
 		if done != nil {

@@ -85,7 +85,7 @@ func (r *Reporter) Scaled(what Activity, failure string, backoffEnds time.Time) 
 }
 
 // Hindered takes in the servers that the activity would remove, and that their work keeps.
-func (r *Reporter) Hindered(what Activity, servers []state.Spared) {
+func (r *Reporter) Hindered(what Activity, servers []state.PassedOver) {
 	r.change(func() { r.hinder(what, causeWork, decide.Summarise(servers), time.Time{}) })
 }
 

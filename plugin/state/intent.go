@@ -4,8 +4,8 @@ import "slices"
 
 // Intent is what a plan has for one server.
 type Intent struct {
-	Removes, SetsAside, Spares bool
-	WhySpared, DelayedBy       string
+	Removes, SetsAside, PassesOver bool
+	WhyPassedOver, DelayedBy       string
 	// Successor is the launch that replaces it, or nil.
 	Successor *Launch
 }
@@ -25,8 +25,8 @@ func (p Plan) Intents() map[string]Intent {
 		note(s.ID, func(i *Intent) { i.SetsAside = true })
 	}
 	// The first reason that the plan gives is the one to tell.
-	for _, s := range slices.Backward(p.Spared) {
-		note(s.ID, func(i *Intent) { i.Spares, i.WhySpared = true, s.Why })
+	for _, s := range slices.Backward(p.PassedOver) {
+		note(s.ID, func(i *Intent) { i.PassesOver, i.WhyPassedOver = true, s.Why })
 	}
 	for id, why := range p.DelayedBy {
 		note(id, func(i *Intent) { i.DelayedBy = why })

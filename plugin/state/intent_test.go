@@ -11,17 +11,17 @@ func TestIntentsGatherWhatAPlanHasForEachServer(t *testing.T) {
 	server := func(id string) *Server { return &Server{Instance: &cloud.Instance{Ref: cloud.Ref{ID: id}}} }
 	removed, spared, dead := server("removed"), server("spared"), server("dead")
 	plan := Plan{
-		Remove:    []Removal{{Server: removed}},
-		SetAside:  []*Server{dead},
-		Spared:    []Spared{{Server: spared, Why: "first"}, {Server: spared, Why: "second"}},
-		DelayedBy: map[string]string{"spared": "the window"},
-		Launch:    []Launch{{Why: "for the count"}, {Replaces: dead}},
+		Remove:     []Removal{{Server: removed}},
+		SetAside:   []*Server{dead},
+		PassedOver: []PassedOver{{Server: spared, Why: "first"}, {Server: spared, Why: "second"}},
+		DelayedBy:  map[string]string{"spared": "the window"},
+		Launch:     []Launch{{Why: "for the count"}, {Replaces: dead}},
 	}
 	got := plan.Intents()
 	successor := got["dead"].Successor
 	want := map[string]Intent{
 		"removed": {Removes: true},
-		"spared":  {Spares: true, WhySpared: "first", DelayedBy: "the window"},
+		"spared":  {PassesOver: true, WhyPassedOver: "first", DelayedBy: "the window"},
 		"dead":    {SetsAside: true, Successor: successor},
 	}
 	if !maps.Equal(got, want) || successor == nil || successor.Replaces != dead {

@@ -25,8 +25,8 @@ type ServerMemory struct {
 	SparedUntil time.Time
 	// Setback says why, if its work was the cause of that sparing.
 	Setback string
-	// Kept says why it was just given back, which a reading may not show yet.
-	Kept Backoff
+	// GivenBack says why it was just given back, which a reading may not show yet.
+	GivenBack Backoff
 
 	AilingSince, DeletingSince time.Time
 	// SeenStopped is when it was last seen StoppedByPerson.
@@ -148,7 +148,7 @@ func (s *ServerMemory) spare(setback string, now time.Time) {
 
 // Keep stops the server from being picked for as long as a node's metadata takes to reach Nomad's listing.
 func (m *Memory) Keep(id, why string, now time.Time) {
-	m.Update(id, func(s *ServerMemory) { s.Kept = Backoff{Until: now.Add(time.Minute), Why: why} })
+	m.Update(id, func(s *ServerMemory) { s.GivenBack = Backoff{Until: now.Add(time.Minute), Why: why} })
 }
 
 // Expected returns the servers that are not confirmed to be gone.

@@ -33,7 +33,7 @@ type Need struct {
 	Count int
 	// Rivals is how many other allocations could take its room first. So many idle nodes are kept for it, and are no room.
 	Rivals int
-	Since time.Time
+	Since  time.Time
 	// From is when it has to have room. It is zero for work that cannot wait.
 	From time.Time
 	// Priority is that of a blocked job.

@@ -21,12 +21,12 @@ type Plan struct {
 	// Unpair lists successors that now count for themselves, since their predecessor stays.
 	Unpair []*Server
 	// Postpone lists servers whose replacement has to wait an hour, so that the others go first.
-	Postpone []Spared
+	Postpone []PassedOver
 	// SetAside lists dead servers that have to stay, and are to count no longer.
-	SetAside []*Server
-	Spared   []Spared
+	SetAside   []*Server
+	PassedOver []PassedOver
 	// Hindered lists the servers that the policy or a person wants gone, and that their work keeps.
-	Hindered []Spared
+	Hindered []PassedOver
 	// Delays says why replacing waits.
 	Delays []string
 	// DelayedBy says which of them each server waits for, by its ID.
@@ -113,8 +113,8 @@ type Removal struct {
 	Progress *Progress
 }
 
-// Spared is a server that was passed over.
-type Spared struct {
+// PassedOver is a server that a plan leaves as it is, and why.
+type PassedOver struct {
 	*Server
 	Why string
 }

@@ -26,11 +26,11 @@ type Sizing struct {
 	Proposals []Proposal
 	// Timers holds those that run, by the server's ID.
 	Timers map[string]Timers
-	// Kept says why each of the others stays.
-	Kept    map[string]string
-	Brake   Brake
-	Answers Answers
-	Runs    map[drain.JobKey]RunTimes
+	// WhyStays says why each of the others stays.
+	WhyStays map[string]string
+	Brake    Brake
+	Answers  Answers
+	Runs     map[drain.JobKey]RunTimes
 	// Outlook is the pool as other pools should take it, once the plan is carried out.
 	Outlook *Pool
 }

@@ -63,6 +63,7 @@ func (c *memoryCloud) driver() cloud.Driver {
 	}
 }
 
+func (*memoryCloud) FullSizeName(text string) string                            { return text }
 func (*memoryCloud) Keys() []setting.Key                                        { return nil }
 func (*memoryCloud) Check(cloud.PoolSpec) setting.Problems                      { return nil }
 func (*memoryCloud) Credentials(func(string) string) []cloud.Credential         { return nil }

@@ -27,20 +27,6 @@ type Entry struct {
 	Matched bool
 }
 
-// Speller is a cloud.Shape whose sizes also have short names.
-type Speller interface {
-	// FullSizeName returns the cloud's own name for a size that a person wrote.
-	FullSizeName(text string) string
-}
-
-// FullName returns a size's name as the cloud of this cloud.Shape gives it.
-func FullName(shape any, text string) string {
-	if speller, ok := shape.(Speller); ok {
-		return speller.FullSizeName(text)
-	}
-	return text
-}
-
 // IsPattern reports whether text is a pattern, should no size have it as its name.
 func IsPattern(text string) bool { return strings.ContainsAny(text, "*?[") }
 

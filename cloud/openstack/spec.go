@@ -28,8 +28,8 @@ const (
 // roomForMarks is in metadata items. Each field of cloud.Marks is one, the mark that people set included.
 var roomForMarks = reflect.TypeFor[cloud.Marks]().NumField()
 
-// shape is the driver's part of a policy.
-type shape struct {
+// serverSpec is the driver's part of a policy.
+type serverSpec struct {
 	imageID, imageName       string
 	flavorIDs, flavorNames   []string
 	networkIDs, networkNames []string
@@ -47,8 +47,11 @@ type shape struct {
 	overrides                overridable
 }
 
-// Keys implements cloud.Shape.
-func (s *shape) Keys() []setting.Key {
+// Keys implements cloud.ServerSpec.
+// FullSizeName returns the text, as flavors have no short names.
+func (*serverSpec) FullSizeName(text string) string { return text }
+
+func (s *serverSpec) Keys() []setting.Key {
 	return append([]setting.Key{
 		{Name: "image_name", Field: setting.Text(&s.imageName), Idea: setting.IdeaImageName,
 			Doc: "The image to boot. It is looked up for each scale-out, so a new image under the same name is picked up."},
@@ -86,7 +89,7 @@ func (s *shape) Keys() []setting.Key {
 }
 
 // parseMetadata only warns about items that os-nova dropped, so that its policies still run.
-func (s *shape) parseMetadata(items []string) error {
+func (s *serverSpec) parseMetadata(items []string) error {
 	s.metadata = map[string]string{}
 	var remarks []string
 	for i, item := range items {
@@ -122,17 +125,17 @@ func choose(rivals ...choice) choice {
 	return choice{}
 }
 
-func (s *shape) flavors() choice {
+func (s *serverSpec) flavors() choice {
 	return choose(choice{"flavor_id", s.flavorIDs}, choice{"flavor_name", s.flavorNames})
 }
 
-func (s *shape) networks() choice {
+func (s *serverSpec) networks() choice {
 	return choose(choice{"network_ids", s.networkIDs}, choice{"network_names", s.networkNames},
 		choice{"network_id", []string{s.networkID}}, choice{"network_name", []string{s.networkName}})
 }
 
-// Check implements cloud.Shape.
-func (s *shape) Check(pool cloud.PoolSpec) setting.Problems {
+// Check implements cloud.ServerSpec.
+func (s *serverSpec) Check(pool cloud.PoolSpec) setting.Problems {
 	var problems setting.Problems
 	if s.imageID == "" && s.imageName == "" {
 		problems.Errorf("image_name", "", "an image is required; set image_name or image_id")
@@ -174,12 +177,12 @@ func checkTagText(problems *setting.Problems, key, text string, limit int) {
 }
 
 // serverTags returns the pool's tag and the policy's.
-func (s *shape) serverTags(pool cloud.PoolSpec) []string {
+func (s *serverSpec) serverTags(pool cloud.PoolSpec) []string {
 	own := poolTagPrefix + pool.Name
 	return append([]string{own}, slices.DeleteFunc(slices.Clone(s.tags), func(tag string) bool { return tag == own })...)
 }
 
-func (s *shape) checkTags(problems *setting.Problems, pool cloud.PoolSpec) {
+func (s *serverSpec) checkTags(problems *setting.Problems, pool cloud.PoolSpec) {
 	tags := s.serverTags(pool)[1:]
 	if len(tags) >= maxTags {
 		problems.Errorf("tags", strings.Join(tags, ","), "Nova allows %d tags, and the pool takes one; keep %d at most", maxTags, maxTags-1)
@@ -197,7 +200,7 @@ func (s *shape) checkTags(problems *setting.Problems, pool cloud.PoolSpec) {
 
 var metadataKey = regexp.MustCompile(`^[a-zA-Z0-9_:. -]+$`)
 
-func (s *shape) checkMetadata(problems *setting.Problems) {
+func (s *serverSpec) checkMetadata(problems *setting.Problems) {
 	for _, key := range slices.Sorted(maps.Keys(s.metadata)) {
 		switch {
 		case cloud.IsMark(key):

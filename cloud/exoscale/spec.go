@@ -43,7 +43,7 @@ var (
 	hostNamePart = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?$`)
 )
 
-type shape struct {
+type serverSpec struct {
 	zones, instanceTypes     []string
 	templateName, templateID string
 	templateVisibility       v3.ListTemplatesVisibility
@@ -62,7 +62,7 @@ type shape struct {
 	deployTarget             string
 }
 
-func (s *shape) Keys() []setting.Key {
+func (s *serverSpec) Keys() []setting.Key {
 	return []setting.Key{
 		{Name: keyZones, Field: setting.CustomList("list", s.setZones), Idea: setting.IdeaZones, Required: true,
 			Doc: "The zones to launch in, such as ch-gva-2. Zones are different cities, and private networks do not cross them."},
@@ -111,7 +111,7 @@ func (s *shape) Keys() []setting.Key {
 	}
 }
 
-func (s *shape) setZones(items []string) error {
+func (s *serverSpec) setZones(items []string) error {
 	for _, item := range items {
 		if zone := strings.ToLower(item); !slices.Contains(s.zones, zone) {
 			s.zones = append(s.zones, zone)
@@ -123,19 +123,19 @@ func (s *shape) setZones(items []string) error {
 	return nil
 }
 
-func (s *shape) setInstanceTypes(items []string) error {
+func (s *serverSpec) setInstanceTypes(items []string) error {
 	if s.instanceTypes = items; len(items) == 0 {
 		return errors.New("name at least one type, such as standard.medium")
 	}
 	return nil
 }
 
-func (s *shape) setReverseDNS(text string) (err error) {
+func (s *serverSpec) setReverseDNS(text string) (err error) {
 	s.reverseDNS, err = parseDomainTemplate(text)
 	return err
 }
 
-func (s *shape) Check(pool cloud.PoolSpec) setting.Problems {
+func (s *serverSpec) Check(pool cloud.PoolSpec) setting.Problems {
 	var problems setting.Problems
 	switch {
 	case s.templateName == "" && s.templateID == "":
@@ -171,7 +171,7 @@ func (s *shape) Check(pool cloud.PoolSpec) setting.Problems {
 	return append(problems, s.checkAddresses()...)
 }
 
-func (s *shape) checkAddresses() (problems setting.Problems) {
+func (s *serverSpec) checkAddresses() (problems setting.Problems) {
 	switch {
 	case s.healthCheck.given && !s.elasticIP:
 		problems.Warnf(keyHealthCheck, "", "it has no effect; set %s = true, or remove it", keyElasticIP)
@@ -199,7 +199,7 @@ func (s *shape) checkAddresses() (problems setting.Problems) {
 	return problems
 }
 
-func (s *shape) attaches() bool {
+func (s *serverSpec) attaches() bool {
 	return s.elasticIP || s.reverseDNS != nil || len(s.privateNetworks) > 0 || len(s.sharedIPs) > 0
 }
 
