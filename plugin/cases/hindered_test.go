@@ -1,6 +1,7 @@
 package cases
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -90,6 +91,24 @@ func TestRecordThatTheTokenCanNoLongerReadIsStuck(t *testing.T) {
 		r.wantKinds(received(), "started stuck unstuck")
 		if e := received()[1]; e.What != "record" || e.Reason != "denied" {
 			t.Errorf("stuck: %+v", e)
+		}
+	})
+}
+
+func TestScaleInWhoseOtherServerWaitsItsTurnHasNotFailed(t *testing.T) {
+	on(t, nova, func(t *testing.T, r *rig) {
+		r.keepRecord()
+		servers := r.seed(4)
+		web := r.nomad.AddJob(nomadsim.JobSpec{ID: "web"})
+		for _, s := range servers[:3] {
+			r.nomad.AddAllocation(nomadsim.AllocationSpec{Job: web, NodeID: s.node})
+		}
+		r.startOn(servers[0], web, nomadsim.Startup{HealthyAfter: time.Minute})
+		r.drive(2, 10*time.Minute)
+		r.tick(time.Minute)
+		failed := func(e event.Event) bool { return e.Reason == "failed" }
+		if events := r.stored().Events(); len(r.servers()) != 2 || slices.ContainsFunc(ofKind(events, event.Stuck), failed) {
+			t.Errorf("%d servers are left, after %+v", len(r.servers()), events)
 		}
 	})
 }

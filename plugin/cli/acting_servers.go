@@ -161,12 +161,12 @@ func (c serverCommand) showPlan(in *invocation, p *openPool, servers []namedServ
 	}
 	in.showPlan(p, s, fmt.Sprintf("%s %s", in.command, counted(len(rows), "server")), views)
 	if c.removal == state.RetireAsked {
-		in.say(plain, "%s", countAfterRetiring(s, p, rows))
+		in.say(plain, "%s", countAfterRetiring(s, rows, c.force))
 	}
 	return views
 }
 
-func countAfterRetiring(s poolLook, p *openPool, servers []*state.Server) string {
+func countAfterRetiring(s poolLook, servers []*state.Server, force bool) string {
 	after := s.Count
 	for _, m := range servers {
 		// A pair counts as one, which lasts until both have gone.
@@ -180,6 +180,9 @@ func countAfterRetiring(s poolLook, p *openPool, servers []*state.Server) string
 	text := fmt.Sprintf("The count goes from %d to %d. ", s.Count, after)
 	if floor := s.Floor(after); floor > after {
 		return text + fmt.Sprintf("min_size then tops the pool up to %d; replace would launch first, and drain after.", floor)
+	}
+	if s.Policy.Demand.On && force {
+		return text + "The drain waits for no room, so work that lacks it is down until a new server has joined."
 	}
 	if s.Policy.Demand.On {
 		return text + "If the work lacks room without them, that room is bought first, as far as the pool's limits allow."

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/record"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/record/event"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/report"
 	"github.com/nomad-cloud-target/nomad-cloud-target/plugin/state"
 )
@@ -27,8 +28,9 @@ type runningView struct {
 	SamePolicy bool `json:"same_policy"`
 	// SilentSeconds is the time since the last heartbeat, once that is too long for a plugin that lives.
 	SilentSeconds int `json:"silent_seconds,omitempty"`
-	// joined is the record's.
+	// joined and events are the record's.
 	joined record.Joined
+	events []event.Event
 	// overdue is the end of a pause that the plugin is too old to end, once that has passed.
 	overdue time.Time
 }
@@ -78,7 +80,7 @@ func (p *policy) readRunning(ctx context.Context, records record.Client) (*runni
 	}
 	view := &runningView{
 		Running: *stored.Running, SamePolicy: p.isRunAs(stored.Running.Policy), SilentSeconds: int(silence.Seconds()),
-		joined: record.DecodeJoined(stored.Joined),
+		joined: record.DecodeJoined(stored.Joined), events: stored.Events(),
 	}
 	if view.Version == "" && stored.Hold.Expired(time.Now()) {
 		view.overdue = stored.Hold.Until

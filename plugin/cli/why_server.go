@@ -114,6 +114,13 @@ func (c *connection) addProspects(p *policy, view *statusView) {
 	for _, s := range explanation.Servers {
 		byID[s.ID] = s
 	}
+	// A process that has restarted does not know what the one before it bought for.
+	for _, e := range view.Running.events {
+		if s, listed := byID[e.ServerID]; listed && e.Kind == event.Created {
+			s.BoughtFor = cmp.Or(s.BoughtFor, e.For, e.Why)
+			byID[e.ServerID] = s
+		}
+	}
 	lists := [][]serverView{view.Servers}
 	if view.Demand != nil {
 		lists = append(lists, view.Demand.Unneeded)

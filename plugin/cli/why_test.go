@@ -12,10 +12,11 @@ import (
 	"github.com/nomad-cloud-target/nomad-cloud-target/drain"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/nomadsim"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/sim"
+	"github.com/nomad-cloud-target/nomad-cloud-target/plugin"
 )
 
 // followWork runs the plugin under an agent that keeps the count within these.
-func (w *world) followWork(least, most int) {
+func (w *world) followWork(least, most int) *plugin.Plugin {
 	w.keepRecords()
 	running, policy := w.startPlugin(), maps.Clone(w.policy)
 	go func() {
@@ -27,6 +28,7 @@ func (w *world) followWork(least, most int) {
 			}
 		}
 	}()
+	return running
 }
 
 // why asks as a developer would, with no files and no login to the cloud.
@@ -155,6 +157,36 @@ func TestWhyNamesTheAgentAsWhatHoldsAnUnneededServer(t *testing.T) {
 			if request.Op == sim.OpPutVariable && strings.HasSuffix(request.Path, "~why") {
 				t.Fatalf("a pool at rest has written its explanation again: %v", request)
 			}
+		}
+	})
+}
+
+func TestForcedRetirePromisesNoRoom(t *testing.T) {
+	byDemand(t, func(t *testing.T, w *world) {
+		w.followWork(0, 5)
+		w.submit("web", 1, 3000)
+		time.Sleep(time.Minute)
+		name := w.cloud.Machines()[0].Name
+		for flag, want := range map[string]string{"-force=false": "that room is bought first", "-force": "The drain waits for no room"} {
+			if got := w.act("n\n", "retire", flag, name); !strings.Contains(got.stdout, want) {
+				t.Errorf("retire %s says %s", flag, got.stdout)
+			}
+		}
+	})
+}
+
+func TestStatusSaysWhatAnEarlierProcessBoughtAServerFor(t *testing.T) {
+	byDemand(t, func(t *testing.T, w *world) {
+		w.policy["scale_in_after"] = "1h"
+		w.submit("web", 1, 3000)
+		earlier := w.followWork(0, 5)
+		// That is too soon for its explanation to have the server.
+		time.Sleep(5 * time.Second)
+		earlier.Close()
+		w.followWork(0, 5)
+		time.Sleep(time.Minute)
+		if servers := decode[struct{ Pools []statusView }](t, w.act("", "status", "-json")).Pools[0].Servers; len(servers) != 1 || !strings.Contains(servers[0].BoughtFor, "web.main") {
+			t.Errorf("the servers are %+v", servers)
 		}
 	})
 }

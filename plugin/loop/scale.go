@@ -124,8 +124,8 @@ func (r *run) reportScale(d state.Direction, err error) error {
 		return err
 	}
 	outcome := r.memory.Failures.Scaling(d)
-	switch {
-	case err == nil:
+	switch _, goesOn := errors.AsType[unhurried](err); {
+	case err == nil || goesOn:
 		outcome = state.Backoff{}
 	case outcome.Active(time.Now()):
 	case lifecycle.IsNoOp(err) && d == state.In:

@@ -118,6 +118,9 @@ type hindered struct {
 
 func (h hindered) Unwrap() error { return h.NoOp }
 
+// unhurried is a scale-in that has begun well, and whose other servers only wait their turn.
+type unhurried struct{ error }
+
 // finish waits for the removals that are still open, and returns Scale's result. err is what ended the planning.
 func (s *removals) finish(ctx context.Context, err error) error {
 	if err != nil {
@@ -160,6 +163,8 @@ func (s *removals) finish(ctx context.Context, err error) error {
 	err = fmt.Errorf("removed %d of the %d servers too many: %s", s.removed, s.from-s.to, why.String())
 	if len(s.failures) > 0 {
 		s.memory.Failures.Scaled(state.In, err, time.Now())
+	} else if s.queued > 0 && s.last.WhyShort == "" {
+		return unhurried{err}
 	}
 	return err
 }
