@@ -160,12 +160,16 @@ func (c modelNomad) Job(ctx context.Context, key drain.JobKey) (*drain.Job, erro
 		Protected: key.ID == "precious", Datacenters: []string{"*"}, NodePool: "default",
 		Groups: map[string]drain.Group{"": {Resources: allocationSize}},
 	}
-	return job, c.call(ctx, "Job"+key.ID, false, nil, func() error {
+	err := c.call(ctx, "Job"+key.ID, false, nil, func() error {
 		if s := c.service(key); s != nil {
 			*job = *s.spec()
 		}
 		return c.queuedSpec(key, job)
 	})
+	if errors.Is(err, errInjected) {
+		c.look(func() { c.noteUnreadable(key) })
+	}
+	return job, err
 }
 
 func (c modelNomad) Drain(ctx context.Context, id string, claim drain.Claim, spec drain.Spec) error {

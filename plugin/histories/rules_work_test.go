@@ -98,6 +98,16 @@ func (w *world) noteHazards() {
 	}
 }
 
+// noteUnreadable gives the nodes that are leaving a reason to be given back: the fit of a job that cannot be read cannot be
+// judged. A fault here stands for a request that has failed after all of the transport's retries.
+func (w *world) noteUnreadable(job drain.JobKey) {
+	for _, n := range w.nodes {
+		if n.leaving() && slices.ContainsFunc(n.allocations, func(a *allocation) bool { return a.Job == job && a.Service() }) {
+			n.endangered = time.Now()
+		}
+	}
+}
+
 // waived is true if a person has accepted whatever the server's removal costs.
 func (p *process) waived(m *machine) bool {
 	return m.Marks.Force != "" || recent(p.heard[m.pool].forced, retryTime) || m.pickedByForce
