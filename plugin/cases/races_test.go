@@ -174,6 +174,24 @@ func TestVetoHoldsAgainstForceAfterADrainThatWasGivenUp(t *testing.T) {
 	})
 }
 
+func TestRestartGivesNoForceToADrainThatBeganWithout(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		pool := r.seed(2)
+		r.replicate(nomadsim.JobSpec{ID: "web"}, pool...)
+		r.nomad.SetNodeStartup(pool[1].node, nomadsim.Startup{HealthyAfter: 2 * time.Minute})
+		r.ask("retire", pool[0])
+		r.tick(10 * time.Second)
+		r.force("retire", pool[0])
+		r.restart()
+		r.tick(time.Minute)
+		if !r.exists(pool[0]) {
+			t.Error("it has gone before its work is healthy elsewhere")
+		}
+		r.tick(3 * time.Minute)
+		r.wantServers(pool[1])
+	})
+}
+
 func TestResumeBuysNoSuccessorThatAWaitingScaleInWouldDelete(t *testing.T) {
 	onBothCloudsWithEach(t, map[string]int{"a scale-in waits": 2, "a scale-out waits": 4}, func(t *testing.T, r *rig, wanted int) {
 		r.keepHolds()

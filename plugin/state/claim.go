@@ -93,8 +93,8 @@ func ClaimFor(r Removal, pool string) drain.Claim {
 	claim := drain.Claim{Pool: pool, ServerID: r.ID, Reason: string(r.Reason), WasIneligible: r.Node != nil && !r.Node.Eligible}
 	claim.Saving, claim.Forced = r.Motive == ForMoney, r.Motive == ByForce
 	if earlier := cmp.Or(claimOn(r.Node, pool, r.ID), LostClaim(r.Instance, r.Node, pool)); earlier != nil && r.RetiringFor != "" {
-		claim.WasIneligible = earlier.WasIneligible
-		claim.Saving, claim.Forced = earlier.Saving, claim.Forced || earlier.Forced
+		// A drain that is resumed keeps its rules, as it would have without the break.
+		claim.WasIneligible, claim.Saving, claim.Forced = earlier.WasIneligible, earlier.Saving, earlier.Forced
 	}
 	return claim
 }
