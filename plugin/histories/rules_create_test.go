@@ -121,8 +121,10 @@ func (p *process) checkSuccessor(m *machine, old string) {
 }
 
 // takesForForeign is true between a process at the wrong Nomad and one at the right: neither counts what the other has launched.
+// Nor is a server counted that has no cluster's mark, and has joined as a node that Nomad has forgotten.
 func (p *process) takesForForeign(m *machine) bool {
-	return m.Marks.Cluster != p.cluster() && (p.wrongNomad || m.Marks.Cluster != "" && !m.matched())
+	hasHistory := m.Marks.Cluster != "" || m.Marks.Node != ""
+	return m.Marks.Cluster != p.cluster() && (p.wrongNomad || hasHistory && !m.matched())
 }
 
 // waitsLong is true for a drain that has had to wait for batch work or a disk, or that has no deadline and has taken a
