@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/nomad-cloud-target/nomad-cloud-target/cloud"
+	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/cloudtest"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/nomadsim"
 	"github.com/nomad-cloud-target/nomad-cloud-target/internal/test/sim"
 )
@@ -17,6 +18,26 @@ func TestCrashedClientIsReplacedByDefault(t *testing.T) {
 		r.tick(17 * time.Minute) // the Nomad APM fails with no live node, so the agent never calls Scale
 		r.wantGone(dead)
 		r.wantWorking(1)
+	})
+}
+
+func TestSecondSuccessorOfAServerThatHasToStayIsRepaired(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		r.interval = 30 * time.Second
+		old := r.seed(10)[0]
+		r.tick(time.Minute)
+		r.nomad.SetMeta(old.node, "autoscaler.protected", "true")
+		r.tick(time.Minute)
+		r.nomad.PowerOff(old.node)
+		successor := cloudtest.Machine{Labels: r.ourMarks(cloud.Marks{Replaces: old.ID}.Labels())}
+		r.add(successor)
+		r.tick(time.Minute)
+		second := r.add(successor)
+		r.tick(time.Minute)
+		r.nomad.PowerOff(second.node)
+		r.tick(30 * time.Minute)
+		r.wantGone(second)
+		r.wantWorking(11)
 	})
 }
 

@@ -33,7 +33,7 @@ func beginReplacements(d *planner) {
 	forRepairs := len(lists.Filter(d.Servers, func(s *state.Server) bool { return replaced[s.ID] && waitsLong(s) }))
 	var placer *Placer
 	for _, s := range inLine(d.Pool, d.retired) {
-		if replaced[s.ID] || replaced[s.Marks.Replaces] {
+		if replaced[s.ID] || replaced[s.Marks.Replaces] && !isSickSecondSuccessor(d.Pool, s) {
 			continue
 		}
 		reason, why := dueFor(d.Pool, s)
@@ -51,6 +51,14 @@ func beginReplacements(d *planner) {
 			budget--
 		}
 	}
+}
+
+// isSickSecondSuccessor is true for one that counts for itself, since its predecessor is paired with another. It must not
+// wait for that pair to end. Otherwise: two processes each launch a successor, the predecessor has to stay, the second
+// dies, and it is never repaired.
+func isSickSecondSuccessor(p *state.Pool, s *state.Server) bool {
+	old := p.Server(s.Marks.Replaces)
+	return s.Phase == state.Unhealthy && old != nil && old.Successor != nil && old.Successor != s
 }
 
 // makeWay ends a deadlock: demand takes a server that never joined for room to come, which a stranded pair waits for,
