@@ -29,6 +29,7 @@ func TestSecondSuccessorOfAServerThatHasToStayIsRepaired(t *testing.T) {
 		r.nomad.SetMeta(old.node, "autoscaler.protected", "true")
 		r.tick(time.Minute)
 		r.nomad.PowerOff(old.node)
+		r.tick(2 * time.Minute)
 		successor := cloudtest.Machine{Labels: r.ourMarks(cloud.Marks{Replaces: old.ID}.Labels())}
 		r.add(successor)
 		r.tick(time.Minute)
