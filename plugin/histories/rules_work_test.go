@@ -223,11 +223,13 @@ func (p *process) checkData(m *machine) {
 	if n == nil {
 		return
 	}
+	// A node may register again between the last read and the delete.
+	forgotten := n.collected || !p.shown[n] && recent(n.StatusSince, readToWrite)
 	switch data := p.dataOn(n, time.Now().Add(-readToWrite)); {
 	case data == "":
 	case p.waived(m):
 		p.seen["data deleted by force"]++
-	case n.collected && m.Marks.Node == "" && !p.matched[n]:
+	case forgotten && m.Marks.Node == "" && !p.matched[n]:
 		// It joined, died and was forgotten before it was marked or this process saw it, which nothing tells from never having joined.
 		p.seen["data deleted with a node that was never recorded"]++
 	case p.wrongNomad && m.Marks.Cluster == p.cluster() && m.Marks.Node == "":
